@@ -10,7 +10,7 @@ from piste.client.pipelines.handle import Handle
 from piste.client.pipelines.uploads import announce
 from piste.client.statements import StageRunner, rows_of
 from piste.contract import file_paths, positions
-from piste.contract.audit import files as recorded
+from piste.contract.audit import DUPLICATE, UNLOADED, files as recorded
 from piste.contract.descriptions import Load
 from piste.contract.layout import ARCHIVE, INCOMING, REJECTED
 from piste.contract.positions import PIPELINE, Positions
@@ -46,6 +46,11 @@ def replay(
     listing = Listing(StageRunner(connection), handle.layout.name(ARCHIVE if archived else REJECTED))
     chosen = [path for path in listing.files if not patterns or file_paths.matches(path, patterns)]
     left = {path: reason for path in chosen if (reason := _why_left(path, loads))}
+    if archived:
+        outcomes = {row["PATH"]: row["OUTCOME"] for row in rows_of(connection, recorded.not_in_tables(handle.layout))}
+        unloaded = f"it was unloaded; `piste unload {handle.name} --undo` loads it again"
+        left |= {path: unloaded for path in chosen if outcomes.get(path) == UNLOADED}
+        chosen = [path for path in chosen if outcomes.get(path) != DUPLICATE]
     paths = sorted((path for path in chosen if path not in left), key=file_paths.arrival_order)
     if len(paths) > MAX_FILES:
         raise ClientError(f"one replay takes up to {MAX_FILES:,} files, not {len(paths):,}; choose some with --files")

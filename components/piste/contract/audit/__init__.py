@@ -28,6 +28,7 @@ DUPLICATE = "duplicate"
 REFUSED = "rejected"
 SUPERSEDED = "superseded"  # by a later delivery, before it was written
 REAPPLIED = "reapplied"  # written again from the archive, after a file that belongs before it
+UNLOADED = "unloaded"  # taken back; the earlier records of that path no longer count
 UNPACKED = "unpacked"  # an archive
 
 ACTIONS = ("read", "inserted", "updated", "deleted", "rejected")
@@ -71,6 +72,7 @@ FILES_COLUMNS = {
     "ARRIVED_AT": "TIMESTAMP_LTZ",  # of the delivery
     "WRITTEN_AT": "TIMESTAMP_LTZ",  # where its versions begin, under Scd2 without a timestamp
     "TARGET_WAS_EMPTY": "BOOLEAN",  # the table had none of the earlier files' rows any more
+    "ARCHIVE": "VARCHAR",  # the stage that has the file, if another pipeline loaded it
 }
 REJECTS_COLUMNS = {
     "RUN_ID": "VARCHAR",

@@ -6,12 +6,37 @@ from datetime import datetime
 
 from ...sql.binding import constant
 from ...sql.quoting import identifiers, literal, literals
-from ..layout import AUDIT, FILES, KEPT_FILES, REJECTS, Layout
-from . import FORMAT, LOADED, REAPPLIED, REFUSED, SUPERSEDED
+from ..layout import ARCHIVE, AUDIT, FILES, KEPT_FILES, REJECTS, Layout
+from . import DUPLICATE, FORMAT, LOADED, REAPPLIED, REFUSED, SUPERSEDED, UNLOADED
 
 MAX_OF_A_NAME = 20  # records, where a sender uses one name again and again
 MAX_LISTED = 1_000  # values in one IN
 KEPT = ("STAGE", "PATH", "SIZE", "MD5", "LAST_MODIFIED")
+
+
+@dataclass(frozen=True)
+class Record:
+    """A row of FILES, as the queries of `OfTable` give it."""
+
+    path: str
+    outcome: str
+    content_key: str | None
+    target: str | None
+    run_id: str
+    recorded_at: datetime
+    written_at: datetime | None
+    archive: str | None
+    target_was_empty: bool | None
+    same_table: bool
+    since_emptied: bool
+
+    @property
+    def was_written(self) -> bool:
+        return self.outcome in (LOADED, REAPPLIED)
+
+
+def in_order(records: Iterable[Record]) -> list[Record]:
+    return sorted(records, key=lambda record: (record.recorded_at, len(record.path)))
 
 
 @dataclass(frozen=True)
@@ -46,6 +71,35 @@ class OfTable:
     def everything(self) -> str:
         return f"{self._select} WHERE {self._is_own}"
 
+    def write_times(self) -> str:
+        """When the load began, in each run that gave the table files and recorded no time for them."""
+        return f"SELECT RUN_ID, MIN(STARTED_AT) AS STARTED_AT FROM ({self._audited('WRITTEN_AT IS NULL')}) GROUP BY 1"
+
+    def _audited(self, condition: str) -> str:
+        """The audit's rows of the writes. The step may have had another name, so they are known by a file."""
+        files = f"SELECT DISTINCT RUN_ID, FILE FROM {self.layout.name(FILES)} WHERE {self._is_own} AND {condition}"
+        return (
+            f"SELECT a.* FROM {self.layout.name(AUDIT)} a JOIN ({files}) f "
+            "ON f.RUN_ID = a.RUN_ID AND f.FILE = a.FILES[0]::VARCHAR WHERE a.KIND = 'load'"
+        )
+
+    def put_back(self, run: str, moment: datetime, reason: str) -> str:
+        """Makes the records say what they said before a moment.
+
+        A file that came since is unloaded. Copied from ARCHIVE to INCOMING as a replay does, it loads again.
+        """
+        files, at = self.layout.name(FILES), constant(moment)
+        own = f"{self._is_own} AND OUTCOME <> {literal(REFUSED)}"
+        same = "TARGET, FILE, PATH, CONTENT_KEY, TARGET_CREATED_AT, FORMAT, DELIVERY, ARRIVED_AT, WRITTEN_AT, ARCHIVE"
+        was = f"IFF(OUTCOME = {literal(LOADED)}, {literal(REAPPLIED)}, OUTCOME)"
+        return (
+            f"INSERT INTO {files} (RUN_ID, OUTCOME, REASON, RECORDED_AT, ROWS_READ, ROWS_REJECTED, {same}) "
+            f"SELECT {literal(run)}, IFF(RECORDED_AT < {at}, {was}, {literal(UNLOADED)}), {literal(reason)}, "
+            f"CURRENT_TIMESTAMP(), 0, 0, {same} FROM {files} "
+            f"WHERE {own} AND PATH IN (SELECT PATH FROM {files} WHERE {own} AND RECORDED_AT >= {at}) "
+            f"QUALIFY ROW_NUMBER() OVER (PARTITION BY PATH ORDER BY RECORDED_AT < {at} DESC, RECORDED_AT DESC) = 1"
+        )
+
     @property
     def _is_own(self) -> str:
         return f"TARGET_CREATED_AT = {constant(self.created_at)}"
@@ -56,25 +110,28 @@ class OfTable:
             "MAX(RECORDED_AT)", f"TARGET_WAS_EMPTY AND TARGET = {literal(self.table)}", self.created_at
         )
         return (
-            f"SELECT PATH, OUTCOME, CONTENT_KEY, TARGET, RUN_ID, RECORDED_AT, WRITTEN_AT, "
-            f"{self._is_own} AS SAME_TABLE, RECORDED_AT >= {emptied} AS SINCE_EMPTIED FROM {self.layout.name(FILES)}"
+            f"SELECT PATH, OUTCOME, CONTENT_KEY, TARGET, RUN_ID, RECORDED_AT, WRITTEN_AT, ARCHIVE, TARGET_WAS_EMPTY, "
+            f"{self._is_own} AS SAME_TABLE, RECORDED_AT >= {emptied} AS SINCE_EMPTIED FROM {_standing(self.layout)}"
         )
 
     def _aggregate(self, value: str, condition: str, default: datetime) -> str:
-        files = self.layout.name(FILES)
+        files = _standing(self.layout)
         return f"(SELECT NVL({value}, {constant(default)}) FROM {files} WHERE {self._is_own} AND {condition})"
 
 
-def outcomes(layout: Layout, paths: Iterable[str]) -> str:
-    return f"SELECT PATH, OUTCOME FROM {layout.name(FILES)} WHERE PATH IN ({literals(paths)})"
-
-
-def write_times(layout: Layout, step: str) -> str:
-    """When the step began, in each run in which it had files."""
+def _standing(layout: Layout) -> str:
+    """FILES, without what it said of a file before that was unloaded."""
+    files = layout.name(FILES)
+    unloads = f"SELECT PATH, MAX(RECORDED_AT) AS LAST_AT FROM {files} WHERE OUTCOME = {literal(UNLOADED)} GROUP BY 1"
     return (
-        f"SELECT RUN_ID, MIN(STARTED_AT) FROM {layout.name(AUDIT)} "
-        f"WHERE KIND = 'load' AND STEP = {literal(step)} AND FILES IS NOT NULL GROUP BY 1"
+        f"(SELECT f.* FROM {files} f LEFT JOIN ({unloads}) u ON u.PATH = f.PATH "
+        "WHERE u.PATH IS NULL OR f.RECORDED_AT >= u.LAST_AT)"
     )
+
+
+def outcomes(layout: Layout, paths: Iterable[str]) -> str:
+    """The last of a path counts."""
+    return f"SELECT PATH, OUTCOME FROM {layout.name(FILES)} WHERE PATH IN ({literals(paths)}) ORDER BY RECORDED_AT"
 
 
 def taken_since(layout: Layout, moment: datetime, names: Collection[str]) -> str:
@@ -86,8 +143,9 @@ def taken_since(layout: Layout, moment: datetime, names: Collection[str]) -> str
 
     named = f" AND FILE IN ({literals(names)})" if len(names) <= MAX_LISTED else ""
     return (
-        f"SELECT PATH FROM {layout.name(FILES)} WHERE RECORDED_AT >= {constant(moment)} "
-        f"AND OUTCOME <> {literal(REFUSED)} AND (OUTCOME <> {literal(LOADED)} OR CONTENT_KEY IS NOT NULL) "
+        f"SELECT PATH FROM {_standing(layout)} WHERE RECORDED_AT >= {constant(moment)} "
+        f"AND OUTCOME NOT IN ({literals([REFUSED, UNLOADED])}) "
+        f"AND (OUTCOME <> {literal(LOADED)} OR CONTENT_KEY IS NOT NULL) "
         f"QUALIFY {is_last('TARGET')} OR {is_last('FILE')}{named}"
     )
 
@@ -95,8 +153,19 @@ def taken_since(layout: Layout, moment: datetime, names: Collection[str]) -> str
 def archived_before(layout: Layout, moment: datetime) -> str:
     """The files that went to the archive by then."""
     return (
-        f"SELECT PATH FROM {layout.name(FILES)} WHERE RECORDED_AT < {constant(moment)} "
-        f"AND OUTCOME IN ({literals([LOADED, SUPERSEDED])})"
+        f"SELECT PATH FROM {_standing(layout)} WHERE RECORDED_AT < {constant(moment)} "
+        f"AND OUTCOME IN ({literals([LOADED, SUPERSEDED, REAPPLIED])})"
+    )
+
+
+def not_in_tables(layout: Layout) -> str:
+    """The files that the archive may keep although their rows belong in no table."""
+    kinds = f"OUTCOME IN ({literals([UNLOADED, DUPLICATE])})"
+    last = "ROW_NUMBER() OVER (PARTITION BY PATH ORDER BY RECORDED_AT DESC) = 1"
+    files = layout.name(FILES)
+    return (
+        f"SELECT PATH, OUTCOME FROM {files} WHERE PATH IN (SELECT PATH FROM {files} WHERE {kinds}) "
+        f"QUALIFY {last} AND {kinds}"
     )
 
 
@@ -127,13 +196,18 @@ def any_of_table(layout: Layout, created_at: datetime) -> str:
 
 
 def copy_of_table(source: Layout, target: Layout, columns: Sequence[str], created_at: datetime) -> str:
-    """Adds the records that the target lacks. A rejected file stays behind, and so does its record."""
-    names = identifiers(columns)
+    """Adds the records that the target lacks. A rejected file stays behind, and so does its record.
+
+    The others stay too, so their records say in which archive they are.
+    """
+    names = identifiers([name for name in columns if name != "ARCHIVE"])
+    there = literal(source.name(ARCHIVE))
+    archive = f"NULLIF(NVL(ARCHIVE, {there}), {literal(target.name(ARCHIVE))})" if "ARCHIVE" in columns else there
     own = f"TARGET_CREATED_AT = {constant(created_at)}"
     return (
-        f"INSERT INTO {target.name(FILES)} ({names}) "
-        f"SELECT {names} FROM {source.name(FILES)} WHERE {own} AND OUTCOME <> {literal(REFUSED)} "
-        f"MINUS SELECT {names} FROM {target.name(FILES)} WHERE {own}"
+        f"INSERT INTO {target.name(FILES)} ({names}, ARCHIVE) "
+        f"SELECT {names}, {archive} FROM {source.name(FILES)} WHERE {own} AND OUTCOME <> {literal(REFUSED)} "
+        f"MINUS SELECT {names}, ARCHIVE FROM {target.name(FILES)} WHERE {own}"
     )
 
 

@@ -11,15 +11,17 @@ from datetime import datetime, timedelta
 from itertools import groupby
 
 from ...contract import file_paths
+from ...contract.archive import Archive
 from ...contract.audit import DUPLICATE, REFUSED
+from ...contract.audit.files import Record
 from ...contract.claims import GROUPINGS, declared_group, delivery_of
 from ...contract.descriptions import Load
 from ...contract.file_paths import RECALLED, arrival_order, first_claimed_as, name_of, origin
-from ...contract.layout import ARCHIVE, INGESTING, REJECTED
+from ...contract.layout import INGESTING, REJECTED
 from ...sql.errors import StepFailed
 from ...sql.stages import Listing
 from ..task_run import Run
-from .file_history import History, Record
+from .file_history import History
 from .reading.reader import File
 
 TICK = timedelta(microseconds=1)
@@ -299,12 +301,10 @@ class Plan:
             )
         ]
         if wanted:
-            days = {file_paths.day_folder(record.path) for _, record in wanted}
-            archive = Listing(self.run.account, self.run.layout.name(ARCHIVE), days)
-            paths = [record.path for _, record in wanted if record.path in archive.files]
-            archive.copy(paths, self.run.layout.name(INGESTING), RECALLED)
+            archive = Archive(self.run.account, self.run.layout, [record for _, record in wanted])
+            archive.recall({record.path: record.path for _, record in wanted if record.path in archive})
             for delivery, record in wanted:
-                fault = None if record.path in archive.files else "it is no longer in the archive"
+                fault = None if record.path in archive else "it is no longer in the archive"
                 delivery.recalled.append(File(RECALLED + record.path, content_key=record.content_key, fault=fault))
 
 

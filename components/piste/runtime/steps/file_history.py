@@ -2,36 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 
 from ...contract import file_paths
-from ...contract.audit import LOADED, REAPPLIED, files as recorded
+from ...contract.audit import UNLOADED, files as recorded
+from ...contract.audit.files import Record, in_order
 from ...contract.claims import delivery_of
 from ...contract.descriptions import Load
 from ...sql.batches import batches
 from ..task_run import Run
 from .reading.reader import File
 from .target_table import find_table, gone
-
-
-@dataclass(frozen=True)
-class Record:
-    """A row of FILES, in the order of the query's columns."""
-
-    path: str
-    outcome: str
-    content_key: str | None
-    target: str | None
-    run_id: str
-    recorded_at: datetime
-    written_at: datetime | None
-    same_table: bool
-    since_emptied: bool
-
-    @property
-    def was_written(self) -> bool:
-        return self.outcome in (LOADED, REAPPLIED)
 
 
 def _creation_and_rows(run: Run, table: str) -> tuple[datetime, int]:
@@ -61,7 +43,7 @@ class History:
         """An earlier release kept no time of writing, and began its versions when the step did."""
         records = self._own(self._read([self._queries.everything()]))
         if any(record.written_at is None for record in records):
-            starts = dict(map(tuple, self._run.account.run(recorded.write_times(self._run.layout, self._load.step))))
+            starts = dict(map(tuple, self._run.account.run(self._queries.write_times())))
             records = [replace(each, written_at=each.written_at or starts.get(each.run_id)) for each in records]
         self.records = records
 
@@ -70,7 +52,7 @@ class History:
         common = (file for file in files if self._written[file_paths.name_of(file.path)] >= recorded.MAX_OF_A_NAME)
         if self._load.appends and (keys := sorted({file.content_key for file in common if file.content_key})):
             found = self._own(self._read(map(self._queries.with_contents, batches(keys))))
-            self.records = _in_order({*self.records, *found})
+            self.records = in_order({*self.records, *found})
 
     def _around(self, paths: Sequence[str]) -> str:
         return self._queries.around(
@@ -81,7 +63,7 @@ class History:
         )
 
     def _read(self, queries: Iterable[str]) -> list[Record]:
-        return _in_order({Record(*row) for query in queries for row in self._run.account.run(query)})
+        return in_order({Record(*row) for query in queries for row in self._run.account.run(query)})
 
     def _own(self, records: Iterable[Record]) -> list[Record]:
         """Two tables may have been made in the same instant."""
@@ -89,9 +71,7 @@ class History:
         return [
             record
             for record in records
-            if record.same_table and (record.target == load.table or file_paths.matches(record.path, load.files))
+            if record.same_table
+            and record.outcome != UNLOADED
+            and (record.target == load.table or file_paths.matches(record.path, load.files))
         ]
-
-
-def _in_order(records: Iterable[Record]) -> list[Record]:
-    return sorted(records, key=lambda record: (record.recorded_at, len(record.path)))

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...contract import file_paths
-from ...contract.audit import DUPLICATE, LOADED, NOW, REAPPLIED, REFUSED, SUPERSEDED, files as recorded
+from ...contract.audit import DUPLICATE, LOADED, NOW, REAPPLIED, REFUSED, SUPERSEDED, UNLOADED, files as recorded
 from ...contract.descriptions import Load
 from ...contract.file_paths import RECALLED, is_recalled, name_of
 from ...contract.layout import ARCHIVE, FILES, INGESTING, REJECTED, REJECTS
@@ -334,6 +334,7 @@ def _file_rows(
     run: Run, load: Load, plan: Plan, writing: Writing, outcomes: Mapping[str, str]
 ) -> Iterator[dict[str, Any]]:
     times = {file.path: each.at for each in writing.rounds for file in each.files}
+    archives = {record.path: record.archive for record in plan.history.records}
     was_empty, at = plan.history.table_is_empty, run.started_at - TICK
     for delivery in plan.deliveries:
         arrived_at = file_paths.origin(delivery.first).arrived_at
@@ -359,6 +360,7 @@ def _file_rows(
                 "ARRIVED_AT": arrived_at,
                 "WRITTEN_AT": at,
                 "TARGET_WAS_EMPTY": was_empty or None,
+                "ARCHIVE": archives.get(file.path.removeprefix(RECALLED)),
             }
             was_empty = False
 
@@ -382,6 +384,6 @@ def _warnings(plan: Plan, rows: Sequence[Mapping[str, Any]]) -> list[str]:
 
 def _copy_away(run: Run, outcomes: Mapping[str, str]) -> None:
     """Copies files on from INGESTING. A duplicate goes nowhere: the archive has it already."""
-    for kinds, stage in (((LOADED, SUPERSEDED), ARCHIVE), ((REFUSED,), REJECTED)):
+    for kinds, stage in (((LOADED, SUPERSEDED, REAPPLIED, UNLOADED), ARCHIVE), ((REFUSED,), REJECTED)):
         paths = [path for path in outcomes if outcomes[path] in kinds]
         stages.copy_files(run.account, paths, run.layout.name(INGESTING), run.layout.name(stage))
