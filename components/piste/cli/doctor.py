@@ -14,7 +14,7 @@ import typer
 from piste.cli import environment
 from piste.cli.arguments import Output, OutputFormat, StackName
 from piste.cli.reports import EXIT_ATTENTION, EXIT_FAILED, explain, reporting
-from piste.cli.terminal import console, note, say, text, warn, working
+from piste.cli.terminal import agrees, note, say, warn, working
 from piste.client.errors import ClientError
 from piste.sql.quoting import identifier, qualified, single_name
 from piste.wording import counted
@@ -95,7 +95,7 @@ def _try_out(report: "Report", examination: "Examination", pulumi: Path, yes: bo
         f"streams, procedures and tasks in it. It runs {probes} and a pipeline of two steps on the warehouse "
         f"{identifier(site.warehouse)}, for some minutes, and then drops the schema. No stack of yours is touched."
     )
-    if not (yes or _agrees("Run the trial?")):
+    if not (yes or agrees("Run the trial?")):
         why = "you declined" if sys.stdin.isatty() else "with no terminal to ask on, only the read-only checks ran"
         report.add(Check("trial", "skipped", f"{why}; pass --yes to run it"))
         return
@@ -143,7 +143,7 @@ def _offer_to_drop_leftovers(connection: "OpenConnection", database: str, yes: b
     for left in leftovers(connection, database):
         doubt = ", or one that is still at work made it" if left.may_be_in_use else ""
         warn(f"an earlier doctor left the schema {left.name}{doubt}")
-        if not (not left.may_be_in_use if yes else _agrees("Drop it?")):
+        if not (not left.may_be_in_use if yes else agrees("Drop it?")):
             note(f"To remove it, run: {drop_statement(left.name)};")
             continue
         try:
@@ -151,13 +151,6 @@ def _offer_to_drop_leftovers(connection: "OpenConnection", database: str, yes: b
             note(f"Dropped {left.name}")
         except ClientError as error:
             warn(str(error))
-
-
-def _agrees(question: str) -> bool:
-    if not sys.stdin.isatty():
-        return False
-    console(stderr=True).print(text(f"{question} [y/N] "), end="")
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 def _show(check: "Check") -> None:

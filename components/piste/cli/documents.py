@@ -26,6 +26,7 @@ def of_record(record: RunRecord) -> Document:
     return {
         **_run(record),
         **{key: getattr(record, key) for key in ("started_at", "ended_at", "cause", "complete", "partial", "error")},
+        "correction": record.correction,
     }
 
 

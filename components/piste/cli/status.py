@@ -115,6 +115,8 @@ def _show_run(record: RunRecord, zone: ZoneInfo, indent: str) -> None:
     began = f"{record.started_at.astimezone(zone):%Y-%m-%d %H:%M:%S}"
     window = f"  for {times.shown_window(record.window, zone)}" if record.window else ""
     cause = f", by {record.cause}" if record.cause else ""
+    if record.correction:
+        window, cause = f"  {record.correction}", ""
     line = f" {began}  {record.outcome:<9} {seconds:>6}{window}"
     say(indent, MARKS[record.outcome], line, (f"  (run {record.id[:8]}{cause})", "dim"))
     if record.reason:

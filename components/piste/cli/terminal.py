@@ -1,6 +1,7 @@
 """Writes to the terminal. Text from users, files and Snowflake is shown as it is, and never obeyed."""
 
 import re
+import sys
 from contextlib import AbstractContextManager, nullcontext
 
 from rich.console import Console
@@ -34,6 +35,13 @@ def note(*parts: Part) -> None:
 
 def warn(message: str) -> None:
     note(("warning: ", "yellow"), message)
+
+
+def agrees(question: str) -> bool:
+    if not sys.stdin.isatty():
+        return False
+    console(stderr=True).print(text(f"{question} [y/N] "), end="")
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 def working(message: str) -> AbstractContextManager[object]:

@@ -26,7 +26,16 @@ WATCHED = " "  # the `versions` at which all of its steps were last up to date
 
 DDL = "DDL "  # before a name, so that its version is that of its definition and not of its rows
 
-_TIMES = ("origin", "table_created_at", "ran_at", "changed_at", "inputs_changed_at", "trimmed_at", "archive_trimmed_to")
+_TIMES = (
+    "origin",
+    "table_created_at",
+    "ran_at",
+    "changed_at",
+    "inputs_changed_at",
+    "corrected_at",
+    "trimmed_at",
+    "archive_trimmed_to",
+)
 
 
 class Doubt(TypedDict):
@@ -65,6 +74,9 @@ class Position:
     lost: str = ""  # why its table lacks changes of a stream, until it starts again from the rows that exist
     filled: list[str] = field(default_factory=list)  # tables of stream readers, which may have work once they are empty
     behind: str = ""  # why, until it next succeeds
+    held: str = ""  # why no ordinary run may write its table, until that is corrected or accepted
+    corrected_at: datetime | None = None  # when a correction last changed its rows
+    correction: str = ""  # the pipeline's: the command of one that has begun and not succeeded
     failures: dict[str, list[str]] = field(default_factory=dict)  # the pipeline's failed runs, by their window's start
     unfinished: dict[str, list[str]] = field(default_factory=dict)  # digests of committed statements, by window
     in_doubt: dict[str, Doubt] = field(default_factory=dict)  # by window

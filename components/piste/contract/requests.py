@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, fields
 from datetime import datetime
 from typing import Any
 
+from .corrections import Correction
 from .schedules import Window
 
 KEY = "piste_request"
@@ -13,7 +14,7 @@ CATCH_UP_KEY = "piste_catch_up"  # its value is the graph run that asked, which 
 RUN_KEY = "piste_run"  # in a later graph, the id of the run that it continues
 FIRST_STEP_KEY = "piste_first_step"
 FAILED_KEY = "piste_failed"  # whether a step of an earlier graph has
-FORMAT = 1
+FORMAT = 2  # only a correction needs it, and an earlier runtime must refuse that
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,7 @@ class Request:
     parameters: dict[str, Any] = field(default_factory=dict)
     steps: list[str] | None = None  # by declared name; the other steps succeed without work
     force: bool = False  # runs even if the window has succeeded, an upstream is missing or no file waits
+    correction: Correction | None = None
 
     @property
     def window(self) -> Window | None:
@@ -49,7 +51,10 @@ class Request:
         return values
 
     def config(self) -> str:
-        return json.dumps({KEY: {"format": FORMAT} | {name: value for name, value in asdict(self).items() if value}})
+        given = {"format": 1} | {name: value for name, value in asdict(self).items() if value}
+        if self.correction:
+            given |= {"format": FORMAT, "correction": self.correction.as_stored()}
+        return json.dumps({KEY: given})
 
 
 def request_in(config: str | None) -> Request | None:
@@ -58,4 +63,6 @@ def request_in(config: str | None) -> Request | None:
         return None
     if given.get("format", FORMAT) > FORMAT:
         raise ValueError("a later release asked for this run; run `pulumi up` with that release first")
+    if "correction" in given:
+        given["correction"] = Correction.stored(given["correction"])
     return Request(**{entry.name: given[entry.name] for entry in fields(Request) if entry.name in given})

@@ -6,6 +6,8 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Self
 
+from .corrections import Correction
+
 MAX_REASONS = 5
 
 
@@ -28,6 +30,7 @@ class RunState:
     values: dict[str, Any] = field(default_factory=dict)  # what `run_values=` came to
     token: str | None = None  # the request's
     steps: list[str] | None = None  # if only some were asked for
+    correction: Correction | None = None
     force: bool = False
     chosen: bool = False  # the caller chose the window
     counts: bool = False  # the run stands for its window, which is then not owed
@@ -54,6 +57,8 @@ class RunState:
     @classmethod
     def in_details(cls, details: Mapping[str, Any]) -> Self:
         stored = details.get("settings", {})
+        if "correction" in stored:
+            stored = stored | {"correction": Correction.stored(stored["correction"])}
         return cls(**{entry.name: stored[entry.name] for entry in fields(cls) if entry.name in stored})
 
     def as_details(self) -> dict[str, Any]:
@@ -65,6 +70,8 @@ class RunState:
 
     def selects(self, step: str) -> bool:
         """False only in a run that was asked for other steps."""
+        if self.correction:
+            return step in self.correction.steps or step in self.correction.refreshed
         return self.steps is None or step in self.steps
 
 

@@ -5,7 +5,9 @@ from typing import assert_never
 
 from ..contract.audit import CURRENT
 from ..contract.descriptions import Handler, Load, Rollup, Statements, StepDescription, Transform
+from ..sql.errors import StepFailed
 from .context import Context
+from .corrections.step import correct_step
 from .datasets.rollup.step import run_rollup
 from .steps import windows
 from .steps.load import finish_load, run_load
@@ -21,6 +23,13 @@ def run_step(context: Context, step: StepDescription, definition: str) -> Report
     """`definition` is the digest of its description."""
     run, declared = context.run, step.declared
     assert declared
+    if (correction := run.state.correction) and step.step not in correction.refreshed:
+        if report := reason_to_stop(context, step, declared):
+            run.record(report)
+            return report
+        return correct_step(context, step, correction, definition)
+    if run.position.held and run.state.selects(step.step):
+        raise StepFailed(run.position.held)
     if context.earlier is not None:
         return _finish(run, step, context.earlier)
     if step.readiness.windowed:

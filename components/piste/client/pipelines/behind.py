@@ -80,6 +80,8 @@ def _reason(
     if not (step.description and step.declared):
         return None
     position = found[step.name]
+    if position.held:
+        return position.held
     if position.in_doubt and (position.behind or not running):
         doubt = next(iter(position.in_doubt.values()))
         return f"{positions.failure_reason(doubt['error'])}; {positions.not_repeated(graph.handle.name, step.name)}"

@@ -37,6 +37,7 @@ class RunRecord:
     ended_at: datetime | None = None
     window: Window | None = None
     cause: str | None = None  # schedule, stream, catch-up or request
+    correction: str | None = None  # rebuild, accept, unload or restore
     complete: bool = False  # whether it counts as its window's success
     partial: bool = False  # whether it was asked for some of the steps
     reason: str | None = None
@@ -153,6 +154,7 @@ def _record(graphs: Sequence[Graph], id: str, rows: list[Row], in_flight: bool, 
         ended_at=None if in_flight and not ending else rows[-1]["ENDED_AT"].astimezone(UTC),
         window=gate.window if gate else window_in(ending) if ending else None,
         cause=state.cause or details.get("cause"),
+        correction=state.correction.kind if state.correction else None,
         complete=details.get("complete", bool(ending and ending["OUTCOME"] == SUCCEEDED)),
         partial=state.steps is not None or "steps" in details,
         reason=gate.reason if gate else None,

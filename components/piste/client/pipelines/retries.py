@@ -73,6 +73,8 @@ def _command_for(graph: Graph, failed: RunRecord) -> str:
     """One that asks for the same window, steps and parameters."""
     words, window = ["piste", "run", graph.handle.name], failed.window
     state = RunState.in_details(next((task.details for task in failed.own_tasks if task.name == "gate"), {}))
+    if state.correction:
+        return state.correction.command
     if window and graph.schedule and graph.schedule.window_at(window.start) == window:
         words += ["--window", times.typed(window.start, graph.zone)]
     elif window and state.chosen:

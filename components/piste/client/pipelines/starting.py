@@ -42,7 +42,7 @@ def start_run(graphs: Sequence[Graph], request: Request, on_wait: Callable[[], o
         if found := _ours(earlier, token):
             return found
         # Snowflake evaluates WHEN even so. No stream tells whether files wait, so under OnFiles every request passes.
-        if graph.gate and graph.gate.condition and (request.force or graph.gate.watched_stages):
+        if graph.gate and graph.gate.condition and (request.force or request.correction or graph.gate.watched_stages):
             rows_of(graph.connection, admit_sql(graph.handle.layout, token))
         rows_of(graph.connection, f"EXECUTE TASK {graph.root_sql} USING CONFIG = {literal(request.config())}")
         if found := _await_start(graph, token, {row["GRAPH_RUN_GROUP_ID"] for row in earlier if _has_started(row)}):

@@ -20,6 +20,7 @@ from piste.client.statements import Row, account_time, rows_of
 from piste.contract import spans
 from piste.contract.audit import FAILED, SUCCEEDED, windows as recorded
 from piste.contract.audit.runs import scheduled_since
+from piste.contract.positions import PIPELINE
 from piste.contract.schedules import Window
 from piste.contract.streams import Listed, list_streams, stale_streams
 from piste.sql.quoting import parse_name, qualified
@@ -62,6 +63,7 @@ class Status:
     streams: list[AgeingStream]  # those that are stale, or close to it
     behind: list[Behind]
     plain: bool = False
+    unfinished: str | None = None  # the command of a correction that began and has not succeeded
 
     @property
     def in_flight(self) -> list[RunRecord]:
@@ -97,6 +99,8 @@ class Status:
     def _warnings(self) -> Iterator[str]:
         if self.state == PAUSED:
             yield f"it is paused; start it with `piste resume {self.name}`"
+        if self.unfinished:
+            yield f"a correction has not finished; to finish it, use `{self.unfinished}`"
         yield from self._failed([window for window in self.failed_windows if window not in self.owed_windows])
         if steps := self.suspended_steps:
             which = "those that the program does not declare as suspended" if self.plain else "them"
@@ -150,6 +154,7 @@ def read_status(graphs: Sequence[Graph], runs: int) -> Status:
         streams=[AgeingStream(**each) for each in stale_streams(streams, now)],
         behind=steps_behind(graphs, found, owed, held, running=bool(flights)),
         plain=first.model.plain,
+        unfinished=None if flights else found[PIPELINE].correction or None,
     )
 
 

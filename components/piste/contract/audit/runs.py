@@ -48,10 +48,11 @@ def graph_version() -> str:
 
 
 def open_windows(layout: Layout, root: str, but_group: str) -> str:
-    """The windows of the graph's other runs that are in flight."""
+    """The windows of the graph's other runs that are in flight, and whether each is a correction."""
     executing = f"SELECT GRAPH_RUN_GROUP_ID FROM {current_graphs(root)} WHERE STATE = 'EXECUTING'"
     return (
-        f"SELECT WINDOW_START, WINDOW_END FROM {layout.name(AUDIT)} WHERE {RECENT} AND KIND = 'gate' "
+        "SELECT WINDOW_START, WINDOW_END, DETAILS:settings:correction IS NOT NULL "
+        f"FROM {layout.name(AUDIT)} WHERE {RECENT} AND KIND = 'gate' "
         f"AND OUTCOME = {literal(SUCCEEDED)} AND GRAPH_RUN_GROUP_ID IN ({executing}) "
         f"AND GRAPH_RUN_GROUP_ID <> {literal(but_group)}"
     )

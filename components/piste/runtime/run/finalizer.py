@@ -67,7 +67,7 @@ def close_run(run: Run, finalizer: Finalizer) -> Report:
             run.record(Report(details={"next": finalizer.handover.root}))
             return own
     faults = list(run.state.faults)
-    if started:
+    if started and not run.state.correction:
         succeeded = {row["STEP"] for row in latest.values() if row["OUTCOME"] == SUCCEEDED or CURRENT in _details(row)}
         faults += endings.run_endings(run, finalizer, succeeded, failed=bool(summary.error or own.error or faults))
     own.error = "\n".join(filter(None, [*faults, own.error])) or None
@@ -88,7 +88,9 @@ def close_run(run: Run, finalizer: Finalizer) -> Report:
 
 def _note_success(run: Run, steps: dict[str, Row], found: Positions) -> list[Row]:
     state = run.state
-    if state.steps:
+    if state.correction:
+        run.move(correction="")
+    if state.steps or state.correction:
         return []
     progress.recover(run, Schedule(**state.schedule) if state.schedule else None)
     run.move(has_succeeded=True)

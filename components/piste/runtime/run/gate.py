@@ -6,6 +6,7 @@ from typing import Any
 
 from ...contract import audit, signals, spans
 from ...contract.audit import CURRENT, UP_TO_DATE, windows as recorded
+from ...contract.corrections import Correction
 from ...contract.descriptions import Gate
 from ...contract.positions import WATCHED, owed_time
 from ...contract.requests import CATCH_UP_KEY, Request, request_in
@@ -18,7 +19,7 @@ from ..context import Context
 from ..files.claiming import Claimed, claim_files
 from ..files.landing import import_files
 from ..task_run import Report, Run
-from . import arrivals, chain, outcome, progress, retention, upstream
+from . import arrivals, chain, outcome, progress, retention, turns, upstream
 
 
 def open_run(context: Context, gate: Gate) -> Report:
@@ -35,7 +36,7 @@ def open_run(context: Context, gate: Gate) -> Report:
         report.warnings += warnings
         if not report.skipped:
             # So that a run which never ends is followed by another.
-            run.move(settled=False, is_green=False, has_started=True)
+            run.move(settled=False, is_green=False, has_started=run.position.has_started or not run.state.correction)
             run.state.values = _draw_values(run, gate) if gate.run_values else {}
         listed = list_streams(run.account.run, run.layout.database, gate.streams)
         run.state.streams = {name: stream.made_at for name, stream in listed.items() if not stream.is_stale}
@@ -56,7 +57,13 @@ def _decide(context: Context, gate: Gate) -> Report:
     text = context.config or chain.graph_config(run)
     config, request = json.loads(text), request_in(text)
     run.state = _first_state(run, gate, config, request)
-    in_flight = progress.in_flight(run, run.task) if gate.overlap else []
+    if request and request.correction:
+        return _open_correction(run, gate, request.correction, config)
+    others, is_correcting = turns.others_in_flight(run) if gate.overlap else ([], False)
+    if is_correcting:
+        run.state.counts, run.state.catch_up = False, None  # its finalizer starts what is owed
+        return _skip("a correction of its tables was in flight")
+    in_flight = spans.merged(others)
     if gate.schedule and not request:
         refusal = _take_owed_window(run, gate.schedule, in_flight)
     else:
@@ -64,8 +71,8 @@ def _decide(context: Context, gate: Gate) -> Report:
     if gate.once and not run.state.force and run.position.has_succeeded:
         refusal = _skip("the pipeline runs once, and has succeeded; use --force to run it again")
         run.state.catch_up = None
-    if gate.chained and chain.later_graph_is_busy(run.account, run.layout, run.task, config.get(CATCH_UP_KEY, "")):
-        refusal = _skip("an earlier run was still in one of the later graphs")
+    if busy := _later_graph_is_busy(run, gate, config):
+        refusal = busy
         run.state.catch_up = None  # that run will see to it
     if gate.condition and not refusal:
         refusal = _take_signal(run, gate, request)
@@ -79,6 +86,26 @@ def _decide(context: Context, gate: Gate) -> Report:
     report.details |= claimed.details
     report.warnings += claimed.warnings
     return report
+
+
+def _open_correction(run: Run, gate: Gate, correction: Correction, config: dict[str, Any]) -> Report:
+    """It takes no window, no file and no signal."""
+    state = run.state
+    state.correction, state.steps = correction, [*correction.steps, *correction.refreshed]
+    state.usual = state.counts = False
+    if busy := _later_graph_is_busy(run, gate, config):
+        state.catch_up = None
+        return busy
+    if gate.overlap:
+        turns.wait_for_others(run)
+    run.move(correction=correction.command)
+    return Report(value=run.id)
+
+
+def _later_graph_is_busy(run: Run, gate: Gate, config: dict[str, Any]) -> Report | None:
+    if gate.chained and chain.later_graph_is_busy(run.account, run.layout, run.task, config.get(CATCH_UP_KEY, "")):
+        return _skip("an earlier run was still in one of the later graphs")
+    return None
 
 
 def _draw_values(run: Run, gate: Gate) -> dict[str, Any]:

@@ -41,5 +41,6 @@ def _standing(state: RunState, summary: Report) -> dict[str, Any]:
     """What the run means for its window."""
     counts = state.counts and not summary.error
     asked = {"cause": state.cause, "chosen": state.chosen, "steps": state.steps, "values": state.values}
+    asked["correction"] = state.correction.kind if state.correction else None
     details = {name: value for name, value in (asked | {"idle": counts and summary.skipped}).items() if value}
     return details | {"complete": counts and not summary.skipped}

@@ -64,7 +64,7 @@ def owed(position: Position, schedule: Schedule, now: datetime, in_flight: Itera
 
 
 def in_flight(run: Run, root: str) -> list[Window]:
-    return spans.merged(Window(*row) for row in run.account.run(runs.open_windows(run.layout, root, run.group_id)))
+    return spans.merged(Window(*row[:2]) for row in run.account.run(runs.open_windows(run.layout, root, run.group_id)))
 
 
 def is_up_to_date(run: Run, gate: Gate, watched: Position) -> bool:

@@ -33,6 +33,8 @@ def reason_to_stop(context: Context, step: StepDescription, declared: Declared) 
         return _skip(f"{blocking[0]} did not succeed", **{STOPPED: FAILURE})
     if not context.run.state.selects(step.step):
         return _skip("the run was asked for other steps", selected=False)
+    if context.run.state.correction:
+        return None
     for name in readiness.stops_with:
         is_stopped = name not in ended or STOPPED in ended[name].details
         if is_stopped and (name in readiness.returned or not _owes(context, name)):

@@ -1,0 +1,69 @@
+"""The commands that change the rows which tables already have: each shows its plan, asks, and follows the run."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from piste.cli import documents
+from piste.cli.arguments import Output
+from piste.cli.progress import follow, name_width, note_waiting, show_ending, watching
+from piste.cli.reports import EXIT_FAILED, reporting
+from piste.cli.terminal import agrees, say, working
+from piste.client import ClientError, DeployedPipeline, Plan
+from piste.contract.audit import SUCCEEDED
+
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask. This is no consent to a loss.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what it would do, and change nothing.")]
+AllowDataLoss = Annotated[bool, typer.Option("--allow-data-loss", help="Even if that loses what cannot be made again.")]
+
+
+def carry_out(
+    pipeline: str,
+    stack: str | None,
+    output: Output,
+    make_plan: Callable[[DeployedPipeline], Plan],
+    *,
+    yes: bool,
+    dry_run: bool,
+    allow_data_loss: bool,
+) -> None:
+    with reporting(output) as report, DeployedPipeline.open(pipeline, stack) as deployed:
+        with working("Planning"):
+            plan = make_plan(deployed)
+        _show(plan)
+        document = {
+            "pipeline": pipeline,
+            "correction": plan.correction.kind,
+            "actions": [asdict(action) for action in plan.actions],
+            "losses": [asdict(loss) for loss in plan.losses],
+            "notes": plan.notes,
+        }
+        if dry_run:
+            report(document | {"run": None})
+            return
+        if not allow_data_loss:
+            plan.refuse_losses()
+        if not (yes or agrees("Go on?")):
+            why = "you declined" if sys.stdin.isatty() else "there is no terminal to ask on; pass --yes"
+            raise ClientError(f"nothing was changed, because {why}")
+        with watching():
+            with working("Starting"):
+                started = plan.start(note_waiting, allow_data_loss=allow_data_loss)
+            result = follow(started)
+        show_ending(pipeline, result)
+        report(document | {"run": documents.of_result(pipeline, result)})
+    if result.outcome != SUCCEEDED:
+        raise typer.Exit(EXIT_FAILED)
+
+
+def _show(plan: Plan) -> None:
+    width = name_width([action.step for action in plan.actions])
+    for action in plan.actions:
+        say("  ", (action.step.ljust(width), "bold"), f"  {action.text}")
+    for text in plan.notes:
+        say(("  note: ", "yellow"), text)
+    for loss in plan.losses:
+        say(("  loss: ", "bold red"), f"{loss.step}: {loss.text}")

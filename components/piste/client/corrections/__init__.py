@@ -1,0 +1,1 @@
+"""Plans and starts the runs that change the rows which tables already have."""

@@ -1,0 +1,50 @@
+"""A correction: a run of a pipeline's own graph that changes rows which its tables already have."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Literal, Self
+
+from .descriptions import Description, TableWrite, Transform
+
+Kind = Literal["rebuild", "accept", "unload", "restore"]
+
+DONE: dict[Kind, str] = {"rebuild": "rebuilt", "accept": "accepted", "unload": "unloaded", "restore": "restored"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Correction:
+    """It travels in a request and in the gate's audit row, so the fields' names are stored.
+
+    It never holds SQL, since a role that may only start runs writes it.
+    """
+
+    kind: Kind
+    command: str  # that asks for it, and so finishes it
+    steps: list[str] = field(default_factory=list)  # whose tables it corrects
+    refreshed: list[str] = field(default_factory=list)  # that run as in any run
+    holds: dict[str, list[str]] = field(default_factory=dict)  # by step, those that keep rows made from its table
+    allow_data_loss: bool = False
+
+    @classmethod
+    def stored(cls, values: Mapping[str, Any]) -> Self:
+        return cls(**{entry.name: values[entry.name] for entry in fields(cls) if entry.name in values})
+
+    def as_stored(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value}
+
+
+def accumulates(step: Description | None) -> bool:
+    """Whether its table keeps rows from earlier runs, which running it again would not put right."""
+    if not isinstance(step, Transform):
+        return isinstance(step, TableWrite)
+    reads_part = step.streams or step.readiness.streams or step.first_sql or step.readiness.windowed
+    return bool(reads_part) or step.strategy.strategy != "Overwrite" or reads_itself(step)
+
+
+def reads_itself(step: Transform) -> bool:
+    """A repeatable step does not, though its checks may name its table."""
+    return not step.readiness.repeatable and step.table in step.sql
+
+
+def rebuild_command(pipeline: str, *steps: str, options: str = "") -> str:
+    return " ".join(filter(None, ["piste rebuild", pipeline.lower(), *steps, options]))

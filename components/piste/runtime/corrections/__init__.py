@@ -1,0 +1,1 @@
+"""Runs that change the rows which tables already have."""

@@ -1,0 +1,36 @@
+"""Records a corrected table, and holds the steps that keep rows which were made from it."""
+
+from dataclasses import replace
+
+from ...contract import positions
+from ...contract.corrections import DONE, rebuild_command
+from ...contract.layout import POSITIONS
+from ...contract.positions import Positions
+from ..task_run import Report, Run
+
+
+def record_correction(run: Run, report: Report) -> None:
+    """Belongs in the transaction that changes the table, so that no step below it can miss the change."""
+    correction, step = run.state.correction, run.description.step
+    assert correction
+    has_changed = any(report.rows.get(action) for action in ("inserted", "updated", "deleted"))
+    rows = []
+    if has_changed and (below := correction.holds.get(step)):
+        found = Positions(run.account.run(positions.select(run.layout, below)))
+        for name in below:
+            command = rebuild_command(run.layout.pipeline, name)
+            why = (
+                f"its rows were made before {step} was {DONE[correction.kind]}; "
+                f"use `{command} --downstream`, or keep them with `{command} --accept`"
+            )
+            rows.append(replace(found[name], settled=False, held=why, behind=why).row(name))
+    run.on_success |= {"held": ""} | ({"corrected_at": run.started_at} if has_changed else {})
+    report.details["correction"] = correction.kind
+    run.record(report, also={POSITIONS: rows})
+
+
+def hold(run: Run, why: str) -> None:
+    """Keeps ordinary runs from the step until a correction of it is recorded."""
+    run.move(settled=False, held=why, behind=why)
+    run.insert({POSITIONS: [run.position.row(run.position_key)]})
+    run.position = replace(run.position, serial=run.position.serial + 1)
