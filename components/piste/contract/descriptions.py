@@ -240,7 +240,7 @@ class FollowedView:
 
 @dataclass(frozen=True, kw_only=True)
 class StreamRead:
-    """One of the pipeline's streams that a transform's rows come from."""
+    """One of the pipeline's streams that a step consumes."""
 
     name: str
     source: str
@@ -254,6 +254,7 @@ class Statements(Description):
     kind = "sql"
     followed: FollowedView | None = None
     sql: list[str]
+    streams: list[StreamRead] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
 
     @property
@@ -269,6 +270,7 @@ class Handler(Description):
     procedure: str
     handler: str = ""  # the user's function, which the procedure's own handler calls
     takes_values: bool = False
+    streams: list[StreamRead] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -420,7 +422,8 @@ class Rollup(Description):
     feeds: list[Feed]
 
 
-StepDescription = Statements | Handler | Transform | Load | Rollup
+StreamReader = Statements | Handler | Transform
+StepDescription = StreamReader | Load | Rollup
 
 _CLASSES: list[type[Description]] = [Gate, Finalizer, Echo, Watcher, *get_args(StepDescription)]
 _KINDS = {cls.kind: cls for cls in _CLASSES}

@@ -10,7 +10,7 @@ from typing import Any
 from ..sql.binding import replaced
 from ..sql.quoting import literal, parse_name, qualified
 from .audit import ABOVE, CLOSED, CONDITION, CURRENT, STOPPED, UP_TO_DATE, runs
-from .descriptions import Description, Finalizer, Load, Statements, TableWrite, Transform
+from .descriptions import Description, Finalizer, Load, Statements, StreamReader, TableWrite, Transform
 from .layout import Layout
 from .positions import DDL, PIPELINE, WATCHED, ddl_of, has_data, is_filled, version_of
 from .run_state import RunState, idle_reason
@@ -61,13 +61,15 @@ def no_work(description: Description) -> str | None:
     if not description.declared or len(steps_asked(description)) > MAX_NAMES:
         return None
     test = _is_stopped(description) if description.readiness.may_stop else _has_nothing_new(description)
-    if test and isinstance(description, Transform) and description.streams:
-        if any(read.of_view_step for read in description.streams):
-            return None
+    if test and isinstance(description, StreamReader) and description.streams:
+        if isinstance(description, Transform):
+            if any(read.of_view_step for read in description.streams):
+                return None
+            test += " AND FACTS:filled::BOOLEAN"
         since = _object(
             (read.name, f"GET(GATE:settings:streams, {literal(read.name)})") for read in description.streams
         )
-        test += f" AND FACTS:filled::BOOLEAN AND OWN:streams = {since}"
+        test += f" AND OWN:streams = {since}"
     return test
 
 

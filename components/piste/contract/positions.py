@@ -71,7 +71,7 @@ class Position:
     changed_at: datetime | None = None  # its last success that may have changed a row
     inputs_changed_at: datetime | None = None  # when it first saw its inputs as they are
     streams: dict[str, str] = field(default_factory=dict)  # that it reads, and when each was made
-    lost: str = ""  # why its table lacks changes of a stream, until it starts again from the rows that exist
+    lost: str = ""  # why it lacks changes of a stream, and what to do about that
     filled: list[str] = field(default_factory=list)  # tables of stream readers, which may have work once they are empty
     behind: str = ""  # why, until it next succeeds
     held: str = ""  # why no ordinary run may write its table, until that is corrected or accepted

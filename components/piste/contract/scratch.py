@@ -31,7 +31,6 @@ FORMAT_1_COLUMNS = "0 AS _PISTE_TRAILING, FALSE AS _PISTE_SUPERSEDED, FALSE AS _
 LOADED_AT = "_PISTE_LOADED_AT"
 
 DELETED = "_PISTE_DELETED"  # whether the row meets its write's delete_when=
-REMEMBERED = "_PISTE_REMEMBERED"  # whether it does, and its timestamp is that of the delete
 
 
 def field(number: int) -> str:

@@ -1,6 +1,7 @@
 """Streams as the account lists them: whether they have lost changes, and how they are kept from that."""
 
 import re
+import shlex
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -9,7 +10,7 @@ from urllib.parse import unquote
 
 from ..sql.quoting import literal, parse_name, qualified
 from .audit import SUCCEEDED
-from .descriptions import StreamRead
+from .descriptions import StreamRead, StreamReader, Transform
 from .layout import AUDIT, Layout
 from .positions import Position
 from .schedules import moment_label
@@ -90,8 +91,15 @@ def is_broken(read: StreamRead, stream: Listed) -> bool:
     return stream.is_stale or (read.of_view_step and not stream.is_on_view)
 
 
-def gap(read: StreamRead, stream: Listed, position: Position, succeeded_at: Callable[[], datetime | None]) -> str:
-    """Why the reader's table lacks changes of this stream, if it does. `succeeded_at` asks the audit."""
+def first_gap(
+    step: StreamReader, listed: Mapping[str, Listed], position: Position, succeeded_at: Callable[[], datetime | None]
+) -> str:
+    """Why the step lacks changes of a stream, if it does, and what to do. `succeeded_at` asks the audit."""
+    gaps = (_gap(read, listed[read.name], position, succeeded_at) for read in step.streams if read.name in listed)
+    return next((_with_repair(reason, step) for reason in gaps if reason), "")
+
+
+def _gap(read: StreamRead, stream: Listed, position: Position, succeeded_at: Callable[[], datetime | None]) -> str:
     if stream.is_stale:
         return f"the stream {stream.name} went stale"
     if read.name in position.streams:
@@ -103,14 +111,18 @@ def gap(read: StreamRead, stream: Listed, position: Position, succeeded_at: Call
     return f"the stream {stream.name} was made again, without its unread changes" if is_new else ""
 
 
-def with_repair(reason: str, table: str) -> str:
-    return f"{reason}; truncate {table} and use `piste run --force`, which fills it from the rows that exist"
+def _with_repair(reason: str, step: StreamReader) -> str:
+    if isinstance(step, Transform):
+        return f"{reason}; truncate {step.table} and use `piste run --force`, which fills it from the rows that exist"
+    return (
+        f"{reason}; make up for what the step missed, and then use `piste run --step {shlex.quote(step.step)} --force`"
+    )
 
 
 def last_success(layout: Layout, step: str) -> str:
     return (
         f"SELECT MAX(ENDED_AT) AS ENDED_AT FROM {layout.name(AUDIT)} "
-        f"WHERE STEP = {literal(step)} AND KIND = 'transform' AND OUTCOME = {literal(SUCCEEDED)}"
+        f"WHERE STEP = {literal(step)} AND KIND IN ('transform', 'sql', 'python') AND OUTCOME = {literal(SUCCEEDED)}"
     )
 
 

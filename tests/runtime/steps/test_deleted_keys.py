@@ -74,12 +74,24 @@ def test_a_delete_that_is_rolled_back_is_not_remembered(deploy, sql):
     assert values(shop, "mart.a") == [(1, "old")]
 
 
-def test_a_streams_delete_row_does_not_keep_an_older_row_out(deploy, sql):
-    sql("create table public.source as select 1 as id, 5 as at, 'first'::string as v")
+def test_a_streams_delete_row_keeps_out_only_rows_that_are_older_than_the_one_it_deleted(deploy, sql):
+    sql("create table public.source (id int, at int, v string)")
+    sql("insert into public.source values (1, 5, 'a'), (2, 5, 'a'), (3, 5, 'a'), (4, 5, 'a')")
     write = Upsert("id", timestamp="at", delete_when="metadata$action = 'DELETE'")
     reader = Transform("mart.a", "select id, at, v, metadata$action from public.new", write=write)
     shop = deploy(reader, streams=[Changes("public.new", of="public.source")])
-    for change in ("select 1", "delete from public.source", "insert into public.source values (1, 4, 'restored')"):
+    again = "insert into public.source values (1, 4, 'late'), (2, 5, 'restored'), (3, 6, 'new')"
+    for change in ("select 1", "delete from public.source where id < 4", again):
         sql(change)
         assert shop.run().error is None
-    assert values(shop, "mart.a") == [(1, "restored")]
+    assert values(shop, "mart.a") == [(2, "restored"), (3, "new"), (4, "a")]
+
+
+def test_a_delete_is_forgotten_once_its_key_has_a_later_row(deploy):
+    shop = deploy(load())
+    send(shop, "1,5,gone", "2,5,gone", "3,5,gone", "4,5,gone", "4,6,back", "5,1,a")
+    send(shop, "1,6,back", "2,4,old", "3,6,back", "3,7,gone")
+    kept = "select key_values[0]::int, deleted_at::int from piste_shop.deletes where key_values is not null order by 1"
+    assert shop.sql(kept) == [(2, 5), (3, 7)]
+    send(shop, "1,4,old", "2,4,old", "3,6,old", "4,4,old")
+    assert values(shop) == [(1, "back"), (4, "back"), (5, "a")]

@@ -14,6 +14,7 @@ from piste import (
     OnChange,
     Overwrite,
     Pending,
+    Python,
     Scd2,
     Sql,
     SqlView,
@@ -21,6 +22,7 @@ from piste import (
     Upsert,
 )
 from piste.compile.pipelines.pipeline import compile_pipeline
+from piste.contract.descriptions import StreamReader, description_in
 from piste.declare.errors import DeclarationError
 from piste.declare.pipelines.pipeline import Pipeline
 
@@ -166,6 +168,40 @@ def test_no_run_hides_that_a_stream_was_made_again(deploy, add, sql):
     assert "was made again" in behind(shop)["mart.log"]
     sql("truncate table mart.log")
     assert (after_run(shop), behind(shop)) == ([1, 2, 3], {})
+
+
+@pytest.mark.parametrize("kind", [Sql, Python])
+def test_a_step_whose_removal_is_reverted_is_behind_until_it_is_forced_by_name(deploy, add, sql, tmp_path, kind):
+    sql("create table public.log (id int, v string)")
+    copy = f"insert into public.log {QUERY}"
+    (module := tmp_path / "copier.py").write_text(f"def main(session):\n    session.sql({copy!r}).collect()\n")
+    step = kind("copy", copy if kind is Sql else module, when=HasData(NEW))
+    shop = deploy(step)
+    add(1)
+    assert (after_run(shop, "public.log"), behind(shop)) == ([1], {})
+    deploy(Sql("other", "select 1"))
+    add(2)
+    shop = deploy(step)
+    assert "was made again" in behind(shop)["copy"]
+    add(3)
+    assert after_run(shop, "public.log", force=True) == [1, 3]
+    assert "piste run --step copy --force" in behind(shop)["copy"]
+    assert (after_run(shop, "public.log", steps=["copy"], force=True), behind(shop)) == ([1, 3], {})
+
+
+@pytest.mark.parametrize(
+    ("steps", "expected"),
+    [
+        ([Sql("a", f"begin insert into mart.b {QUERY}; end"), Sql("b", "call p()")], ["a"]),
+        ([SqlView("mart.v", QUERY), Sql("a", "insert into mart.b select * from mart.v")], ["a"]),
+        ([Sql("a", "call p()", when=HasData(NEW)), Sql("b", "call q()")], ["a"]),
+        ([Sql("a", "call p()"), Sql("b", QUERY), Sql("c", "delete from mart.b")], ["a"]),
+        ([log(), Sql("a", "call p()", when=HasData(NEW))], ["mart.log"]),
+    ],
+)
+def test_a_stream_is_followed_by_the_steps_that_may_consume_it(steps, expected):
+    described = filter(None, (description_in(task.body) for task in compiled(*steps).graphs[0].values()))
+    assert [step.step for step in described if isinstance(step, StreamReader) and step.streams] == expected
 
 
 @pytest.mark.parametrize("strategy", [Upsert, Scd2])

@@ -11,10 +11,10 @@ from piste.client.model import Step
 from piste.client.pipelines.graph import Graph, model_of
 from piste.client.statements import rows_of
 from piste.contract import positions, spans
-from piste.contract.descriptions import Transform
+from piste.contract.descriptions import StreamReader
 from piste.contract.positions import PIPELINE, Positions
 from piste.contract.schedules import EPOCH, Window
-from piste.contract.streams import Listed, gap, last_success, with_repair
+from piste.contract.streams import Listed, first_gap, last_success
 
 
 @dataclass(frozen=True)
@@ -47,14 +47,12 @@ def overdue(graph: Graph, found: Positions, now: datetime, in_flight: Sequence[W
 
 
 def held_by_streams(graphs: Sequence[Graph], found: Positions, listed: Mapping[str, Listed]) -> dict[str, str]:
-    """The steps whose tables lack changes that a stream has lost, whether or not a run has noticed yet."""
+    """The steps that lack changes that a stream has lost, whether or not a run has noticed yet."""
     held = {}
     for name, step in model_of(graphs).steps.items():
-        if isinstance(reader := step.description, Transform):
+        if isinstance(reader := step.description, StreamReader):
             position, succeeded_at = found[name], partial(_succeeded_at, graphs[0], name)
-            reads = (read for read in reader.streams if read.name in listed)
-            gaps = filter(None, (gap(read, listed[read.name], position, succeeded_at) for read in reads))
-            if reason := position.lost or next((with_repair(each, reader.table) for each in gaps), None):
+            if reason := position.lost or first_gap(reader, listed, position, succeeded_at):
                 held[name] = reason
     return held
 

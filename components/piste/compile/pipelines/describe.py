@@ -79,8 +79,9 @@ def describe_step(
             return descriptions.Statements(sql=[], checks=_checks(step, queries), **common)
         case Sql():
             common["declared"] = declared(kind="sql", writes=writes, idempotent=step.idempotent)
-            return descriptions.Statements(sql=step.statements, **common)
+            return descriptions.Statements(sql=step.statements, streams=readers.read_by(step), **common)
         case Python():
+            common["streams"] = readers.read_by(step)
             common["declared"] = declared(kind="python", idempotent=step.idempotent)
             return descriptions.Handler(
                 procedure=procedure, handler=step.entry_point, takes_values=step.takes_values, **common

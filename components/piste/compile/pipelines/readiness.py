@@ -100,7 +100,7 @@ class Readinesses:
     def is_windowed(self, step: Step) -> bool:
         """A load takes its files whatever the window."""
         if isinstance(step, Python):
-            return step.takes_values and step.mentions(WINDOW_START)
+            return step.takes_values and WINDOW_START in step.source()
         return isinstance(step, Sql | Transform) and WINDOW_START in values_used(step, checks=False)
 
     def _note_condition(self, name: str, linked: Linked) -> None:

@@ -11,10 +11,11 @@ from piste.declare.pipelines.conditions import STREAM_HAS_DATA, arguments_of
 from piste.declare.pipelines.on_change import OnChange
 from piste.declare.pipelines.pipeline import Pipeline
 from piste.declare.pipelines.query_steps import SqlView
-from piste.declare.pipelines.steps import Sql, Step
+from piste.declare.pipelines.steps import Python, Sql, Step
 from piste.declare.pipelines.table_steps import NO_WRITE, TableStep, Transform
 from piste.declare.sources import Select
 from piste.sql.quoting import qualified
+from piste.sql.transactions import is_query, runs_code
 
 
 class StreamReaders:
@@ -25,12 +26,13 @@ class StreamReaders:
         self._made = {pipeline.locate(stream.name).sql: stream for stream in pipeline.all_streams}
         self._views = {pipeline.locate(step.name).sql: step for step in pipeline.steps if isinstance(step, SqlView)}
         named = [name_of(each) for each in pipeline.trigger.streams] if isinstance(pipeline.trigger, OnChange) else []
-        for entry in linked.values():
-            named += filter(None, arguments_of(STREAM_HAS_DATA, entry.condition)) if entry.condition else ()
-        self._known = {*self._made, *(pipeline.locate(name).sql for name in named)}
+        triggering = {pipeline.locate(name).sql for name in named}
+        self._known = {*self._made, *triggering, *(name for step in pipeline.steps for name in self._awaited_by(step))}
         self.readers: dict[str, str] = {}  # by stream
         for step in pipeline.steps if self._known else ():
             self._note(step)
+        self._likely = self._likely_readers(triggering)
+        self.consumed = set(self.readers).union(*self._likely.values())
         for name, view in self._views.items():
             if self.following(name):
                 self._check_followed(view)
@@ -41,12 +43,17 @@ class StreamReaders:
     def tables_under(self, source: str) -> list[str]:
         return sorted(self._reads(self._views[source], 0)) if source in self._views else [source]
 
-    def read_by(self, step: Transform) -> list[StreamRead]:
+    def read_by(self, step: Transform | Sql | Python) -> list[StreamRead]:
         """The pipeline's streams that its rows come from."""
-        names = sorted(self._reads(step, 0) & self._made.keys()) if self._made else []
-        first = self._reads(step, 1) if names and step.first_sql is not None else set()
+        if not self._made:
+            return []
+        if isinstance(step, Transform):
+            names, first = self._reads(step, 0), set() if step.first_sql is None else self._reads(step, 1)
+        else:
+            names, first = {name for name, reader in self.readers.items() if reader == step.name}, set()
+            names |= self._likely.get(step.name, set())
         reads = []
-        for name in names:
+        for name in sorted(names & self._made.keys()):
             source, former = self._pipeline.locate(self._made[name].of).sql, self._made[name].renamed_from
             reads.append(
                 StreamRead(
@@ -75,17 +82,44 @@ class StreamReaders:
                     f"step {step.name!r} reads the stream {min(streams)} and has no write=, so each run would replace "
                     "its rows with the latest changes; pass write=Append() or Upsert(key), or Overwrite() to mean that"
                 )
-        if code := "\n".join(_writing_statements(step)).replace('"', ""):
-            streams |= {name for name in self._known if _mentions(code, self._pipeline.locate(name))}
-            for name, view in self._views.items():
-                if _mentions(code, self._pipeline.locate(name)):
-                    streams |= self._reads(view, 0) & self._known
+        if code := "\n".join(_writing_statements(step)):
+            streams |= self._named_in(code)
         for stream in sorted(streams):
             if (first := self.readers.setdefault(stream, step.name)) != step.name:
                 raise ValueError(
                     f"the steps {first!r} and {step.name!r} both read the stream {stream}, and whichever comes first "
                     "would take all of its changes; give each a Changes of its own"
                 )
+
+    def _likely_readers(self, triggering: set[str]) -> dict[str, set[str]]:
+        """By step, the streams with no certain reader that its procedures, blocks or Python may consume.
+
+        Those are the ones that it names or waits for. One that no step names, and that is not there for the trigger,
+        may be any such step's.
+        """
+        if not (free := self._made.keys() - self.readers.keys()):
+            return {}
+        named = {
+            step.name: (self._named_in(code) | self._awaited_by(step)) & free
+            for step in self._pipeline.steps
+            if (code := _opaque_code(step))
+        }
+        unnamed = free.difference(triggering, *named.values())
+        return {step: streams | unnamed for step, streams in named.items()}
+
+    def _awaited_by(self, step: Step) -> set[str]:
+        condition = self._linked[step.name].condition
+        names = arguments_of(STREAM_HAS_DATA, condition) if condition else []
+        return {self._pipeline.locate(name).sql for name in names if name}
+
+    def _named_in(self, code: str) -> set[str]:
+        """The streams in it, also through the pipeline's views."""
+        code = code.replace('"', "")
+        streams = {name for name in self._known if _mentions(code, self._pipeline.locate(name))}
+        for name, view in self._views.items():
+            if _mentions(code, self._pipeline.locate(name)):
+                streams |= self._reads(view, 0) & self._known
+        return streams
 
     def _check_followed(self, view: SqlView) -> None:
         from sqlglot import exp
@@ -111,6 +145,13 @@ def _writing_statements(step: Step) -> Iterator[str]:
 
         if first_word(statement) in (*DML, "COPY") or re.match(r"\s*create\s+(\w+\s+){0,3}table\b", statement, re.I):
             yield statement
+
+
+def _opaque_code(step: Step) -> str:
+    """What may consume a stream in ways that its text does not show."""
+    if isinstance(step, Sql):
+        return "\n".join(sql for sql in step.statements if runs_code(sql) and not is_query(sql))
+    return step.source() if isinstance(step, Python) else ""
 
 
 def _mentions(code: str, place: ObjectName) -> bool:

@@ -54,7 +54,7 @@ class Streams:
             own = [pipeline.layout.name(OPEN_SIGNALS), *self.drained]
         # One that only names a table for the trigger is never consumed, and nothing is lost when it goes stale.
         watched = {signal.stream for signal in self.signals.values()}
-        unread = watched - readers.readers.keys()
+        unread = watched - readers.consumed
         self.all = [*own, *sorted((watched | self._made.keys()) - unread)]
         self.kept_fresh = [*own, *sorted(self._made.keys() - unread)]
 

@@ -91,10 +91,10 @@ class Python(Step):
         file = self.module.joinpath(*submodules)
         return _required_arguments(file / "__init__.py" if file.is_dir() else file.with_suffix(".py"), function) == 2
 
-    def mentions(self, word: str) -> bool:
-        """Whether the word is anywhere in its Python files."""
+    def source(self) -> str:
+        """The text of all its Python files."""
         files = self.module.rglob("*.py") if self.module.is_dir() else [self.module.with_suffix(".py")]
-        return any(word.encode() in file.read_bytes() for file in files)
+        return "\n".join(file.read_text("utf-8", errors="replace") for file in files)
 
     @property
     def entry_point(self) -> str:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from piste.contract.descriptions import Description, LaterFormat, Transform, UnreadableDescription, description_in
+from piste.contract.descriptions import Description, LaterFormat, StreamReader, UnreadableDescription, description_in
 from piste.contract.layout import Layout
 from piste.contract.upstream import UPSTREAM_KEY, Source
 from piste.provider.account import Account, Path
@@ -112,7 +112,7 @@ def renamed_in_tasks(account: Account, path: Path) -> Iterator[tuple[Path, Mark]
     for row in account.everywhere("TASKS", path[:2]):
         mark = split_comment(row["comment"])[1]
         for step in described([row["definition"]]):
-            names = {read.name: read.renamed_from for read in step.streams} if isinstance(step, Transform) else {}
+            names = {read.name: read.renamed_from for read in step.streams} if isinstance(step, StreamReader) else {}
             if step.declared:
                 names |= dict.fromkeys(step.declared.owns, step.declared.renamed_from)
             for name, former in names.items():

@@ -10,7 +10,7 @@ from ...contract.audit import FORMAT
 from ...contract.descriptions import Load, TableWrite
 from ...contract.layout import DELETES
 from ...contract.positions import is_filled
-from ...contract.scratch import REMEMBERED
+from ...contract.scratch import DELETED
 from ...sql.binding import constant
 from ...sql.quoting import identifier, literal
 from ..task_run import Run
@@ -20,7 +20,10 @@ from .target_table import column_types, find_table, has_rows
 
 @contextmanager
 def remembering_deletes(run: Run, step: TableWrite, source: str, columns: Sequence[str]) -> Iterator[str]:
-    """Gives the rows to write, and then records the deletes among them. The caller has a transaction open."""
+    """Gives the rows to write, and then records the deletes among them. The caller has a transaction open.
+
+    A key that gets a later row is forgotten, since that row keeps older ones out.
+    """
     write = step.declared.write if step.declared else None
     if not (write and deletes.are_remembered(write) and (created_at := _created_at(run, step.table))):
         yield source
@@ -41,11 +44,13 @@ def remembering_deletes(run: Run, step: TableWrite, source: str, columns: Sequen
         f"WHERE d._PISTE_AT IS NULL OR s.{moment} >= d._PISTE_AT)"
     )
 
-    is_delete = condition_of(write) if isinstance(step, Load) else REMEMBERED
+    is_delete = condition_of(write) if isinstance(step, Load) else DELETED
+    at = f"{moment}::{types[moment]}"
     rows = (
-        f"SELECT {_aliased(typed, parts)}, MAX({moment}::{types[moment]}) AS _PISTE_AT FROM {source} "
-        f"WHERE {is_delete} AND {moment} IS NOT NULL GROUP BY {', '.join(typed)} "
-        f"UNION ALL SELECT {', '.join('NULL' for _ in names)}"  # for the heading
+        f"SELECT {_aliased(typed, parts)}, MAX({at}) AS _PISTE_AT, "
+        f"NVL(MAX(IFF({is_delete}, {at}, NULL)) < MAX({at}), TRUE) AS _PISTE_LIVE FROM {source} "
+        f"WHERE {moment} IS NOT NULL GROUP BY {', '.join(typed)} "
+        f"UNION ALL SELECT {', '.join('NULL' for _ in names)}, FALSE"  # for the heading
     )
     is_heading = "s._PISTE_AT IS NULL"
     exact_key = ", ".join(_exact(part, types[name]) for part, name in zip(parts, key, strict=True))
@@ -64,9 +69,10 @@ def remembering_deletes(run: Run, step: TableWrite, source: str, columns: Sequen
     run.execute(
         f"MERGE INTO {record} t USING (SELECT *, {is_filled(step.table)} AS _PISTE_FILLED FROM ({rows})) s\n"
         f"ON {own} AND (KEY_VALUES IS NULL) = ({is_heading}) AND {_same(stored, parts)}\n"
+        f"WHEN MATCHED AND s._PISTE_LIVE AND s._PISTE_AT > {deleted_at} THEN DELETE\n"
         f"WHEN MATCHED AND ({is_heading} OR s._PISTE_AT > {deleted_at}) "
         f"THEN UPDATE SET {', '.join(f'{name} = {value}' for name, value in values.items())}\n"
-        f"WHEN NOT MATCHED THEN INSERT ({', '.join(identity | values)}) "
+        f"WHEN NOT MATCHED AND NOT s._PISTE_LIVE THEN INSERT ({', '.join(identity | values)}) "
         f"VALUES ({', '.join((identity | values).values())})"
     )
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 
-from ...contract.deletes import are_remembered
 from ...contract.descriptions import Write
-from ...contract.scratch import DELETED, REMEMBERED
+from ...contract.scratch import DELETED
 from ...sql.quoting import identifiers
 from .streams import METADATA
 
@@ -12,27 +11,20 @@ ACTION, IS_UPDATE, _ = METADATA
 
 
 def with_deletes_marked(source: str, columns: Mapping[str, str], write: Write) -> tuple[str, dict[str, str]]:
-    """The source with its marks and without a stream's metadata, and the columns that are left to store.
+    """The source with its mark and without a stream's metadata, and the columns that are left to store.
 
     A stream's DELETE row is a row as it was, so it counts only for a key that has no other. Of an update, that means
-    that the key itself has changed.
+    that the key itself has changed. Its timestamp stands for that of the delete, which came no earlier.
     """
     stored = {column: kind for column, kind in columns.items() if column not in METADATA}
-    deletes, kept, was = condition_of(write), "", "FALSE"
+    deletes, kept = condition_of(write), ""
     if ACTION in columns:
         was = f"{ACTION} = 'DELETE'"
         if IS_UPDATE in columns:
             deletes = f"({deletes} OR {was} AND {IS_UPDATE})"
         present = f"MAX(IFF({was}, 0, 1)) OVER (PARTITION BY {', '.join(write.key)})"
         kept = f" QUALIFY NOT {was} OR {deletes} AND {present} = 0"
-    marks = {DELETED: deletes, REMEMBERED: f"{deletes} AND NOT {was}"}
-    marked = ", ".join(f"{marks[name]} AS {name}" for name in marks_of(write))
-    return f"(SELECT {identifiers(stored)}, {marked} FROM {source}{kept})", stored
-
-
-def marks_of(write: Write) -> dict[str, str]:
-    """The columns that mark a query's rows, with their types."""
-    return dict.fromkeys((DELETED, REMEMBERED) if are_remembered(write) else (DELETED,), "BOOLEAN")
+    return f"(SELECT {identifiers(stored)}, {deletes} AS {DELETED} FROM {source}{kept})", stored
 
 
 def condition_of(write: Write) -> str:

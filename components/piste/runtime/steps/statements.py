@@ -29,6 +29,7 @@ from ..task_run import Report, Run
 from .followed_view import make_view
 from .partial_commits import NothingCommitted, in_doubt, key_of, refuse_repeat, without_doubt
 from .python_entry import CLEAN_KEY, ERROR_KEY
+from .streams import missed_changes
 from .writing import evaluate, row_counts
 
 MAX_RETURN_BYTES = 10_000  # the most that a task can return
@@ -82,7 +83,7 @@ class _Script:
         again = session_setup(step.sql) if self._done else set()
         self.todo = [(place, sql) for place, sql in enumerate(step.sql) if place >= self._done or place in again]
         self.counts: Counter[str] = Counter()
-        self.warnings: list[str] = []
+        self.warnings = missed_changes(run)
         self.first: Any = None  # the first row of the last result
 
     def execute(self, part: _Part) -> None:
@@ -156,7 +157,7 @@ def run_handler(run: Run, step: Handler) -> Report:
         if isinstance(returned, dict) and ERROR_KEY in returned:
             raise (NothingCommitted if returned.get(CLEAN_KEY) else StepFailed)(returned[ERROR_KEY])
     run.on_success["in_doubt"] = without_doubt(run)
-    run.record(report := Report(value=_as_return_value(returned)))
+    run.record(report := Report(value=_as_return_value(returned), warnings=missed_changes(run)))
     run.position = replace(run.position, in_doubt=without_doubt(run))
     return report
 

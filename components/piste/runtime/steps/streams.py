@@ -1,15 +1,15 @@
-"""Gives a transform that reads streams every row once: those that exist at its start, and then each change."""
+"""Notes the changes that a reader of streams has missed, and starts a transform from the rows that exist."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 
 from ...contract import audit, positions
-from ...contract.descriptions import StreamRead, Transform
+from ...contract.descriptions import Handler, Statements, StreamRead, Transform
 from ...contract.kept_grants import Securable, with_note, without_note
 from ...contract.positions import Positions, version_of
-from ...contract.streams import Listed, gap, is_broken, last_success, list_streams, with_repair
+from ...contract.streams import Listed, first_gap, is_broken, last_success, list_streams
 from ...sql.errors import StepFailed
 from ...sql.quoting import literal
 from ..context import Context
@@ -31,14 +31,9 @@ def follow_streams(context: Context, step: Transform) -> None:
     if created_at and not run.position.serial:  # a gap stays with the table through a rename
         former = Positions(run.account.run(positions.of_table(run.layout, created_at))).values()
         run.move(lost=next((position.lost for position in former if position.lost), ""))
-
-    @cache
-    def succeeded_at() -> datetime | None:
-        return next((row[0] for row in run.account.run(last_success(run.layout, step.step))), None)
-
-    gaps = (gap(read, listed[read.name], run.position, succeeded_at) for read in step.streams)
-    if created_at and not run.position.lost and (reason := next(filter(None, gaps), None)):
-        run.move(lost=with_repair(reason, step.table), table_created_at=created_at)
+    succeeded_at = cache(partial(_succeeded_at, run))
+    if created_at and not run.position.lost and (lost := first_gap(step, listed, run.position, succeeded_at)):
+        run.move(lost=lost, table_created_at=created_at)
     is_empty = not (table and has_rows(run, step.table))
     # A table that was emptied by hand, with nothing lost, may be a queue whose rows must not come again.
     if is_empty and (
@@ -49,6 +44,26 @@ def follow_streams(context: Context, step: Transform) -> None:
     elif any(is_broken(read, listed[read.name]) for read in step.streams):
         raise StepFailed(run.position.lost or "a stream does not follow its view yet; run all steps with --force")
     run.move(streams={name: stream.made_at for name, stream in listed.items()}, filled=[step.table])
+
+
+def note_lost_changes(run: Run, step: Statements | Handler) -> None:
+    """Only the user can make up for what their own code has missed. They say so by forcing the step by name."""
+    state = run.state
+    if step.streams and {read.name: state.streams.get(read.name) for read in step.streams} != run.position.streams:
+        listed = find_streams(run, [read.name for read in step.streams])
+        lost = run.position.lost or first_gap(step, listed, run.position, partial(_succeeded_at, run))
+        run.move(lost=lost, streams={name: stream.made_at for name, stream in listed.items()})
+    if not step.streams or (state.force and state.steps and not state.chosen):
+        run.move(lost="")
+
+
+def missed_changes(run: Run) -> list[str]:
+    """The warning of a step that runs though it lacks changes."""
+    return [f"rows are missing, since {lost}"] if (lost := run.on_success.get("lost")) else []
+
+
+def _succeeded_at(run: Run) -> datetime | None:
+    return next((row[0] for row in run.account.run(last_success(run.layout, run.description.step))), None)
 
 
 def find_streams(run: Run, names: list[str]) -> dict[str, Listed]:

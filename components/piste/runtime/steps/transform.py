@@ -13,7 +13,7 @@ from ...sql.tables import column_definitions
 from ..task_run import Report, Run
 from . import streams
 from .checked_write import fold_checks, may_have_offended
-from .deletes import marks_of, with_deletes_marked
+from .deletes import with_deletes_marked
 from .result_types import result_columns
 from .target_columns import stores_exactly
 from .target_table import as_declared, find_table, has_rows, prepare_target
@@ -79,7 +79,7 @@ def _fit_table(run: Run, step: Transform, found: "Row | None") -> _Rows:
     source = f"(\n{step.sql}\n)" if _is_outdated(run, step) else _not_replaced_since(run, step.sql, strategy)
     marks = {}
     if "delete_when" in strategy.options:
-        (source, columns), marks = with_deletes_marked(source, columns, strategy), marks_of(strategy)
+        (source, columns), marks = with_deletes_marked(source, columns, strategy), {scratch.DELETED: "BOOLEAN"}
     if missing := [column for column in step.needs if column not in columns]:
         raise StepFailed(f"the query returns no column {missing[0]}, which write= or expect= uses; it has {[*columns]}")
     if taken := [column for column in step.added if column in columns]:
@@ -122,8 +122,7 @@ def _write_rows(run: Run, step: Transform, rows: _Rows, checks: list[Check]) -> 
         report.warnings, run.warnings = report.warnings + run.warnings, []
         if _is_outdated(run, step):
             report.behind = f"it holds {run.window} in place of a later window, until its next one"
-        if lost := run.on_success.get("lost"):
-            report.warnings.append(f"rows are missing, since {lost}")
+        report.warnings += streams.missed_changes(run)
         if not records_version:
             run.record(report)
     if records_version:
