@@ -14,6 +14,7 @@ from piste import (
     NoRows,
     NotNull,
     Pending,
+    References,
     Returned,
     RowCount,
     Sql,
@@ -124,7 +125,7 @@ def test_no_kind_of_step_starts_python_without_work(deploy):
 
 
 def test_checks_cost_a_transform_no_more_than_one_statement(deploy):
-    rules = [Unique("id"), NotNull("id")]
+    rules, related = [Unique("id"), NotNull("id")], References("id", table="raw.a")
     newer = "select id from raw.a where id > (select max(id) from mart.newer)"
     shop = deploy(
         load("a"),
@@ -132,7 +133,11 @@ def test_checks_cost_a_transform_no_more_than_one_statement(deploy):
         Transform("mart.checked", "select id from raw.a", expect=rules),
         Transform("mart.keyed", "select id from raw.a", write=Upsert("id")),
         Transform("mart.both", "select id from raw.a", write=Upsert("id"), expect=rules),
-        Transform("mart.counted", "select id from raw.a", expect=[*rules, RowCount(min=1)]),
+        Transform("mart.counted", "select id from raw.a", expect=[*rules, RowCount(min=1), related]),
+        Transform("mart.related", "select id from raw.a", write=Upsert("id"), expect=[RowCount(min=1), related]),
+        Transform(
+            "mart.custom", "select id from raw.a", expect=NoRows("signs", "select 1 from mart.custom where id < 0")
+        ),
         Transform("mart.newer", newer, first_sql="select id from raw.a", write=Upsert("id"), expect=rules),
         SqlView("mart.view", "select * from raw.a"),
         SqlView(
@@ -140,8 +145,18 @@ def test_checks_cost_a_transform_no_more_than_one_statement(deploy):
         ),
     )
     shop.load({"a1.csv": "id\n1\n"})
-    settled = {"plain": 5, "checked": 5, "keyed": 5, "both": 6, "counted": 8, "newer": 7, "view": 2, "checked_view": 5}
-    second = settled | {"plain": 6, "checked": 6, "keyed": 6, "both": 7, "counted": 9, "newer": 10}
+    settled = {"plain": 5, "checked": 5, "keyed": 5, "both": 6, "counted": 5, "related": 6, "newer": 6}
+    settled |= {"view": 2, "checked_view": 4, "custom": 8}  # the last misses the target: it needs a transaction
+    second = settled | {
+        "plain": 6,
+        "checked": 6,
+        "keyed": 6,
+        "both": 7,
+        "counted": 6,
+        "related": 7,
+        "newer": 9,
+        "custom": 9,
+    }
     for number, expected in enumerate((second, settled), 2):
         shop.put(f"a{number}.csv", f"id\n{number}\n")
         found = counts(sent := sent_by(shop))

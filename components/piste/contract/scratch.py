@@ -30,6 +30,8 @@ ROUND = "_PISTE_ROUND"  # the pass of the write's statements that takes it
 FORMAT_1_COLUMNS = "0 AS _PISTE_TRAILING, FALSE AS _PISTE_SUPERSEDED, FALSE AS _PISTE_REPEATED"
 LOADED_AT = "_PISTE_LOADED_AT"
 
+PRESENT = "_PISTE_PRESENT"  # NULL in the one row that stands in for none, where a write checks how many there are
+
 DELETED = "_PISTE_DELETED"  # whether the row meets its write's delete_when=
 
 

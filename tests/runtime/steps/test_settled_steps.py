@@ -4,7 +4,21 @@ from dataclasses import replace
 
 import pytest
 
-from piste import AcceptedValues, Load, NoRows, NotNull, Pattern, Range, SqlView, Transform, Unique, Upsert
+from piste import (
+    AcceptedValues,
+    Append,
+    Load,
+    NoRows,
+    NotNull,
+    Pattern,
+    Range,
+    References,
+    RowCount,
+    SqlView,
+    Transform,
+    Unique,
+    Upsert,
+)
 from piste.local.core.session import Session
 
 LOAD = Load("raw.a", files="a*.csv", columns={"id": "int", "v": "string"})
@@ -26,13 +40,18 @@ def test_a_check_in_the_write_fails_with_its_finding_and_writes_nothing(deploy):
         "accepted": AcceptedValues("v", ["x"]),
         "range": Range("id", max=2),
         "pattern": Pattern("v", "x{1}"),
+        "counted": RowCount(max=2),
+        "related": [Unique(["id", "v"]), References("id", table="mart.known")],
     }
     failing = [Transform(f"mart.{name}", query, expect=check) for name, check in checks.items()]
     failing += [
         Transform("mart.conflict", query, write=Upsert("id")),
         Transform("mart.merged", f"{query} where v is distinct from 'y'", write=Upsert("id"), expect=NotNull("v")),
+        Transform("mart.orphans", f"{query} where id <> 1 or v = 'x'", write=Upsert("id"), expect=checks["related"][1]),
+        Transform("mart.emptied", f"{query} where (select count(*) from raw.a) < 3", expect=RowCount(min=1)),
     ]
-    shop = settled(deploy, *failing, Transform("mart.warned", query, expect=Unique("id", warn=True)))
+    known = Transform("mart.known", "select nullif(id, 3) as id from raw.a")
+    shop = settled(deploy, known, *failing, Transform("mart.warned", query, expect=Unique("id", warn=True)))
     shop.put("a3.csv", "id,v\n1,y\n3,\n")
     assert shop.run().error
     for step in failing:
@@ -42,6 +61,42 @@ def test_a_check_in_the_write_fails_with_its_finding_and_writes_nothing(deploy):
         "succeeded",
         "warned",
     )
+
+
+def test_no_rows_are_written_as_none_and_a_table_may_refer_to_itself(deploy):
+    few = "select id from raw.a where (select count(*) from raw.a) < 3"
+    tree = "select id, 1 as parent from raw.a where id > 1 or (select count(*) from raw.a) < 3"
+    shop = settled(
+        deploy,
+        Transform("mart.few", few, expect=RowCount(max=2)),
+        Transform("mart.tree", tree, expect=References("parent", table="mart.tree", to="id")),
+    )
+    shop.put("a3.csv", "id,v\n3,x\n")
+    assert "nothing was written" in shop.run().error
+    assert (shop.rows("mart.few"), shop.rows("mart.tree")) == ([], [(1, 1), (2, 1)])
+
+
+def test_a_check_in_the_audit_row_fails_with_its_finding_and_records_no_success(deploy):
+    def signs(table):
+        return NoRows("signs", f"select id from {table} where v = '{{y}}'")
+
+    first = "select id, v from raw.a"
+    steps = [
+        Transform(
+            name, f"{first} where id > (select max(id) from {name})", first_sql=first, write=write, expect=signs(name)
+        )
+        for name, write in (("mart.log", Append()), ("mart.keyed", Upsert("id")))
+    ]
+    steps.append(SqlView("mart.v", first, expect=signs("raw.a")))
+    shop = settled(deploy, *steps)
+    shop.load("a3.csv", "id,v\n3,x\n")
+    told = "outcome, details:expectations[array_size(details:expectations) - 1]:outcome::varchar"
+    assert {shop.last_audit(told, step.name) for step in steps} == {("succeeded", "passed")}
+    shop.put("a4.csv", "id,v\n4,{y}\n")
+    assert shop.run().error.count("signs failed once, as in ID=4") == len(steps)
+    assert {shop.last_audit(told, step.name) for step in steps} == {("failed", "failed")}
+    assert shop.rows("mart.log") == shop.rows("mart.keyed") == [*ROWS, (3, "x")]
+    assert {each.step for each in shop.status().behind} == {step.name for step in steps}
 
 
 def test_a_merge_takes_repeated_rows_and_checks_those_that_it_keeps(deploy):

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from piste.compile.pipelines.templates import columns, verbatim
 from piste.contract.descriptions import Check
-from piste.contract.scratch import FILE
+from piste.contract.scratch import FILE, PRESENT
 from piste.declare.names import ObjectName
 from piste.declare.pipelines.expectations import (
     AcceptedValues,
@@ -66,11 +66,27 @@ def _offending_row(step: TableStep, expectation: Expectation) -> str:
     if isinstance(expectation, ImportedTest):
         expectation = expectation.same_as
     names = columns(expectation.columns_used)
+    if isinstance(expectation, References):
+        return _unmatched(expectation, names, step)
+    if isinstance(expectation, RowCount):
+        if isinstance(step.write, Upsert):  # which takes no row away
+            return "FALSE" if expectation.max is None else ""
+        return f"{_outside('COUNT(*) OVER ()', expectation.min, expectation.max)} OR {PRESENT} IS NULL"
     if not isinstance(expectation, Unique):
         return _bad_value(expectation, names)
     if isinstance(step.write, Upsert):
         return "FALSE" if set(names) == set(columns(step.write.key)) else ""
     return f"{_is_repeated(names)} AND {_are_filled(names)}"
+
+
+def _unmatched(expectation: References, names: list[str], step: TableStep) -> str:
+    """Empty if it may refer to the step's own table, which the write changes, or has more columns than IN takes."""
+    other, own = ObjectName.parse(expectation.table), ObjectName.parse(step.name)
+    if len(names) > 1 or (other.schema, other.name) == (own.schema, own.name):
+        return ""
+    (theirs,) = columns(expectation.to or expectation.columns)
+    known = f"SELECT r.{theirs} FROM {verbatim(other.sql)} r WHERE r.{theirs} IS NOT NULL"
+    return f"{_are_filled(names)} AND {names[0]} NOT IN ({known})"
 
 
 def _bad_value(expectation: Expectation, names: list[str]) -> str:

@@ -26,11 +26,12 @@ from ...sql.transactions import (
     session_setup,
 )
 from ..task_run import Report, Run
+from .checked_write import check_and_record
 from .followed_view import make_view
 from .partial_commits import NothingCommitted, in_doubt, key_of, refuse_repeat, without_doubt
 from .python_entry import CLEAN_KEY, ERROR_KEY
 from .streams import missed_changes
-from .writing import evaluate, row_counts
+from .writing import row_counts
 
 MAX_RETURN_BYTES = 10_000  # the most that a task can return
 _GIVES_ONE_ROW = re.compile(r"\s*(INSERT|UPDATE|DELETE|MERGE|TRUNCATE|CREATE|ALTER|DROP)\b", re.IGNORECASE)
@@ -52,10 +53,9 @@ def run_statements(run: Run, step: Statements, target_exists: bool = False) -> R
         script.commit(last, is_last=True)
     with script.transaction_for(last) if is_atomic else nullcontext():
         script.execute(last if is_atomic else [])
-        details = {"expectations": evaluate(run, step.checks, {})} if step.checks else {}
         value = _as_return_value(script.first[0] if script.first else None)
         run.on_success |= {"unfinished": script.other_windows, "in_doubt": without_doubt(run)}
-        run.record(report := Report(rows=dict(script.counts), details=details, value=value, warnings=script.warnings))
+        check_and_record(run, step, report := Report(rows=dict(script.counts), value=value, warnings=script.warnings))
     run.position = replace(run.position, unfinished=script.other_windows, in_doubt=without_doubt(run))
     return report
 

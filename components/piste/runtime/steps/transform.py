@@ -1,5 +1,6 @@
 """Writes a query's result to a table."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ from ...sql.errors import StepFailed
 from ...sql.tables import column_definitions
 from ..task_run import Report, Run
 from . import streams
-from .checked_write import fold_checks, may_have_offended
+from .checked_write import fold_checks, may_have_offended, record_if_passed
 from .deletes import with_deletes_marked
 from .result_types import result_columns
 from .target_columns import stores_exactly
@@ -53,7 +54,7 @@ def run_transform(run: Run, step: Transform, had_rows: bool = False) -> Report:
     may_fold = rows.is_exact and not run.position.behind
     if may_fold and (folded := fold_checks(run, step, rows.source, rows.columns)):
         try:
-            return _write_rows(run, folded.step, replace(rows, source=folded.source), step.checks)
+            return _write_rows(run, folded.step, replace(rows, source=folded.source), step.checks, folded.at_record)
         except Exception as error:
             if not may_have_offended(error):
                 raise
@@ -102,8 +103,8 @@ def _fit_table(run: Run, step: Transform, found: "Row | None") -> _Rows:
     return _Rows(source, list(columns), staging, is_exact and bool(run.form), is_fitted)
 
 
-def _write_rows(run: Run, step: Transform, rows: _Rows, checks: list[Check]) -> Report:
-    """`checks` are all that the step has, with those that are part of the source."""
+def _write_rows(run: Run, step: Transform, rows: _Rows, checks: list[Check], at_record: Sequence[Check] = ()) -> Report:
+    """`checks` are all that the step has, with those that are part of the source and those `at_record`."""
     strategy = step.strategy
     # A table has its new version only once the write has committed. Until that is recorded, the step runs again.
     records_version = step.readiness.repeatable
@@ -119,12 +120,13 @@ def _write_rows(run: Run, step: Transform, rows: _Rows, checks: list[Check]) -> 
         run.on_success["rows"] = report.rows["inserted"]
         if step.staged or not step.conflict:  # a MERGE does not count the rows that it leaves as they are
             report.rows["read"] = report.rows["inserted"] if read is None else read
-        report.warnings, run.warnings = report.warnings + run.warnings, []
+        report.warnings += run.warnings
         if _is_outdated(run, step):
             report.behind = f"it holds {run.window} in place of a later window, until its next one"
         report.warnings += streams.missed_changes(run)
         if not records_version:
-            run.record(report)
+            record_if_passed(run, report, at_record)
+    run.warnings = []
     if records_version:
         run.record(report)
     run_after_commit(run, step)

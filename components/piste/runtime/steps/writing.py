@@ -104,13 +104,17 @@ def evaluate(
     results = list(earlier)
     for start in range(0, len(queries), CHECKS_PER_STATEMENT):
         batch = queries[start : start + CHECKS_PER_STATEMENT]
-        (counts,) = run.execute("SELECT " + ", ".join(f"(SELECT COUNT(*) FROM (\n{sql}\n))" for _, sql in batch))
+        (counts,) = run.execute("SELECT " + ", ".join(count_of(sql) for _, sql in batch))
         results += (
             result_of(run, check, sql if count else None) for (check, sql), count in zip(batch, counts, strict=True)
         )
     if any(map(_fails, results)):
         raise CheckFailed(results)
     return results
+
+
+def count_of(query: str) -> str:
+    return f"(SELECT COUNT(*) FROM (\n{query}\n))"
 
 
 def run_hooks(run: Run, argument: str, statements: Iterable[str]) -> None:

@@ -31,8 +31,15 @@ def _checked_write(scratch: Scratch) -> None:
     source, target = scratch.name("CHECKED_SOURCE"), scratch.name("CHECKED_TARGET")
     scratch.sql(f"CREATE TABLE {source} AS SELECT COLUMN1 AS K, COLUMN2 AS V FROM VALUES (1, 1), (1, NULL)")
     scratch.sql(f"CREATE TABLE {target} AS SELECT 0 AS K")
-    for clause, offends in (("WHERE", "V IS NULL"), ("QUALIFY", "COUNT(*) OVER (PARTITION BY K) > 1")):
-        checked = f"SELECT * FROM {source} {clause} 1 / IFF({offends}, 0, 1) = 1"
+    none = f"(SELECT 1 AS ONE) o LEFT JOIN (SELECT K FROM {source} WHERE K = 2) q ON TRUE"
+    for written, offends in (
+        (f"K FROM {source} WHERE {{}}", "V IS NULL"),
+        (f"K FROM {source} WHERE {{}}", f"K NOT IN (SELECT r.K + 1 FROM {source} r)"),
+        (f"K FROM {source} QUALIFY {{}}", "COUNT(*) OVER (PARTITION BY K) > 1"),
+        (f"K FROM {none} QUALIFY {{}}", "COUNT(*) OVER () > 1 OR K IS NULL"),
+        ("NVL(COLUMN1::INT, IFF({}, 1, NULL)) AS K FROM VALUES (NULL)", f"(SELECT COUNT(*) FROM {source}) > 0"),
+    ):
+        checked = "SELECT " + written.replace("{}", f"1 / IFF({offends}, 0, 1) = 1")
         try:
             scratch.sql(f"INSERT OVERWRITE INTO {target} SELECT K FROM ({checked})")
         except ClientError as error:
@@ -81,7 +88,7 @@ ASSUMPTIONS = (
     Assumption(
         "checked-write",
         "A filter that divides by zero for an offending row is not optimized away, and fails the whole write.",
-        "expect= on a transform",
+        "expect= on a transform or a view",
         _checked_write,
     ),
     Assumption(
