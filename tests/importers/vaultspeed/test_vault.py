@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from piste.compile.pipelines import parts
@@ -89,6 +90,16 @@ def test_each_objects_status_follows_its_own_mappings_across_graphs(vault, expor
     assert "no link" in incr.run().error
     assert statuses(sql, "CUSTOMER") == [(1, "1"), (2, "1")]
     assert statuses(sql, "ORDER") == statuses(sql, "run N") == [(1, "1"), (2, "0")]
+
+
+def test_retries_repeat_a_mapping_only_once_it_is_adjusted_to_be_idempotent(vault, export, deploy_flow, sql):
+    sql("create table fmc.calls (n int)")
+    raising = "declare bad exception (-20001, 'no link'); begin insert into fmc.calls values (1); raise bad; end"
+    sql(procedure("Lnk_Order_Customer", raising))
+    for adjust, calls in ((None, 1), (lambda step: replace(step, idempotent=True), 2)):
+        sql("truncate table fmc.calls")
+        assert deploy_flow(export(), retries=1, adjust=adjust).run().error
+        assert sql("select count(*) from fmc.calls") == [(calls,)]
 
 
 def test_a_failed_start_a_timeout_and_chosen_steps_each_end_with_one_zero(vault, export, deploy_flow, sql):
