@@ -83,6 +83,17 @@ def test_pulumi_snowflake_must_be_where_piste_is_and_names_settle_that_without_a
         check("urn", official, {"account": "acme-dev"}, lambda: "ACME-DEV")
 
 
+def test_a_guard_refuses_either_providers_account_and_lets_them_differ_in_a_move():
+    def check(official, ours, move_to=None):
+        places = {"account": official}, {"account": ours}
+        return OwnAccount(move_to).require_of_both("urn", {"deployed_to": "ACME-PROD"}, *places, ours.upper)
+
+    assert check("ACME-PROD", "acme-prod") == check("ACME-PROD", "acme-dev", "acme-dev") == "ACME-PROD"
+    for accounts in (("ACME-DEV", "acme-prod"), ("ACME-PROD", "acme-dev")):
+        with pytest.raises(ConnectionFailed, match="ACME-PROD, and its settings now lead to ACME-DEV"):
+            check(*accounts)
+
+
 @pytest.mark.own_account
 def test_with_pulumi_a_platform_changes_nothing_in_another_account(project, sql, tmp_path):
     def refused():
@@ -103,12 +114,47 @@ def test_with_pulumi_a_platform_changes_nothing_in_another_account(project, sql,
     project.up()
     assert project.preview("--expect-no-changes") == {}
     state = json.loads(project.pulumi("stack", "export").stdout)
-    [outputs] = (each["outputs"] for each in state["deployment"]["resources"] if each["type"].endswith(":Platform"))
-    assert outputs["deployed_to"] == "LOCAL-LOCAL"
-    outputs["deployed_to"] = "ACME-PROD"
+    platform, guard = (
+        each["outputs"] for each in state["deployment"]["resources"] if each["type"].startswith("piste:")
+    )
+    assert platform["deployed_to"] == guard["deployed_to"] == "LOCAL-LOCAL"
+    platform["deployed_to"] = guard["deployed_to"] = "ACME-PROD"
     project.pulumi("stack", "import", input=json.dumps(state))
     project.write_program('Platform("shop", runner="SYSADMIN"); Platform("more")')
     for _ in range(2):  # a refusal does not make it forget
         assert REFUSAL in refused()
     assert sql("show databases like 'MORE'") == []
     assert sql("show roles like 'SHOP_RUNNER'")
+
+
+@pytest.mark.own_account
+def test_with_pulumi_a_platform_is_neither_dropped_nor_forgotten_in_another_account(project, sql, tmp_path):
+    def resources():
+        return json.loads(project.pulumi("stack", "export").stdout)["deployment"]["resources"]
+
+    def is_refused(*command):
+        return "deployed to the account ACME-PROD" in project.pulumi(*command, "--yes", check=False).output
+
+    project.write_program('Platform("shop")')
+    project.pulumi("config", "set", "--secret", "snowflake:accountName", "local")
+    project.up()
+    state = project.pulumi("stack", "export").stdout
+    assert '"accountName": "local"' not in state
+    project.pulumi("stack", "import", input=state.replace('"deployed_to": "LOCAL-LOCAL"', '"deployed_to": "ACME-PROD"'))
+    before = resources()
+    with local_account(tmp_path / "other") as other:
+        login, own = other.connection_parameters(), project.env
+        project.env = own | {"SNOWFLAKE_PORT": str(login["port"]), "SNOWFLAKE_PASSWORD": login["password"]}
+        assert is_refused("refresh")
+    project.env = own
+    assert is_refused("destroy", "--skip-preview", "--continue-on-error")
+    project.write_program("pass")
+    assert is_refused("up", "--skip-preview")
+    assert {each["urn"] for each in resources()} >= {each["urn"] for each in before}
+    assert sql("show warehouses like 'SHOP_WH'")
+
+    project.pulumi("config", "set", "piste:moveToAccount", "local-local")
+    project.pulumi("refresh", "--yes", "--skip-preview")
+    project.pulumi("config", "rm", "piste:moveToAccount")
+    project.pulumi("destroy", "--yes", "--skip-preview")
+    assert sql("show warehouses like 'SHOP_WH'") == []

@@ -43,10 +43,32 @@ class OwnAccount:
                 f"pulumi-snowflake's settings lead to the account {_shown(official)}, and Piste's to {_shown(ours)}; "
                 "make the stack's snowflake: keys and the SNOWFLAKE_* variables name the account that Piste uses"
             )
+        return self._require_named(name, urn, None, reach)
+
+    def require_of_both(
+        self,
+        urn: str,
+        state: Mapping[str, Any] | None,
+        official: Mapping[str, str],
+        ours: Mapping[str, str],
+        reach: Callable[[], str],
+    ) -> str:
+        """Refuses unless each provider is in an account of the stack's. Gives the name of pulumi-snowflake's.
+
+        The two differ while a stack moves, since only Piste follows a change of config before the next deploy.
+        """
+        own_name = as_reported(ours.get("account", ""))
+        reached = self._require_named(own_name, urn, state, reach)
+        if official["account"] == own_name:
+            return reached
+        self.require(official["account"], urn, state)
+        return official["account"]
+
+    def _require_named(self, name: str, urn: str, state: Mapping[str, Any] | None, reach: Callable[[], str]) -> str:
         try:
-            self.require(name, urn, None)
+            self.require(name, urn, state)
         except ConnectionFailed:  # the settings may have an alias, such as the name before a rename
-            self.require(name := reach(), urn, None)
+            self.require(name := reach(), urn, state)
         return name
 
 

@@ -18,6 +18,7 @@ from piste.connection.identity import DEPLOYED_TO, MOVE_SETTING
 from piste.connection.official import official_place
 from piste.connection.settings import PLACES, SECRETS, SETTINGS, layered, settings_from_config
 from piste.provider.account import Account
+from piste.provider.account_guard import AccountGuard
 from piste.provider.deploys.holds import WAIT_SECONDS, WAIT_SETTING
 from piste.provider.errors import DeployError, LeftHalfDone, StatementFailed
 from piste.provider.kinds.base import INTERRUPTED
@@ -27,7 +28,7 @@ from piste.provider.plugin import Plugin, diff_response, message_of, without_sec
 from piste.provider.secret_names import encoded, public_id
 from piste.provider.stack import RunningStack
 from piste.provider.wire import HIDDEN, Secrets
-from piste.specs.base import CHECK_ACCOUNT, ROLE, SAVED, Part, Spec
+from piste.specs.base import ACCOUNT_GUARD, CHECK_ACCOUNT, ROLE, SAVED, Part, Spec
 
 Say = Callable[[Urn, str], None]
 _SECRET_IN_ID = "its id in state shows a secret name, and only a refresh can change an id; run `pulumi refresh` next"
@@ -88,7 +89,7 @@ class Provider(Plugin):
             if self._bad_wait is not None:
                 raise DeployError(f"piste:{WAIT_SETTING} is {self._bad_wait!r}; set it to a whole number of seconds")
             news = secrets.decode(request.news)
-            inputs = self.lifecycle.check(Urn(request.urn), Secrets().decode(request.olds), news)
+            inputs = self._serving(request).check(Urn(request.urn), Secrets().decode(request.olds), news)
             if secrets.properties & {"parameters", "session"}:  # a graph's may move to its tasks
                 secrets.properties.add("tasks")
             return pb.CheckResponse(inputs=encoded(inputs, secrets))
@@ -98,12 +99,12 @@ class Provider(Plugin):
             olds, news = secrets.decode(request.olds), secrets.decode(request.news)
             if public_id(request.id, news, secrets).count(HIDDEN) > request.id.count(HIDDEN):
                 self._warn(Urn(request.urn), _SECRET_IN_ID)
-            return diff_response(*self.lifecycle.diff(Urn(request.urn), olds, news), request.ignoreChanges)
+            return diff_response(*self._serving(request).diff(Urn(request.urn), olds, news), request.ignoreChanges)
 
     def Create(self, request: pb.CreateRequest, context: Any) -> pb.CreateResponse:
         with self._reporting(context) as secrets:
             news = secrets.decode(request.properties)
-            saved = self.lifecycle.deploy(Urn(request.urn), news, None, preview=request.preview)
+            saved = self._serving(request).deploy(Urn(request.urn), news, None, preview=request.preview)
             id = public_id(saved.id, saved.outputs, secrets)
             return pb.CreateResponse(id=id, properties=encoded(saved.outputs, secrets))
 
@@ -111,7 +112,8 @@ class Provider(Plugin):
         with self._reporting(context) as secrets:
             urn, state = Urn(request.urn), secrets.decode(request.properties)
             secrets.decode(request.inputs)  # a value that has only become a secret is still plain in the outputs
-            saved = self.lifecycle.refresh(urn, state) if state else self.lifecycle.adopt(urn, request.id)
+            serving = self._serving(request)
+            saved = serving.refresh(urn, state) if state else serving.adopt(urn, request.id)
             if saved is None:
                 return pb.ReadResponse()
             outputs, inputs = encoded(saved.outputs, secrets), encoded(saved.inputs, secrets)
@@ -121,10 +123,10 @@ class Provider(Plugin):
         with self._reporting(context) as secrets:
             state, news = secrets.decode(request.olds), secrets.decode(request.news)
             shown = request.preview and "tasks" not in secrets.properties
-            if shown and (summary := self.lifecycle.summary(Urn(request.urn), state, news)):
+            if shown and (summary := self._serving(request).summary(Urn(request.urn), state, news)):
                 self._inform(Urn(request.urn), summary)
             try:
-                saved = self.lifecycle.deploy(Urn(request.urn), news, state, preview=request.preview)
+                saved = self._serving(request).deploy(Urn(request.urn), news, state, preview=request.preview)
             except LeftHalfDone as error:
                 unfinished = pb.ErrorResourceInitFailed(
                     id=request.id,
@@ -138,7 +140,7 @@ class Provider(Plugin):
 
     def Delete(self, request: pb.DeleteRequest, context: Any) -> Empty:
         with self._reporting(context) as secrets:
-            self.lifecycle.delete(Urn(request.urn), secrets.decode(request.properties))
+            self._serving(request).delete(Urn(request.urn), secrets.decode(request.properties))
             return Empty()
 
     def Invoke(self, request: pb.InvokeRequest, context: Any) -> pb.InvokeResponse:
@@ -159,6 +161,13 @@ class Provider(Plugin):
     def Cancel(self, request: Empty, context: Any) -> Empty:
         self.lifecycle.cancel()
         return super().Cancel(request, context)
+
+    def _serving(self, request: Any) -> Lifecycle | AccountGuard:
+        return AccountGuard(self._guard_account) if Urn(request.urn).token == ACCOUNT_GUARD else self.lifecycle
+
+    def _guard_account(self, urn: Urn, official: Mapping[str, str], state: Mapping[str, Any] | None) -> str:
+        ours, account = place_of(self._settings(urn)), self.lifecycle.account(urn)
+        return self._own_account.require_of_both(urn.text, state, official, ours, lambda: account.name)
 
     def _check_account(self, urn: Urn, official_config: Mapping[str, str]) -> dict[str, str]:
         """The account in which pulumi-snowflake may make a component's parts, or why it may not."""

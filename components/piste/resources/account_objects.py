@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 import pulumi
 from pulumi import Input, Output, ResourceOptions
+from pulumi.runtime.config import is_config_secret
 from pulumi.runtime.mocks import MockMonitor
 from pulumi.runtime.settings import get_monitor
 
@@ -18,7 +19,7 @@ from piste.connection.identity import DEPLOYED_TO
 from piste.connection.official import OFFICIAL_KEYS
 from piste.declare.platform import S3Access, ServiceUser, Warehouse, account_name
 from piste.declare.secrets import converted, fit_for_an_id, kept_secret
-from piste.specs.base import CHECK_ACCOUNT
+from piste.specs.base import ACCOUNT_GUARD, CHECK_ACCOUNT, GUARDED_CONFIG
 from piste.sql.quoting import identifier
 
 READABLE = ("TABLES", "VIEWS", "MATERIALIZED VIEWS", "DYNAMIC TABLES")
@@ -68,20 +69,29 @@ class AccountObjects:
         self.account: Output[str | None] = Output.from_input(self._checked_account())
 
     async def _checked_account(self) -> str | None:
-        """The account's name, once the provider has found it to be the stack's own. Every child waits for that.
-
-        Previews and mocks change nothing, and the settings of a program's own provider are not the stack's.
-        """
-        changes_nothing = pulumi.runtime.is_dry_run() or isinstance(get_monitor(), MockMonitor)
-        if changes_nothing or self._parent.get_provider("snowflake:index/database:Database"):
+        """The account's name, once the provider has found it to be the stack's own. Every child waits for that."""
+        if pulumi.runtime.is_dry_run() or not self._uses_stacks_account():
             return None
-        config = {name: pulumi.runtime.get_config(f"snowflake:{name}") or "" for name in OFFICIAL_KEYS}
-        arguments = {"urn": await self._parent.urn.future(), **config}
+        arguments = {"urn": await self._parent.urn.future(), **_official_config()}
         answer = await pulumi.runtime.invoke_async(CHECK_ACCOUNT, arguments, pulumi.InvokeOptions(parent=self._parent))
         found: dict[str, str] = answer or {}
         if "refusal" in found:
             raise pulumi.RunError(f"{self._prefix!r} was not deployed: {found['refusal']}")
         return found.get(DEPLOYED_TO)
+
+    def _uses_stacks_account(self) -> bool:
+        """Mocks reach none, and the settings of a program's own provider are not the stack's."""
+        own_provider = self._parent.get_provider("snowflake:index/database:Database")
+        return not (own_provider or isinstance(get_monitor(), MockMonitor))
+
+    def guard(self) -> None:
+        """Comes last. Keeps a refresh, a destroy or the component's removal from reaching another account."""
+        if self._uses_stacks_account():
+            config = _official_config()
+            is_secret = any(is_config_secret(f"snowflake:{name}") for name in config)
+            inputs = {GUARDED_CONFIG: Output.secret(config) if is_secret else config}
+            options = ResourceOptions(parent=self._parent, depends_on=list(self._made))
+            pulumi.CustomResource(ACCOUNT_GUARD, f"{self._prefix}-account", inputs, options)
 
     def after_all(self, value: Input[Any]) -> Output[Any]:
         """The value, for resources that must come after everything made so far, and go before it."""
@@ -209,6 +219,11 @@ class AccountObjects:
         opts = ResourceOptions.merge(ResourceOptions(parent=self._parent, depends_on=checked), options)
         self._made.append(made := kind(f"{self._prefix}-{label}", opts=opts, **kept_secret(inputs)))
         return made
+
+
+def _official_config() -> dict[str, str]:
+    """The `snowflake:` keys that say where that provider logs in."""
+    return {name: value for name in OFFICIAL_KEYS if (value := pulumi.runtime.get_config(f"snowflake:{name}"))}
 
 
 def _after(value: Input[Any], resources: Sequence[pulumi.Resource]) -> Output[Any]:

@@ -95,6 +95,7 @@ class Platform(pulumi.ComponentResource):
             named["storage_integration"] = s3 = made.storage_integration(platform.stored_name("s3"), storage)
             made.grant("deployer-storage", named["deployer"], ["USAGE"], "INTEGRATION", s3)
             self.iam_user_arn, self.external_id, self.trust_policy = s3.iam_user_arn, s3.external_id, s3.trust_policy
+        made.guard()
         for output, each in named.items():
             setattr(self, output, made.after_all(each.sql))
         outputs = {key: value for key in (*_WIRED, *_OPTIONAL) if (value := getattr(self, key)) is not None}

@@ -16,6 +16,8 @@ DEPLOYING = "deploying"  # an input that is not saved, and that a preview lacks:
 NOTED = "noted"  # an output: whether the provider waits to hear that Pulumi has saved the resource
 SAVED = "piste:index:saved"  # the function that tells it so
 CHECK_ACCOUNT = "piste:index:checkAccount"  # the function that refuses to let pulumi-snowflake into another account
+ACCOUNT_GUARD = "piste:index:AccountGuard"  # the resource that does so when no program runs
+GUARDED_CONFIG = "config"  # its input
 
 
 class Part(BaseModel):

@@ -126,6 +126,7 @@ class Dataset(pulumi.ComponentResource):
                     s3.external_id,
                     s3.trust_policy,
                 )
+            made.guard()
             database = made.after_all(database)
         self.storage_integration = None if storage_integration is None else Output.from_input(storage_integration)
 
