@@ -17,6 +17,7 @@ from piste.provider.deploys import notes
 from piste.resources import platform
 from piste.resources.pipelines import handles
 from piste.specs import marks
+from piste.specs.base import ACCOUNT_GUARD
 
 FIXTURES = Path(__file__).parent / "fixtures"
 BUCKET = "acme-changes"
@@ -53,7 +54,9 @@ class Stored:
         return json.loads(lzma.decompress((self.folder / "state.json.xz").read_bytes()))
 
     def resources(self, prefix):
-        return [each for each in self.state["deployment"]["resources"] if each["type"].startswith(prefix)]
+        """Without the guards, which stand for no object and which only the Pulumi CLI declares."""
+        found = (each for each in self.state["deployment"]["resources"] if each["type"] != ACCOUNT_GUARD)
+        return [each for each in found if each["type"].startswith(prefix)]
 
     def handle(self, name):
         [found] = (each for each in self.resources("piste:") if not each["custom"] and name_of(each) == name)
