@@ -12,6 +12,20 @@ DOCUMENTS = "from (select parse_json(column1) v from values ('10'), ('9'), ('1e1
 ROWS = "values (1, 50), (2, null), (3, 40), (null, 90) t(k, v)"
 
 ANSWERS = {
+    "hash(7) = hash('7')": False,
+    "hash(parse_json('[7e0]')) = hash(parse_json('[7]'))": True,
+    "hash('2021-06-01'::date::variant) = hash('2021-06-01'::variant)": False,
+    f"count(*) from (select v {DOCUMENTS} group by v)": 3,
+    f"count(*) from (select distinct [v] {DOCUMENTS})": 3,
+    f"count(*) from (select v {DOCUMENTS} union select 9::float::variant)": 3,
+    f"count(*) from (select v {DOCUMENTS} except select 9::float::variant)": 2,
+    "greatest('2021-06-01'::date, '2021-06-02 10:00'::timestamp)": date(2021, 6, 2),
+    "least('2021-06-02 10:00'::timestamp, '2021-06-01'::date)::string": "2021-06-01 00:00:00.000",
+    "\"'b'\" from values (1, 'a'), (2, 'b') pivot (sum(column1) for column2 in ('a', 'b'))": 2,
+    f"p.y {PAIRS} pivot (sum(n) for s in ('a', 'b')) p (x, y)": 2,
+    "sum(n) from (values (1, 2)) unpivot (n for s in (column1, column2))": 3,
+    "seq from (select * from table(flatten((select a from (select [5] a)))))": 1,
+    f"count(*) {PAIRS} where exists (select * from table(flatten([n])) where value = 2)": 1,
     "array_contains(null, [])": None,
     "array_contains(4, [])": False,
     "charindex('', 'xy', 7)": 0,
@@ -141,6 +155,9 @@ RULED_OUT = [
 ]
 
 REFUSED = {
+    "vector_normalize([0, 0]::vector(int, 2))": "zeros.* not implemented",
+    "vector_cosine_similarity([0, 0]::vector(int, 2), [1, 0]::vector(int, 2))": "zeros.* not implemented",
+    f"(select max(seq) from table(flatten([n]))) {PAIRS}": "SEQ .* not implemented",
     "insert('ab', 0, 1, '-')": "position below 1",
     "insert('ab', 2, -1, '-')": "negative length",
     "hex_encode('z', 2)": "case of 0 or 1",

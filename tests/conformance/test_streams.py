@@ -111,6 +111,18 @@ def test_streams_on_views(sql, changes):
         sql("create stream refused on view grouped")
 
 
+def test_a_transaction_does_not_see_a_refresh_that_came_after_its_start(sql, connect, tmp_path):
+    (tmp_path / "a.csv").write_text("1\n")
+    sql("create stage files directory = (enable = true)")
+    sql("create stream s on stage files")
+    sql(f"put 'file://{tmp_path}/a.csv' @files auto_compress = false")
+    sql("begin")
+    connect().cursor().execute("alter stage files refresh")
+    assert sql("select relative_path from s") == []
+    sql("commit")
+    assert sql("select relative_path from s") == [("a.csv",)]
+
+
 def test_a_stream_on_a_stage_sees_files_after_a_refresh(sql, tmp_path):
     (tmp_path / "a.csv").write_text("1\n")
     sql("create stage files directory = (enable = true)")

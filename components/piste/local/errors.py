@@ -23,6 +23,12 @@ def unsupported(what: str) -> SqlError:
     return SqlError(2, "0A000", f"Unsupported feature: {what} is not implemented by the local account.")
 
 
+def too_fine(value: str = "a time or timestamp") -> SqlError:
+    """Snowflake keeps nanoseconds. Dropping them would make values equal that are not."""
+    error = unsupported(f"{value} with digits past the microsecond")
+    return SqlError(error.code, error.sqlstate, f"{error.message} Snowflake keeps nine; test here with six at most.")
+
+
 def missing(kind: str, name: str) -> SqlError:
     sqlstate = "42S02" if kind.upper() in ("TABLE", "VIEW", "OBJECT") else "02000"
     return compilation(f"{kind.capitalize()} '{name}' does not exist or not authorized.", 2003, sqlstate)

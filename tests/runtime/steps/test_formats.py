@@ -82,6 +82,23 @@ def test_parquet_values_arrive_exactly_or_reject_their_file(deploy):
     assert all(words in reasons[f"{name}.parquet"] for name, (_, words) in bad.items()), reasons
 
 
+@pytest.mark.local_only
+def test_nanoseconds_fail_a_load_on_the_local_account_and_reject_nothing(deploy):
+    text = "2024-03-05 10:00:00.123456789"
+    files = {
+        "csv": (Csv(), f"at\n{text}\n"),
+        "json": (Json(), f'{{"at": "{text}"}}'),
+        "parquet": (Parquet(), parquet(at=pa.array([1], pa.timestamp("ns")))),
+    }
+    options = {"columns": {"at": "timestamp"}, "tolerate": 1}
+    shop = deploy(*(Load(f"raw.{kind}_rows", files=f"*.{kind}", format=files[kind][0], **options) for kind in files))
+    shop.put({f"a.{kind}": content for kind, (_, content) in files.items()})
+    errors = [failure.error for failure in shop.start().result().failures]
+    assert len(errors) == 3
+    assert all("past the microsecond is not implemented by the local account" in error for error in errors)
+    assert (rejects(shop), shop.reasons()) == ([], {})
+
+
 def test_fixed_width_lines_of_another_length_are_bad_rows(deploy):
     layout = FixedWidth(positions={"name": (6, 9), "id": (1, 3)}, length=10, skip=2, encoding="windows-1252")
     shop = deploy(Load("raw.t", files="*", format=layout, columns={"id": "int", "name": "string"}, tolerate=3))

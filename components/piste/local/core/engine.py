@@ -89,6 +89,9 @@ class Engine:
             self.catalog.save(Entry("SCHEMA", DATABASE, "", "PUBLIC", ROLE, now))
             for name, value in self.profile.parameters.items():
                 self.set_parameter(name, value)
+            self.next_number("made as format 2")
+        # Hashes that its tables hold must still match, so such a folder keeps that format's way of hashing.
+        self.began_as_format_1 = not self.store.execute("SELECT 1 FROM counters WHERE name = 'made as format 2'")
 
     def set_parameter(self, name: str, value: Any) -> None:
         self.store.execute("INSERT OR REPLACE INTO account_parameters VALUES (?, ?)", (name, json.dumps(value)))

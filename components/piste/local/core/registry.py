@@ -16,6 +16,7 @@ TableFunction = Callable[[Session, dict[str, Any]], Result | Relation]
 StageSource = Callable[[Session, str, dict[str, Any], int], Relation]
 Hook = Callable[[Engine, Entry], None]
 TruncateHook = Callable[[Session, Entry], None]
+RefreshHook = Callable[[Session, Entry], None]
 InformationView = Callable[[Session, str], Result]
 Function = TypeVar("Function")
 
@@ -26,6 +27,7 @@ information_views: dict[str, InformationView] = {}
 stage_sources: list[StageSource] = []
 clock_hooks: list[Callable[[Engine], None]] = []  # run each time that the clock has been moved forward
 truncate_hooks: list[TruncateHook] = []
+refresh_hooks: list[RefreshHook] = []  # run once a statement has refreshed a stage's directory
 
 
 def _registrar(add: Callable[[Function], object]) -> Callable[[Function], Function]:
@@ -73,4 +75,5 @@ def on_set_aside(kind: str) -> Callable[[Hook], Hook]:
 
 
 on_truncate: Callable[[TruncateHook], TruncateHook] = _registrar(truncate_hooks.append)
+on_refresh: Callable[[RefreshHook], RefreshHook] = _registrar(refresh_hooks.append)
 stage_source: Callable[[StageSource], StageSource] = _registrar(stage_sources.append)

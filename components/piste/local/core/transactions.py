@@ -48,7 +48,7 @@ class Transaction:
     version: int  # of the account when it began, which is as far as its streams see
     changes: dict[str, Changes] = field(default_factory=dict)
     consumed: dict[str, int] = field(default_factory=dict)  # the offset that each stream moves to
-    seen: dict[str, int] = field(default_factory=dict)  # the version at which it first read each stream on a stage
+    seen: dict[str, int] = field(default_factory=dict)  # the version that it reads of each stream on a stage
     callbacks: list[Callable[[], object]] = field(default_factory=list)
     held: set[str] = field(default_factory=set)
     waits_for: set[Transaction] = field(default_factory=set)

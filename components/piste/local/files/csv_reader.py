@@ -92,7 +92,8 @@ class _Reader:
         return end
 
     def _fits(self, record: Record) -> bool:
-        if record.problem or record.blank:
+        takes_blanks = self._options.as_format_1 and not self._options.field_delimiter and len(self._labels) == 1
+        if record.problem or (record.blank and not takes_blanks):
             return False
         return self._required in (None, len(record.fields))
 

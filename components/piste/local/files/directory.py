@@ -9,7 +9,7 @@ from urllib.parse import quote
 from piste.local.core.catalog import Entry
 from piste.local.core.engine import Engine
 from piste.local.core.objects import only
-from piste.local.core.registry import on_drop, table_function
+from piste.local.core.registry import on_drop, refresh_hooks, table_function
 from piste.local.core.results import Result
 from piste.local.core.session import Session
 from piste.local.errors import SqlError, compilation
@@ -83,6 +83,8 @@ def refresh(session: Session, stage: Entry, subpath: str) -> Result:
         changes = _register(engine, stage, subpath)
         stage.properties["refreshed_on"] = f"{engine.clock.now():%Y-%m-%d %H:%M:%S.000 %z}"
         session.catalog_of(stage).save(stage)
+    for hook in refresh_hooks:
+        hook(session, stage)
     rows = [(key, status, _DESCRIPTIONS[status]) for key, status in sorted(changes.items())]
     return Result.of(dict.fromkeys(("file", "status", "description"), TEXT), rows)
 

@@ -121,6 +121,7 @@ class FileFormat:
     time_format: str = "AUTO"
     timestamp_format: str = "AUTO"
     binary_format: str = "HEX"
+    as_format_1: bool = False  # in a folder that began as such, a file must hash as it did then
 
     @staticmethod
     def of(options: Mapping[str, Any]) -> "FileFormat":

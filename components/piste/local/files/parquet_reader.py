@@ -8,10 +8,11 @@ from datetime import UTC, date, datetime, time
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet
 
-from piste.local.core.variants import stored
-from piste.local.core.variants.stored import Token
+from piste.local.core.variants import format_1, stored
+from piste.local.errors import too_fine
 from piste.local.files.format_options import FileFormat
 from piste.local.files.records import Problem, Scan, UnreadableFile, text_rows
 
@@ -38,6 +39,7 @@ def open_parquet(data: bytes, options: FileFormat) -> pyarrow.parquet.ParquetFil
 def read_parquet(data: bytes, options: FileFormat) -> Scan:
     file = open_parquet(data, options)
     with _parsing_parquet():
+        _refuse_nanoseconds(data, file)
         convert = _converter(pa.struct(file.schema_arrow), (column.physical_type for column in file.schema), options)
         documents = [
             pa.array([stored.write(convert(row)) for row in batch.to_pylist(maps_as_pydicts="strict")], pa.string())
@@ -45,22 +47,6 @@ def read_parquet(data: bytes, options: FileFormat) -> Scan:
         ]
     column = pa.chunked_array(documents, pa.string())
     return Scan(text_rows(pa.arange(1, len(column) + 1), [column]))
-
-
-def exact_text(token: Token) -> str:
-    """Text from which a column of the value's type gets the same value."""
-    match token.kind:
-        case "BINARY":
-            return token.binary.hex().upper()
-        case "DATE":
-            return str(token.moment.date())
-        case "TIME":
-            return str(token.moment.time())
-        case "TIMESTAMP_NTZ":
-            return str(token.moment.replace(tzinfo=None))
-        case "TIMESTAMP_LTZ":
-            return str(token.moment)
-    return token.numeral
 
 
 def _refuse_logical_times(file: pyarrow.parquet.ParquetFile) -> None:
@@ -72,6 +58,26 @@ def _refuse_logical_times(file: pyarrow.parquet.ParquetFile) -> None:
             raise UnreadableFile(
                 Problem(2, f"The local account needs USE_LOGICAL_TYPE = TRUE for column {column.path}.")
             )
+
+
+def _refuse_nanoseconds(data: bytes, file: pyarrow.parquet.ParquetFile) -> None:
+    """Fails the statement, since nothing is wrong with the file."""
+    for index, column in enumerate(file.schema):
+        is_int96 = column.physical_type == "INT96"
+        if not is_int96 and json.loads(column.logical_type.to_json()).get("timeUnit") != "nanoseconds":
+            continue
+        exact = _counts(pyarrow.parquet.ParquetFile(io.BytesIO(data)), index)
+        microseconds = _counts(file, index) if is_int96 else pc.divide(exact, 1000)
+        if pc.any(pc.not_equal(exact, pc.multiply(microseconds, 1000))).as_py():  # both wrap around alike
+            raise too_fine(f"a time in the Parquet column '{column.path}'")
+
+
+def _counts(file: pyarrow.parquet.ParquetFile, leaf: int) -> pa.ChunkedArray:
+    """The integers of a column of times, however deep in lists and structs it is."""
+    values = file.reader.read_all([leaf]).column(0)
+    while pa.types.is_nested(values.type):
+        values = values.flatten()[0] if pa.types.is_struct(values.type) else pc.list_flatten(values)
+    return values.cast(pa.int64())
 
 
 def _converter(type_: pa.DataType, physical_types: Iterator[str], options: FileFormat) -> Convert:
@@ -103,7 +109,8 @@ def _nested(type_: pa.DataType, converter: Callable[[pa.DataType], Convert], opt
 def _leaf(type_: pa.DataType, physical_type: str, options: FileFormat) -> Convert:
     if pa.types.is_timestamp(type_):
         is_instant = options.use_vectorized_scanner or (options.use_logical_type and physical_type != "INT96")
-        kind = "TIMESTAMP_LTZ" if is_instant and (type_.tz or physical_type == "INT96") else "TIMESTAMP_NTZ"
+        has_zone = type_.tz or (physical_type == "INT96" and not options.as_format_1)
+        kind = "TIMESTAMP_LTZ" if is_instant and has_zone else "TIMESTAMP_NTZ"
         return lambda value: stored.moment(value if value.tzinfo else value.replace(tzinfo=UTC), kind)
     if pa.types.is_date(type_):
         return lambda value: stored.moment(datetime.combine(value, time(), UTC), "DATE")
@@ -112,7 +119,8 @@ def _leaf(type_: pa.DataType, physical_type: str, options: FileFormat) -> Conver
     if pa.types.is_floating(type_):
         return stored.double
     if pa.types.is_decimal(type_):
-        return lambda value: stored.number(f"{value:f}")
+        number = format_1.number if options.as_format_1 else stored.number
+        return lambda value: number(f"{value:f}")
     as_text = options.binary_as_text and not options.use_vectorized_scanner
 
     def other(value: Any) -> Any:

@@ -17,7 +17,7 @@ from piste.local.files import json_reader
 from piste.local.files.csv_reader import Expected, read_csv
 from piste.local.files.format_options import ENCODINGS, FileFormat
 from piste.local.files.json_reader import read_json
-from piste.local.files.parquet_reader import exact_text, read_parquet
+from piste.local.files.parquet_reader import read_parquet
 from piste.local.files.records import ROW_NUMBER, BadRow, Place, Problem, Scan, UnreadableFile, text_rows
 from piste.local.files.xml_reader import read_xml
 from piste.local.syntax.types import Column
@@ -115,7 +115,7 @@ def _text(value: Any, column: Column, options: FileFormat) -> str | None:
 def _parquet_field(value: Any, column: Column, options: FileFormat) -> str | None:
     """Stored for a column that takes a VARIANT, and as text for any other."""
     if isinstance(value, stored.Token):
-        text = exact_text(value)
+        text = value.exact_text
     elif isinstance(value, str):
         value = text = value.strip() if options.trim_space else value
     else:
@@ -126,4 +126,4 @@ def _parquet_field(value: Any, column: Column, options: FileFormat) -> str | Non
 
 
 def _plain_json(token: stored.Token) -> str:
-    return token.numeral if token.kind in ("INTEGER", "DECIMAL", "DOUBLE") else f'"{exact_text(token)}"'
+    return token.numeral if token.kind in ("INTEGER", "DECIMAL", "DOUBLE") else f'"{token.exact_text}"'

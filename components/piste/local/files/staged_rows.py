@@ -1,7 +1,7 @@
 """The rows of staged files as a relation: $1, $2, ... and the METADATA$ columns. Also SELECT ... FROM @stage."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -42,6 +42,7 @@ class ScannedFile:
 def scan_files(
     session: Session, location: Location, files: Sequence[StagedFile], options: FileFormat, expected: Expected
 ) -> list[ScannedFile]:
+    options = replace(options, as_format_1=session.engine.began_as_format_1)
     scanned = []
     for file in files:
         session.check_cancelled()

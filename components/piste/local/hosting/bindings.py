@@ -15,7 +15,7 @@ from piste.local.core.history import Query
 from piste.local.core.registry import table_function
 from piste.local.core.results import Result
 from piste.local.core.session import Session
-from piste.local.errors import compilation, unsupported
+from piste.local.errors import compilation, too_fine, unsupported
 from piste.local.syntax import types
 from piste.local.syntax.binding import SqlText, bind
 from piste.local.syntax.tokens import tokenize
@@ -99,6 +99,8 @@ def _with_rows(query: Query, binds: Sequence[Binding]) -> tuple[str, list[Bindin
 
 
 def _moment(nanoseconds: str) -> datetime:
+    if int(nanoseconds) % 1000:
+        raise too_fine("binding a time")
     return _EPOCH + timedelta(microseconds=int(nanoseconds) // 1000)
 
 
@@ -114,7 +116,7 @@ def decode(kind: str, text: str | None) -> Any:
     if kind == "BINARY":
         return bytes.fromhex(text)
     if kind == "DATE":
-        return _moment(text if int(text) >= 31_536_000_000_000_000 else text + "000000").date()
+        return _moment(text[:-3] + "000" if int(text) >= 31_536_000_000_000_000 else text + "000000").date()
     if kind == "TIME":
         return _moment(text).time()
     if kind == "TIMESTAMP_NTZ":

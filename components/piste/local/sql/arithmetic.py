@@ -55,7 +55,7 @@ def shift(value: Value, unit: str, amount: str) -> Value:
     value = moment(value)
     require_part(value, unit)
     if unit == "nanosecond":
-        unit, amount = "microsecond", f"floor(({amount})::DECIMAL(38,0) * 0.001)"
+        unit, amount = "microsecond", moments.from_nanoseconds(amount)
     if value.type.kind == "DATE" and unit not in DATE_UNITS:
         value = value.cast(NTZ)
     interval = f"to_{unit}s(({amount})::{'INTEGER' if unit in DATE_UNITS else 'BIGINT'})"

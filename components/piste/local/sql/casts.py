@@ -153,7 +153,7 @@ def _from_variant(x: str, target: SqlType, safe: bool, format_: str | None) -> s
     ]
     cases.append(f"WHEN {variants.holds(x, *variants.NOT_NUMBERS)} THEN NULL")
     if not (target.is_numeric or target == BOOLEAN):
-        from_number = cast(_epoch(x), LTZ, target) if target.is_timestamp else "NULL"
+        from_number = cast(_epoch(x, target.scale), LTZ, target) if target.is_timestamp else "NULL"
         cases.append(rf"WHEN regexp_matches({x}, '^-?\d') THEN {from_number}")
     attempt = f"CASE {' '.join(cases)} ELSE {attempt} END"
     if safe:
@@ -161,11 +161,10 @@ def _from_variant(x: str, target: SqlType, safe: bool, format_: str | None) -> s
     return f"coalesce({attempt}, CASE WHEN {x}::VARCHAR <> 'null' THEN {_variant_error(x, target)} END)"
 
 
-def _epoch(x: str) -> str:
+def _epoch(x: str, scale: int) -> str:
     """The instant that a number in a VARIANT stands for. Even a TIMESTAMP_NTZ shows it in the session's zone."""
-    seconds = f"TRY_CAST({variants.as_text(x)} AS DECIMAL(18,6))"
-    fractional = f"make_timestamp(({seconds}::DECIMAL(38,6) * 1000000)::BIGINT)"
-    whole = moments.from_epoch(f"TRY_CAST({x}::VARCHAR AS BIGINT)")
+    fractional = moments.from_seconds(f"TRY_CAST({variants.as_text(x)} AS DECIMAL(21,9))", 9, scale)
+    whole = moments.from_epoch(f"TRY_CAST({x}::VARCHAR AS BIGINT)", scale)
     return rf"timezone('UTC', CASE WHEN regexp_full_match({x}, '-?\d+') THEN {whole} ELSE {fractional} END)"
 
 
@@ -212,7 +211,7 @@ def _between_scalars(sql: str, source: SqlType, target: SqlType, safe: bool) -> 
     if target == BOOLEAN and source.is_numeric:
         return f"({sql} <> 0)"
     if target.is_timestamp and source.kind == "NUMBER":
-        clock = moments.from_microseconds(f"{sql}::DECIMAL(38,{source.scale}) * 1000000")
+        clock = moments.from_seconds(sql, source.scale, target.scale)
         return clock if target.kind == "TIMESTAMP_NTZ" else cast(f"timezone('UTC', {clock})", LTZ, target)
     is_moment = source.is_timestamp or (source.kind == "DATE" and target.kind != "TIME")
     if is_moment and target.kind in ("DATE", "TIME", "TIMESTAMP_NTZ"):

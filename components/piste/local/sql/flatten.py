@@ -1,10 +1,11 @@
 """FLATTEN, SPLIT_TO_TABLE and STRTOK_SPLIT_TO_TABLE: the table functions that make rows of one value's parts."""
 
+import re
 from dataclasses import dataclass
 
 from sqlglot import exp
 
-from piste.local.core.duckdb_sql import string
+from piste.local.core.duckdb_sql import refuse, string
 from piste.local.core.objects import only
 from piste.local.core.results import Relation
 from piste.local.errors import compilation
@@ -53,7 +54,9 @@ def is_outer(call: exp.Expr) -> bool:
 def alone(scope: Scope, call: exp.Expr) -> Relation:
     """The rows of a call that has no table before it. One that reads an outer query's row cannot number that."""
     parts = parts_of(scope, call)
-    seq = "(hash(whole) >> 1)" if call.find(exp.Column) else "1"
+    tables = set(re.findall(r'\b(t\d+)\."', parts.whole))
+    is_correlated = any(not re.search(rf"\b{table}\b(?!\.)", parts.whole) for table in tables)
+    seq = refuse(f"reading the SEQ of {call.name.upper()} in a correlated subquery") if is_correlated else "1"
     return Relation(f"SELECT {', '.join(parts.values(seq))} FROM {parts.rows('(SELECT NULL)')}", parts.columns)
 
 

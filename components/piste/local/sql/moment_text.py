@@ -9,7 +9,7 @@ from piste.local.core.parameters import output_format, setting
 from piste.local.sql.moments import at_offset, offset, wall, zoned
 from piste.local.syntax.types import SqlType
 
-_CLOCK = r"(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,9})?"
+_CLOCK = r"(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,6}0{0,3})?"
 _DAY = r"\d{4}-\d\d-\d\d"
 _OFFSET = r"[-+][01]\d:[0-5]\d"
 _STRFTIME = STRFTIME | {"FF3": "%g", "FF6": "%f", "FF9": "%f000", "FF": "%f000"}
@@ -35,7 +35,8 @@ def _plain_spelling(x: str, is_time: bool, format_: str) -> tuple[str, str, str]
 
 
 def _reading(x: str, target: SqlType, format_sql: str) -> str:
-    return f"read_moment({x}, {format_sql}, {target.kind == 'TIME'}, {setting('TWO_DIGIT_CENTURY_START')})"
+    century = setting("TWO_DIGIT_CENTURY_START")
+    return f"read_moment({x}, {format_sql}, {target.kind == 'TIME'}, {century}, {target.scale})"
 
 
 def _placed(clock: str, minutes: str, target: SqlType) -> str:
@@ -59,7 +60,8 @@ def read_constant(x: str, target: SqlType, format_: str | None) -> str | None:
     """The value of a string literal that fits. It is read here, which spares DuckDB compiling a reader."""
     if not re.fullmatch(r"'[^']{1,100}'", x):
         return None
-    reading = read_moment(x[1:-1], format_ or "AUTO", target.kind == "TIME", setting("TWO_DIGIT_CENTURY_START"))
+    century = setting("TWO_DIGIT_CENTURY_START")
+    reading = read_moment(x[1:-1], format_ or "AUTO", target.kind == "TIME", century, target.scale)
     clock, minutes = reading["clock"], reading["minutes"]
     if clock is None:
         return None

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from piste.local.core.duckdb_sql import let
+from piste.local.core.duckdb_sql import fail, let, string
+from piste.local.errors import too_fine
 from piste.local.syntax.types import SqlType
 
 KINDS = ("DATE", "TIME", "TIMESTAMP_NTZ", "TIMESTAMP_LTZ", "TIMESTAMP_TZ")
@@ -30,17 +31,33 @@ def at_offset(clock: str, minutes: str) -> str:
     return f"timezone('UTC', {clock} - to_minutes({minutes}))"
 
 
-def from_epoch(amount: str) -> str:
+def whole_microseconds(amount: str, scale: int = 9) -> str:
+    """A decimal count as a BIGINT. Its fraction is refused, unless a type of this scale would drop it too."""
+    if scale <= 6:
+        return f"floor({amount})::BIGINT"
+    error, least = too_fine(), 10 ** (6 - scale)
+    refusal = fail(error.code, error.sqlstate, string(error.message))
+    return let(f"({amount})", lambda x: f"if({x} - floor({x}) >= {least}, {refusal}, floor({x})::BIGINT)")
+
+
+def from_nanoseconds(amount: str, scale: int = 9) -> str:
+    """As a count of microseconds."""
+    return whole_microseconds(f"({amount})::DECIMAL(38,0) * 0.001", scale)
+
+
+def from_epoch(amount: str, scale: int) -> str:
     """Seconds, milliseconds, microseconds or nanoseconds since 1970, told apart by size as Snowflake does."""
     limit = 31_536_000_000
     scaled = f"CASE WHEN abs({amount}) < {limit} THEN {amount} * 1000000 WHEN abs({amount}) < {limit}000"
-    scaled += f" THEN {amount} * 1000 WHEN abs({amount}) < {limit}000000 THEN {amount} ELSE {amount} // 1000 END"
+    scaled += f" THEN {amount} * 1000 WHEN abs({amount}) < {limit}000000 THEN {amount}"
+    scaled += f" ELSE {from_nanoseconds(amount, scale)} END"
     return f"make_timestamp(({scaled})::BIGINT)"
 
 
-def from_microseconds(amount: str) -> str:
-    """A clock from a count since 1970 that may have a fraction, which is dropped."""
-    return f"make_timestamp(floor({amount})::BIGINT)"
+def from_seconds(amount: str, digits: int, scale: int) -> str:
+    """A clock for a type of this scale, from a count since 1970 that has so many decimal digits."""
+    microseconds = f"{amount}::DECIMAL(38,{digits}) * 1000000"
+    return f"make_timestamp({whole_microseconds(microseconds, min(digits, scale))})"
 
 
 def cut(sql: str, type_: SqlType, microseconds: int) -> str:

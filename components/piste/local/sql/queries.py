@@ -63,9 +63,14 @@ def select_list(outputs: Sequence[Named], distinct: bool) -> str:
 
 
 def equality_key(value: Value) -> str:
-    """SQL that is the same for values that are equal, as are those of one instant in two offsets."""
+    """SQL that is the same for values that are equal."""
     require_comparable(value.type)
-    return value.sortable if value.type.kind == "TIMESTAMP_TZ" else value.sql
+    return value.sortable if _has_spellings(value.type) else value.sql
+
+
+def _has_spellings(type_: SqlType) -> bool:
+    """Whether equal values can differ, as one instant in two offsets does, or a DOUBLE and a NUMBER in a VARIANT."""
+    return type_.kind == "TIMESTAMP_TZ" or type_.is_json
 
 
 def renamed(relation: Relation, names: Sequence[str]) -> Relation:
@@ -188,7 +193,7 @@ def _set_operation(scope: Scope, node: exp.SetOperation) -> Relation:
     types = [common_type([c.type for c in group]) for group in zip(*(r.columns for r in relations), strict=False)]
     texts = [f"({converted(scope, relation, types)})" for relation in relations]
     columns = [Column(column.name, type_) for column, type_ in zip(relations[0].columns, types, strict=True)]
-    if distinct and any(type_.kind == "TIMESTAMP_TZ" for type_ in types):
+    if distinct and any(map(_has_spellings, types)):
         return _by_equality(scope, node.key, [Relation(text, columns) for text in texts])
     return Relation(f" {node.key} {'' if distinct else 'ALL'} ".join(texts), columns, relations[0].hidden)
 

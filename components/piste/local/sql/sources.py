@@ -150,6 +150,8 @@ def add_source(scope: Scope, node: exp.Expr) -> str:
         return f"({text})" if node.this.args.get("joins") else text
     else:
         relation = _subquery(Scope(scope.context, scope.outer, scope.ctes), node)
+    if reshapes and alias:
+        relation = queries.renamed(relation, list(map(identifier, alias.columns)))
     for reshape in reshapes or ():
         relation, alias = pivots.reshape(scope, relation, reshape), reshape.args.get("alias")
     if sample and sample.args.get("seed") and not isinstance(node, exp.Table):

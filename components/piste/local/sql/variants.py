@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from piste.local.core.duckdb_sql import let, string
 from piste.local.core.parameters import DEFAULTS, in_force
-from piste.local.core.variants import ordering, xml_printing
+from piste.local.core.variants import format_1, ordering, xml_printing
 from piste.local.core.variants.stored import BIAS, CODES, EPOCH_BIAS, HEX_DIGITS, SPECIAL, UNDEFINED
 from piste.local.sql import moments
 from piste.local.syntax.types import LTZ, SqlType
@@ -140,6 +140,11 @@ def as_json(x: str) -> str:
 
 def as_xml(x: str) -> str:
     return _printed("stored_as_xml", x)
+
+
+def as_format_1(x: str) -> str:
+    plain = f"json_normalize(stored_as_format_1({x}::VARCHAR, ''))::JSON"
+    return f"CASE WHEN regexp_matches({x}, '{format_1.DIFFERS}') THEN {plain} ELSE {x} END"
 
 
 def sort_key(x: str) -> str:

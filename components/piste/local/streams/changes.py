@@ -63,7 +63,9 @@ def _readable_source(session: Session, stream: Entry) -> Entry:
     require_fresh(session, stream)
     if source.kind == "STAGE":
         stage, [source] = source, _tables(session, stream)
-        refresh_mirror(session, stage, source)
+        is_late = refresh_mirror(session, stage, source) or stage.properties.get("auto_refresh")
+        if is_late and session.transaction:  # changes that are noticed only now may be older than the transaction
+            session.transaction.seen.setdefault(stream.id, session.engine.ledger.version)
     else:
         session.rights.require("SELECT", source)  # SELECT on the stream is not enough
     return source
@@ -94,7 +96,7 @@ def read(context: Context, stream: Entry) -> Relation:
     start = ledger.offsets[stream.id][0]
     end = transaction.version if transaction else ledger.version
     if transaction and source.kind == MIRROR:
-        end = transaction.seen.setdefault(stream.id, ledger.version)
+        end = transaction.seen.setdefault(stream.id, end)
     end = context.ends.setdefault(stream.id, max(start, end))
     appended = stream.properties["append_only"]
     if start < 0:  # the first read gives the rows present at creation, and nothing later
@@ -195,7 +197,8 @@ def create_mirror(session: Session, stage: Entry, stream: Entry) -> Entry:
     return mirror
 
 
-def refresh_mirror(session: Session, stage: Entry, mirror: Entry) -> None:
+def refresh_mirror(session: Session, stage: Entry, mirror: Entry) -> bool:
+    """Says whether it had to change."""
     table = Table(mirror)
     apart = Session(session.engine, session.id, session.role, None, None, None)  # outside any open transaction
     with writes.writing(apart, table, "update") as context:
@@ -204,8 +207,18 @@ def refresh_mirror(session: Session, stage: Entry, mirror: Entry) -> None:
         kept, listed = f"({table.read(None, identified=True).sql}) kept", f"({listed}) listed({', '.join(keys)})"
         added = f"SELECT NULL, NULL, true, * FROM {listed} ANTI JOIN {kept} ON {same}"
         removed = f"SELECT _id, _row, false, {', '.join(keys)} FROM {kept} ANTI JOIN {listed} ON {same}"
-        if session.cursor.execute(f"{added} UNION ALL {removed} LIMIT 1").fetchall():
+        if differs := bool(session.cursor.execute(f"{added} UNION ALL {removed} LIMIT 1").fetchall()):
             writes.stage(context, table, f"{added} UNION ALL {removed}")
+    return differs
+
+
+@registry.on_refresh
+def _level_mirrors(session: Session, stage: Entry) -> None:
+    """So that a transaction which is already open does not see what the refresh found."""
+    for entry in (*session.engine.catalog.within(None), *session.temporary.within(None)):
+        if entry.kind == "STREAM" and entry.properties["source"] == stage.id:
+            for mirror in _tables(session, entry):
+                refresh_mirror(session, stage, mirror)
 
 
 registry.on_drop(MIRROR)(drop_rows)

@@ -130,6 +130,19 @@ class _Parser(SnowflakeParser):
             self._parse_wrapped_id_vars()  # which side is read first changes no row
         return join
 
+    def _parse_table_alias(self, *args: Any, **options: Any) -> exp.TableAlias | None:
+        """sqlglot takes a PIVOT that follows VALUES for its alias."""
+        is_keyword = self._curr and self._curr.token_type in (TokenType.PIVOT, TokenType.UNPIVOT)
+        if is_keyword and self._next and self._next.text.upper() in ("(", "INCLUDE", "EXCLUDE"):
+            return None
+        return super()._parse_table_alias(*args, **options)
+
+    def _parse_derived_table_values(self, *args: Any, **options: Any) -> exp.Values | None:
+        values = super()._parse_derived_table_values(*args, **options)
+        if values and (pivots := self._parse_pivots()):
+            values.set("pivots", pivots)
+        return values
+
     def _parse_expression(self) -> exp.Expr | None:
         first = self._curr
         node = super()._parse_expression()

@@ -190,7 +190,9 @@ def _column(values: Any, kind: str) -> list[Any]:
         values = pd.Series(values)
     plain = [None if pd.api.types.is_scalar(value) and pd.isna(value) else value for value in values]
     if kind == "TIME":
-        return [(pd.Timestamp(0) + each).time() if isinstance(each, datetime.timedelta) else each for each in plain]
+        return [
+            _whole(pd.Timestamp(0) + each).time() if isinstance(each, datetime.timedelta) else each for each in plain
+        ]
     return plain
 
 
@@ -224,8 +226,14 @@ def _text(value: Any, kind: str) -> str | None:
     raise TypeError(f"Cannot convert a value of type {type(value).__name__} to {kind}")
 
 
+def _whole(moment: Any) -> Any:
+    if getattr(moment, "nanosecond", 0):  # of pandas
+        raise ValueError(f"{moment} has digits past the microsecond, which is not implemented by the local account")
+    return moment
+
+
 def _timestamp(value: datetime.datetime, kind: str) -> str:
-    offset, text = value.utcoffset(), datetime.datetime.isoformat(value)
+    offset, text = value.utcoffset(), datetime.datetime.isoformat(_whole(value))
     if (offset is not None) != (kind == "TIMESTAMP_TZ"):
         raise TypeError(f"{kind} requires {'an aware' if offset is None else 'a naive'} datetime, got {text}")
     return text if offset is None else f"{{'instant': '{text}', 'minutes': {offset // datetime.timedelta(minutes=1)}}}"

@@ -5,6 +5,8 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import TypedDict
 
+from piste.local.errors import too_fine
+
 _MONTHS = [
     "january",
     "february",
@@ -130,24 +132,34 @@ def _from_fields(fields: dict[str, str], century_start: int) -> Reading | None:
     return {"clock": (clock - _EPOCH) // timedelta(microseconds=1), "minutes": minutes}
 
 
-def _from_epoch(amount: int, is_time: bool) -> Reading:
+def _require_microseconds(text: str, fraction: str, scale: int) -> None:
+    if fraction[6:scale].strip("0"):
+        raise too_fine(f"the time '{text}'")
+
+
+def _from_epoch(amount: int, is_time: bool, scale: int) -> Reading:
     """Seconds, milliseconds, microseconds or nanoseconds since 1970, told apart by size."""
     thousands = sum(abs(amount) >= _MILLISECONDS_IN_A_YEAR * 1000**power for power in range(3))
+    if not is_time:
+        _require_microseconds(str(amount), f"{amount * 1000 ** (3 - thousands) % 10**9:09}", scale)
     clock = amount * 10**6 // 1000**thousands
     return {"clock": clock - clock % 10**6 if is_time else clock, "minutes": 0}
 
 
 @lru_cache(maxsize=4096)
-def read_moment(text: str, format_: str, is_time: bool, century_start: int) -> Reading:
+def read_moment(text: str, format_: str, is_time: bool, century_start: int, scale: int) -> Reading:
+    """`scale` is how many digits of a second the value's type keeps."""
     text = text.strip()
     for alternative in re.findall(r'(?:"[^"]*"|[^|])+', format_):
         is_auto = alternative.upper() == "AUTO"
         if is_auto and re.fullmatch(r"-?[0-9]{1,20}", text):
-            return _from_epoch(int(text), is_time)
+            return _from_epoch(int(text), is_time, scale)
         for each in (_AUTO_TIMES if is_time else _AUTO_TIMESTAMPS) if is_auto else [alternative]:
             pattern, fields = _reader(each)
             match = pattern.fullmatch(text)
-            if match and (reading := _from_fields(dict(zip(fields, match.groups(), strict=True)), century_start)):
+            found = dict(zip(fields, match.groups(), strict=True)) if match else {}
+            if match and (reading := _from_fields(found, century_start)):
+                _require_microseconds(text, found.get("fraction", ""), scale)
                 return reading
     return {"clock": None, "minutes": None}
 

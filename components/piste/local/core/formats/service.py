@@ -17,7 +17,7 @@ _READING = "STRUCT(clock BIGINT, minutes INTEGER)", pa.struct({"clock": pa.int64
 # Each with the types of its parameters, and of its result in DuckDB and in Arrow
 _FUNCTIONS: dict[str, tuple[Callable[..., Any], str, tuple[str, Any]]] = {
     "format_elements": (dates.elements, "VARCHAR", ("VARCHAR[]", pa.list_(pa.string()))),
-    "read_moment": (dates.read_moment, "VARCHAR VARCHAR BOOLEAN INTEGER", _READING),
+    "read_moment": (dates.read_moment, "VARCHAR VARCHAR BOOLEAN INTEGER INTEGER", _READING),
     "read_number": (numbers.read_number, "VARCHAR VARCHAR", _TEXT),
     "write_number": (numbers.write_number, "VARCHAR VARCHAR VARCHAR", _TEXT),
 }

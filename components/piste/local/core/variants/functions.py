@@ -10,6 +10,7 @@ from duckdb.func import ARROW, SPECIAL
 from piste.local.core.duckdb_sql import with_coded_errors
 from piste.local.core.engine import Engine
 from piste.local.core.parameters import DEFAULTS
+from piste.local.core.variants.format_1 import plain_json, read_document
 from piste.local.core.variants.ordering import sort_key
 from piste.local.core.variants.parsing import InvalidJson, parse
 from piste.local.core.variants.paths import json_path
@@ -35,6 +36,8 @@ _FUNCTIONS: dict[str, Callable[[str], Callable[[str], str | None]]] = {
     "stored_as_json": lambda changed: _printer(changed).compact,
     "stored_as_text": lambda changed: _printer(changed).text,
     "stored_as_xml": lambda changed: _printer(changed).xml,
+    "stored_as_format_1": lambda _: plain_json,
+    "stored_from_format_1": lambda _: read_document,
     "stored_sort_key": lambda _: sort_key,
     "as_json_path": lambda _: json_path,
 }

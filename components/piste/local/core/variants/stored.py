@@ -74,6 +74,22 @@ class Token(str):
             return moment
         return moment.astimezone(timezone(timedelta(minutes=int(self[20:24]) - BIAS)))
 
+    @property
+    def exact_text(self) -> str:
+        """Text from which a column of the value's type gets the same value."""
+        match self.kind:
+            case "BINARY":
+                return self.binary.hex().upper()
+            case "DATE":
+                return str(self.moment.date())
+            case "TIME":
+                return str(self.moment.time())
+            case "TIMESTAMP_NTZ":
+                return str(self.moment.replace(tzinfo=None))
+            case "TIMESTAMP_LTZ":
+                return str(self.moment)
+        return self.numeral
+
 
 UNDEFINED = Token("1e9000")
 _decode = json.JSONDecoder(parse_int=Token, parse_float=Token, parse_constant=Token).decode

@@ -181,7 +181,7 @@ def object_agg(call: Call) -> Value:
 
 @function("HASH_AGG", 1, ANY, aggregates=True)
 def hash_agg(call: Call) -> Value:
-    fingerprint = signed(f"({call.aggregate('sum', hashed(call.args))} % {2**64})")
+    fingerprint = signed(f"({call.aggregate('sum', hashed(call))} % {2**64})")
     return typed(f"coalesce({fingerprint.sql}, 0)", fingerprint.type)
 
 

@@ -297,7 +297,7 @@ def _midnight(year: Value, month: Value, day: Value) -> str:
 
 def _since_midnight(hour: Value, minute: Value, second: Value, nanosecond: Value | None = None) -> str:
     seconds = f"{hour.integer}::BIGINT * 3600 + {minute.integer}::BIGINT * 60 + {second.integer}"
-    fraction = f"floor({nanosecond.integer} * 0.001)::BIGINT" if nanosecond else "0"
+    fraction = moments.from_nanoseconds(nanosecond.integer) if nanosecond else "0"
     return f"to_microseconds(({seconds}) * 1000000 + {fraction})"
 
 

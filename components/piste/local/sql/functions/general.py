@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 from piste.local.core.duckdb_sql import is_volatile, let
+from piste.local.sql import variants
 from piste.local.sql.casts import to_text
 from piste.local.sql.functions.calls import ANY, Call, function, template
 from piste.local.sql.values import Value, comparable, number_value, typed, unify
-from piste.local.syntax.types import BOOLEAN, FLOAT, LTZ, number
+from piste.local.syntax.types import BOOLEAN, DATE, FLOAT, LTZ, SqlType, number
 
 
 @function("IFF", 3)
@@ -69,7 +70,16 @@ def decode(call: Call) -> Value:
 @function("GREATEST LEAST GREATEST_IGNORE_NULLS LEAST_IGNORE_NULLS", 1, ANY)
 def extreme(call: Call) -> Value:
     numeric = any(value.type.is_numeric for value in call.args)
-    values, type_ = unify([value.numeric if numeric and value.type.is_json else value for value in call.args])
+    arguments = [value.numeric if numeric and value.type.is_json else value for value in call.args]
+    first = arguments[0].type
+    if first == DATE or first.is_timestamp:  # the first argument gives the type
+        arguments = [
+            value.cast(SqlType.parse(first.kind))
+            if value.type.is_timestamp and value.type.kind != first.kind
+            else value
+            for value in arguments
+        ]
+    values, type_ = unify(arguments)
     operation = call.name.partition("_")[0]
     best = f"{operation}({', '.join(values)})"
     if type_.is_json:
@@ -80,24 +90,28 @@ def extreme(call: Call) -> Value:
     return Value(f"CASE WHEN {' AND '.join(f'{value} IS NOT NULL' for value in values)} THEN {best} END", type_)
 
 
-def hashed(values: list[Value]) -> str:
-    """A UBIGINT. Equal numbers hash alike whatever their types, as in Snowflake."""
-    texts = []
-    for value in values:
-        if value.type.kind == "NUMBER" and value.type.scale:
-            texts.append(f"rtrim(rtrim({to_text(value.sql, value.type)}, '0'), '.')")
-        elif value.type.is_numeric:
-            texts.append(value.text)
+def hashed(call: Call) -> str:
+    """A UBIGINT. Equal numbers hash alike whatever their types, and unlike their text, as in Snowflake."""
+    as_format_1 = call.scope.session.engine.began_as_format_1
+    keys = []
+    for value in call.args:
+        if value.type.is_numeric:
+            text = value.text
+            if value.type.kind == "NUMBER" and value.type.scale:
+                text = f"rtrim(rtrim({to_text(value.sql, value.type)}, '0'), '.')"
+            keys.append(text if as_format_1 else f"(chr(0) || {text})")
+        elif value.type.is_json:
+            keys.append(let(value.sql, variants.as_format_1) if as_format_1 else value.sortable)
         else:
-            texts.append(value.to(LTZ) if value.type.kind == "TIMESTAMP_TZ" else value.sql)
-    return f"hash(hash({', '.join(texts)}))"
+            keys.append(value.to(LTZ) if value.type.kind == "TIMESTAMP_TZ" else value.sql)
+    return f"hash(hash({', '.join(keys)}))"
 
 
 def signed(unsigned: str) -> Value:
     return typed(f"{unsigned}::HUGEINT - {2**63}", number(19))
 
 
-function("HASH", 1, ANY)(lambda call: signed(hashed(call.args)))
+function("HASH", 1, ANY)(lambda call: signed(hashed(call)))
 template("REGR_VALX", "ff", FLOAT, "if({0} IS NULL, NULL, {1})")
 template("REGR_VALY", "ff", FLOAT, "if({1} IS NULL, NULL, {0})")
 

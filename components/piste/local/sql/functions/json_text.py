@@ -1,6 +1,7 @@
 """JSON text to VARIANT, and back."""
 
 from piste.local.core.duckdb_sql import fail, let, string
+from piste.local.core.variants import format_1
 from piste.local.core.variants.functions import PROBLEM, parsed_or_problem
 from piste.local.errors import compilation
 from piste.local.sql import variants
@@ -45,12 +46,24 @@ def parse(text: Value, mode: str = "s", safe: bool = False) -> Value:
     return Value(f"({outcome if is_valid_constant else let(outcome, checked)})::JSON", VARIANT)
 
 
+def _as_loaded(call: Call, mode: str, safe: bool) -> Value:
+    """A file's document or line. In a folder that began as format 1, it keeps what its hash then depended on."""
+    if not call.scope.session.engine.began_as_format_1:
+        return parse(call.args[0], mode, safe)
+
+    def read(x: str) -> str:
+        earlier = f"if(regexp_matches({x}, '{format_1.MAY_LOSE_DIGITS}'), stored_from_format_1({x}, '')::JSON, NULL)"
+        return let(parse(Value(x, TEXT), mode, safe).sql, lambda v: f"if({v} IS NULL, NULL, coalesce({earlier}, {v}))")
+
+    return Value(let(call.args[0].text, read), VARIANT)
+
+
 @function("PARSE_JSON TRY_PARSE_JSON", 1, 2)
 def parse_json(call: Call) -> Value:
     mode = call.constant(1, "s")
     if not isinstance(mode, str) or not mode or mode.strip("ds"):
         raise compilation(f"invalid value [{mode}] for the parameter of {call.name}: write 'd' or 's'.", 1008, "22023")
-    return parse(call.args[0], mode[-1], safe=call.name.startswith("TRY"))
+    return _as_loaded(call, mode[-1], safe=True) if call.name.startswith("TRY") else parse(call.args[0], mode[-1])
 
 
 @function("CHECK_JSON", 1)
@@ -65,5 +78,5 @@ def to_json(call: Call) -> Value:
 
 
 # For the SQL that the account writes itself: a document whose keys a file's reader has checked, and a variable's value.
-function("LOCAL$LOADED_JSON", 1)(lambda call: parse(call.args[0], mode=""))
+function("LOCAL$LOADED_JSON", 1)(lambda call: _as_loaded(call, "", safe=False))
 function("LOCAL$STORED_JSON", 1)(lambda call: Value(f"{call.args[0].text}::JSON", VARIANT))

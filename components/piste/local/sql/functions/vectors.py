@@ -4,8 +4,8 @@ import json
 import math
 from collections.abc import Callable
 
-from piste.local.core.duckdb_sql import string
-from piste.local.errors import compilation
+from piste.local.core.duckdb_sql import refuse, string
+from piste.local.errors import compilation, unsupported
 from piste.local.sql import variants
 from piste.local.sql.functions import members
 from piste.local.sql.functions.calls import Call, function
@@ -23,6 +23,7 @@ _MEASURES = {
     ),
 }
 _MEASURES["VECTOR_COSINE_DISTANCE"] = _MEASURES["VECTOR_COSINE_SIMILARITY"]  # its earlier name, which Snowpark sends
+_ZEROS = "a vector of zeros, for which Snowflake documents no answer,"
 _AGGREGATES: dict[str, Callable[[tuple[float, ...]], float]] = {
     "VECTOR_SUM": sum,
     "VECTOR_MIN": min,
@@ -55,16 +56,20 @@ def _stored(coordinates: list[float]) -> str:
 def vector_measure(call: Call) -> Value:
     def measured(a: str, b: str) -> str:
         present = f"{a} IS NOT NULL AND {b} IS NOT NULL"
-        if "COSINE" in call.name:  # a vector of zeros has no angle
-            present = " AND ".join(f"list_inner_product({each}, {each}) > 0" for each in (a, b))
-        return f"CASE WHEN {present} THEN {_MEASURES[call.name].format(a, b)} END"
+        measure = _MEASURES[call.name].format(a, b)
+        if "COSINE" in call.name:
+            has_no_angle = " OR ".join(f"list_inner_product({each}, {each}) = 0" for each in (a, b))
+            measure = f"if({has_no_angle}, {refuse(f'{call.name} of {_ZEROS}')}, {measure})"
+        return f"CASE WHEN {present} THEN {measure} END"
 
     type_ = _vector_type(call, *call.args)
     return typed(variants.applied([_coordinates(value, type_) for value in call.args], measured), FLOAT)
 
 
 def _normalized_vector(coordinates: list[float]) -> str:
-    length = math.hypot(*coordinates) or 1
+    length = math.hypot(*coordinates)
+    if not length:
+        raise unsupported(f"VECTOR_NORMALIZE of {_ZEROS}")
     return _stored([each / length for each in coordinates])
 
 
