@@ -34,7 +34,7 @@ class Recorder(pulumi.runtime.Mocks):
         fields = {
             name: value
             for name, value in args.inputs.items()
-            if name not in ("code_zip", "session_warehouse", "deploying", "role")
+            if name not in ("code_zip", "session_warehouse", "deploying", "role", "clone")
         }
         spec = SPECS[args.typ].declared(fields)
         self.resources.append(Declared(spec.kind, fields["name"], dict(args.inputs), args.name))

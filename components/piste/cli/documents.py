@@ -53,6 +53,7 @@ def of_status(status: Status) -> Document:
         **{key: asdict(getattr(status, key)) for key in ("waiting", "unmatched", "rejected")},
         "streams": [asdict(stream) for stream in status.streams],
         "behind": [asdict(step) for step in status.behind],
+        **({"clone": asdict(status.clone)} if status.clone else {}),
     }
 
 

@@ -74,6 +74,9 @@ def _show_status(status: Status, gap: str) -> None:
     say(gap, (status.name, "bold"), " ", (status.state, f"bold {colour}"))
     if status.reason and status.reason not in status.problems:
         _field("Why", status.reason)
+    if clone := status.clone:
+        when = f" as of {times.shown(clone.at, status.zone)}" if clone.at else ""
+        _field("Clone", f"of {clone.of}{when}; its triggers and notifications are off")
     if status.trigger != status.state:
         _field("Trigger", status.trigger)
     _field("Now", f"{times.shown(status.now, status.zone)} ({status.zone})")

@@ -19,6 +19,7 @@ from .schedules import Schedule
 
 FORMAT = 2
 NOT_SUCCEEDED = "piste: did not succeed"
+STACK_IN_MARK = "piste:1 stack=[A-Za-z0-9_.~/,%-]+"  # a pattern for Python and for SQL
 
 _BLOCK_WRAPPER = "EXECUTE IMMEDIATE "  # how the provider deploys a Scripting block
 
@@ -445,8 +446,8 @@ def read(text: str) -> Description:
 
 
 def digest(text: str) -> str:
-    """Tells one definition from another."""
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    """Tells one definition from another, whichever stack has it."""
+    return hashlib.sha256(re.sub(STACK_IN_MARK, "", text).encode()).hexdigest()[:16]
 
 
 def description_in(task_body: str) -> Description | None:

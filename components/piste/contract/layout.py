@@ -21,6 +21,9 @@ SIGNALS = "SIGNALS"
 OPEN_SIGNALS = "OPEN_SIGNALS"  # a stream on SIGNALS
 NO_CHANGES = "NO_CHANGES"  # an empty table, which a stream is on until a run has made its view
 
+# Their errors and reasons quote values that no table accepted, or has any longer.
+NOT_FOR_READERS = (AUDIT, POSITIONS, FILES, REJECTS, DELETES)
+
 LANDING = "LANDING"
 INCOMING = "INCOMING"
 INGESTING = "INGESTING"

@@ -41,6 +41,11 @@ class Listed:
         return str(self.row["source_type"]).lower() == "view"
 
     @property
+    def base_tables(self) -> list[str]:
+        listed = re.findall(r'(?:"[^"]*"|[^,"])+', self.row["base_tables"] or "")
+        return [qualified(*parse_name(table.strip())) for table in listed]
+
+    @property
     def made_at(self) -> str:
         """By which its reader knows it. Unlike `since`, it does not change with the comment."""
         return str(self.row["created_on"].astimezone(UTC).isoformat())
@@ -96,7 +101,7 @@ def first_gap(
 ) -> str:
     """Why the step lacks changes of a stream, if it does, and what to do. `succeeded_at` asks the audit."""
     gaps = (_gap(read, listed[read.name], position, succeeded_at) for read in step.streams if read.name in listed)
-    return next((_with_repair(reason, step) for reason in gaps if reason), "")
+    return next((with_repair(reason, step) for reason in gaps if reason), "")
 
 
 def _gap(read: StreamRead, stream: Listed, position: Position, succeeded_at: Callable[[], datetime | None]) -> str:
@@ -111,7 +116,7 @@ def _gap(read: StreamRead, stream: Listed, position: Position, succeeded_at: Cal
     return f"the stream {stream.name} was made again, without its unread changes" if is_new else ""
 
 
-def _with_repair(reason: str, step: StreamReader) -> str:
+def with_repair(reason: str, step: StreamReader) -> str:
     if isinstance(step, Transform):
         return f"{reason}; truncate {step.table} and use `piste run --force`, which fills it from the rows that exist"
     return (
@@ -130,7 +135,6 @@ def extend_retention(query: Query, stream: Any) -> None:
     """Has the tables under a listed stream keep unread changes for longest, unless someone has chosen a limit."""
     if str(stream["source_type"]).lower() not in ("table", "view"):
         return
-    for listed in re.findall(r'(?:"[^"]*"|[^,"])+', stream["base_tables"] or ""):
-        table = qualified(*parse_name(listed.strip()))
+    for table in Listed("", stream).base_tables:
         if not any(row["level"] for row in query(f"SHOW PARAMETERS LIKE '{_EXTENSION}' IN TABLE {table}")):
             query(f"ALTER TABLE {table} SET {_EXTENSION} = {MAX_UNREAD_DAYS}")

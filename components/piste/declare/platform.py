@@ -163,6 +163,13 @@ class Platform(Model):
     storage: InstanceOf[S3Access] | None
     allow_data_loss: bool
     adopt: bool
+    allow_clones: bool = False
+    is_clone: bool = False
+
+    def model_post_init(self, context: Any, /) -> None:
+        taken = [name for name in ("database", "deployer", "adopt") if getattr(self, name) not in (None, False)]
+        if self.is_clone and taken:
+            raise ValueError(f"a clone has a new database and a new deployer, which go with it; leave {taken[0]}= out")
 
     def stored_name(self, suffix: str = "") -> str:
         return self.name.upper().replace("-", "_") + (suffix and f"_{suffix.upper()}")

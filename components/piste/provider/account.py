@@ -45,6 +45,7 @@ class Account:
 
     def __init__(self, settings: Callable[[], Mapping[str, str]]) -> None:
         self._settings = functools.cache(settings)
+        self.login = self  # as the login's own role, also in what `acting_as` gives
         self._role: str | None = None
         self._roles: dict[str, Account] = {}
         self._connection: SnowflakeConnection | ConnectionFailed | None = None
@@ -176,6 +177,12 @@ class Account:
     def changed(self, path: Path) -> None:
         self._changed.add(path)
 
+    def forget_listings(self) -> None:
+        """After a change to more objects than are worth naming."""
+        for each in (self.login, *self.login._roles.values()):
+            each._listings.clear()
+            each.missing_schemas.clear()
+
     def _listing(self, what: str, container: Path, key: str) -> dict[str, list[Row]] | None:
         """The rows of a SHOW, or None if the container holds too much to list at once."""
         with self.lock(what, container):
@@ -190,7 +197,7 @@ class Account:
                 for row in rows or ():
                     by_name[row[key]].append(row)
                 self._listings[what, container] = by_name if rows is not None and len(rows) < SHOW_LIMIT else None
-            return self._listings[what, container]
+            return self._listings.get((what, container))
 
     @contextmanager
     def _executed(self, sql: str, **options: Any) -> Iterator["DictCursor"]:

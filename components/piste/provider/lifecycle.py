@@ -12,6 +12,7 @@ from typing import Any
 from piste.connection.identity import DEPLOYED_TO
 from piste.declare.errors import DeclarationError
 from piste.provider.account import Account
+from piste.provider.clones.kind import CloneKind
 from piste.provider.deploys.holds import WAIT_SECONDS, Holds
 from piste.provider.deploys.notes import Notes, change_mark, is_noted_on_this_machine
 from piste.provider.diff import Change, differences
@@ -33,7 +34,8 @@ from piste.provider.kinds.view import ViewKind
 from piste.provider.operation import Operation, Program
 from piste.provider.own_account import OwnAccount
 from piste.provider.roles import require_owner
-from piste.specs.base import DEPLOYING, NOTED, ROLE, Spec, declared_role
+from piste.specs.base import CLONE, DEPLOYING, NOTED, ROLE, Spec, declared_role
+from piste.specs.clones import CloneSpec
 from piste.specs.derived_tables import DerivedTablesSpec
 from piste.specs.expected import ExpectedObjectsSpec
 from piste.specs.grants import GrantsSpec
@@ -46,10 +48,10 @@ from piste.specs.task_graph import TaskGraphSpec
 
 KINDS = (
     SchemaKind, TableKind, DerivedTablesKind, FileFormatKind, StageKind, StreamKind, ProcedureKind, TaskGraphKind,
-    GrantsKind, ViewKind, FunctionKind, ExpectedObjectsKind, SequenceKind,
+    GrantsKind, ViewKind, FunctionKind, ExpectedObjectsKind, SequenceKind, CloneKind,
 )  # fmt: skip
 STATE_VERSION = 2
-NOT_IN_SPECS = (CODE_ZIP, SESSION_WAREHOUSE, DEPLOYING, ROLE)  # inputs that are for the provider alone
+NOT_IN_SPECS = (CODE_ZIP, SESSION_WAREHOUSE, DEPLOYING, ROLE, CLONE)  # inputs that are for the provider alone
 _BOOKKEEPING = ("mark", "status", "memo", "state_version", DEPLOYED_TO)
 
 Properties = dict[str, Any]
@@ -115,19 +117,22 @@ class Lifecycle:
         if DEPLOYING in news and not self._reviewing:
             self._program.listed.add(news[DEPLOYING])
             self._deploying.add(urn)
-        acting = _acting({ROLE: declared_role(f"{kind.spec.kind} {urn.name!r}", news.get(ROLE))})
+        acting = _acting(news | {ROLE: declared_role(f"{kind.spec.kind} {urn.name!r}", news.get(ROLE))})
         news = {name: value for name, value in news.items() if name not in NOT_IN_SPECS}
         if kind.spec.awaits_outputs(news):
             return news | acting
         new = kind.spec.declared(news)
         if new.located:
             self._note(new, zipped)
+            _refuse_switch(urn, olds, new, acting.get(CLONE))
             new = kind.remembering(new, self._program.renames)
             for claim in kind.claims(new):
                 other = self._claims.setdefault((urn.token, claim), urn)
                 if other != urn:
                     fix = "take out renamed_from=" if claim in self._program.renames else "remove or rename one"
                     raise DeclarationError(f"{other.name!r} and {urn.name!r} both declare {claim}; {fix}")
+        if isinstance(new, TaskGraphSpec) and self._is_clone(new, acting):
+            new = new.replace(started=False)
         if olds and not kind.spec.awaits_outputs(olds):
             old = kind.following(_spec(kind, olds), new, self._program.renames)
             if not kind.replacing(old, new):
@@ -145,7 +150,7 @@ class Lifecycle:
         kind, status = self._kind(urn), state.get("status", "")
         old = _spec(kind, state)
         role_change = dict(differences(_acting(state), _acting(news)))
-        news = {name: value for name, value in news.items() if name != ROLE}
+        news = {name: value for name, value in news.items() if name not in (ROLE, CLONE)}
         unknown: dict[str, Change] = {}
         if kind.spec.awaits_outputs(news):
             # The rest is compared as if the lists, maps and flags that are still unknown stayed as they are.
@@ -178,6 +183,8 @@ class Lifecycle:
             self._warn_of(urn, kind.repair_losses(new, kept.get("status", "")))
             return Saved("", news, news | kept | {"qualified_name": new.qualified_name if new.located else UNKNOWN})
         op = self._operation(urn, state, news.get(ROLE))
+        if self._is_clone(new, news):
+            op.memo[CLONE] = "yes"
         old = kind.following(_spec(kind, state), new, self._program.renames) if state else None
         if state and old and _acting(state) != _acting(news):
             require_owner(op.account, kind, old)
@@ -233,6 +240,9 @@ class Lifecycle:
             self._operation(urn, state, state.get(ROLE)), _spec(kind, state)
         )
 
+    def _is_clone(self, new: Spec, inputs: Properties) -> bool:
+        return inputs.get(CLONE) is True or self._program.clones.get(new.database, False)
+
     def _note(self, new: Spec, zipped: str | None) -> None:
         self._program.renames.update(new.renames)
         self._holds.databases.add(new.path[0])
@@ -244,6 +254,8 @@ class Lifecycle:
             self._program.steps.update(new.steps_in_program.splitlines())
         elif isinstance(new, TaskGraphSpec):
             self._note_warehouses(*map(new.warehouse_of, new.tasks.values()))
+        elif isinstance(new, CloneSpec):
+            self._program.clones[new.database] = bool(new.cloner)
         elif isinstance(new, GrantsSpec):
             self._program.privileges.update(new.privileges)
         elif isinstance(new, ExpectedObjectsSpec):
@@ -310,7 +322,20 @@ def _inputs(spec: Spec) -> Properties:
 
 
 def _acting(properties: Mapping[str, Any]) -> Properties:
-    return {ROLE: properties[ROLE]} if properties.get(ROLE) else {}
+    return {name: properties[name] for name in (ROLE, CLONE) if properties.get(name)}
+
+
+def _refuse_switch(urn: Urn, olds: Properties, new: Spec, clone: object) -> None:
+    """A clone would start its triggers on the original's files, and a live stack would lose its protection."""
+    if olds.get("database") != new.database or UNKNOWN in (clone, olds.get(CLONE)) or olds.get(CLONE) == clone:
+        return
+    if clone:
+        problem = "is deployed, and clone_of= is only for a new stack; take it out, or deploy to another stack"
+    else:
+        problem = (
+            "is part of a clone, which cannot become anything else; put clone_of= back, or destroy the stack first"
+        )
+    raise DeclarationError(f"{new.kind} {urn.name!r} {problem}")
 
 
 def _saved(live: Live[Any], given: Properties, op: Operation) -> Saved:

@@ -9,8 +9,9 @@ from piste.provider.deploys.holds import Holds
 from piste.provider.deploys.notes import Notes
 from piste.provider.deploys.users import renamed_in_tasks
 from piste.provider.errors import DeployError
+from piste.specs.base import CLONE
 from piste.specs.grants import Privilege
-from piste.specs.marks import FORMAT, Mark, marked, split_comment
+from piste.specs.marks import FORMAT, UNCLAIMED, Mark, marked, split_comment
 from piste.specs.names import legal_name
 from piste.sql.quoting import literal, parse_name, qualified
 
@@ -29,6 +30,7 @@ class Program:
     rewritten: dict[str, str] = field(default_factory=dict)  # for a table, a column whose widening writes every row
     warehouses: list[str] = field(default_factory=list)  # as SQL, for a session that has none
     privileges: set[Privilege] = field(default_factory=set)
+    clones: dict[str, bool] = field(default_factory=dict)  # by database: whether all of it is a platform's clone
     listed: set[str] = field(default_factory=set)  # in a deploy: lines with the names of all that holds data
 
     def declares(self, path: Path) -> bool:
@@ -51,9 +53,14 @@ class Operation:
     change: Mark | None = None  # what a note says of a change to it; None for a new resource
     memo: dict[str, str] = field(default_factory=dict)  # what the kind keeps in state for its next request
 
+    @property
+    def is_clone(self) -> bool:
+        """Whether the object is part of a clone, so that it goes whatever it holds."""
+        return CLONE in self.memo
+
     def is_ours(self, mark: Mark | None) -> bool:
         """The saved mark names another stack after an import or `pulumi stack rename`."""
-        if mark is None or mark.stack not in (self.mark.stack, self.saved and self.saved.stack):
+        if mark is None or mark.stack not in (self.mark.stack, self.saved and self.saved.stack, UNCLAIMED):
             return False
         if mark.format > FORMAT:
             raise DeployError("a later release deployed this object, so it was left as it is; upgrade Piste")

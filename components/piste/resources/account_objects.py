@@ -97,10 +97,14 @@ class AccountObjects:
         """The value, for resources that must come after everything made so far, and go before it."""
         return _after(value, self._made)
 
-    def database(self, name: str, *, allow_data_loss: bool = False, adopt: bool = False) -> Named:
+    def add(self, resource: pulumi.Resource) -> None:
+        """One of another provider, for `after_all` to wait for."""
+        self._made.append(resource)
+
+    def database(self, name: str, label: str, *, allow_data_loss: bool = False, adopt: bool = False) -> Named:
         """The administrator would own PUBLIC, so it is left for the deployer to make when it is needed."""
         keeping = _keeping(name, allow_data_loss, adopt)
-        return self._named(self._sdk.Database, "database", name, keeping, drop_public_schema_on_creation=True)
+        return self._named(self._sdk.Database, label, name, keeping, drop_public_schema_on_creation=True)
 
     def warehouse(self, name: str, declared: Warehouse) -> Named:
         """Snowflake would make a Gen2. Acceleration is an Enterprise feature, so it is named only when asked for."""

@@ -9,7 +9,7 @@ import pulumi
 
 from piste.declare.secrets import fit_for_an_id, kept_secret, refusing_secrets
 from piste.resources.program_names import all_names
-from piste.specs.base import DEPLOYING, NOTED, ROLE, SAVED, Spec, declared_role
+from piste.specs.base import CLONE, DEPLOYING, NOTED, ROLE, SAVED, Spec, declared_role
 from piste.specs.names import UNKNOWN
 
 _IMPORT_IN_THE_OPEN = (
@@ -50,6 +50,8 @@ class SnowflakeObject(pulumi.CustomResource):
             for part in inputs.keys() & {"database", "name"}:
                 inputs[part] = fit_for_an_id(inputs[part], f"{spec.kind} {name!r}: its {part}", _IMPORT_IN_THE_OPEN)
         properties = {**kept_secret(inputs), **(attachments or {}), "qualified_name": None}
+        if (clone := getattr(opts and opts.parent, "_clone", None)) is not None:
+            properties[CLONE] = clone
         label, former = resource_name or name, fields.get("renamed_from")
         if isinstance(former, str) and former != name and label.endswith(name):
             alias = pulumi.Alias(name=label.removesuffix(name) + former)

@@ -1,7 +1,7 @@
 """The component that makes an environment: a database, a warehouse, and roles with the least grants."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import pulumi
@@ -13,6 +13,9 @@ from piste.declare.errors import DeclarationError
 from piste.declare.platform import S3Access, ServiceUser, Warehouse
 from piste.declare.secrets import kept_secret, refusing_secrets
 from piste.resources.account_objects import AccountObjects, Named, existing
+from piste.resources.clones import Clone, original_handle
+from piste.specs.clones import SAME_DATABASE
+from piste.sql.quoting import parse_name
 
 HANDLE_FORMAT = 1
 
@@ -26,10 +29,28 @@ class Wiring:
     deployer: Output[str]
     runner: Output[str]
     reader: Output[str]
+    original: Output[str | None] | None = None  # if it may be a clone, the database of which it is one
+
+    def databases_if_clone(self, database: Input[str] | None, subject: str) -> Output[list[str] | None] | None:
+        """The stored names of the original's database and the clone's. Refuses a `database` that is not the latter."""
+
+        def checked(original: str, own: str, given: str | None) -> list[str]:
+            if given is None or parse_name(given) != parse_name(own):
+                raise DeclarationError(
+                    f"{subject}: its platform is a clone, which holds only the platform's own database; "
+                    "give it that one as database=, here and in the original, or leave it out of the clone's program"
+                )
+            return [*parse_name(original), *parse_name(own)]
+
+        def both(original: str | None) -> Any:
+            """What is no clone does not wait for `database`."""
+            return Output.all(original, self.database, database).apply(lambda it: checked(*it)) if original else None
+
+        return None if self.original is None else Output.unsecret(self.original.apply(both))
 
 
-_WIRED = tuple(field.name for field in fields(Wiring))
-_OPTIONAL = ("service_user", "storage_integration", "iam_user_arn", "external_id", "trust_policy")
+_WIRED = ("database", "warehouse", "deployer", "runner", "reader")
+_OPTIONAL = ("cloner", "clone_of", "service_user", "storage_integration", "iam_user_arn", "external_id", "trust_policy")
 
 
 class Platform(pulumi.ComponentResource):
@@ -38,6 +59,7 @@ class Platform(pulumi.ComponentResource):
     A name given for any of those uses an existing one. The deployer owns what is in the database, and tasks run as it;
     the runner operates pipelines; the reader reads. The database and the deployer outlive their declaration unless
     `allow_data_loss` is set, and `adopt` takes them back. `handle` holds every output, for other stacks.
+    With `clone_of`, the handle of a platform that has `allow_clones`, it starts from a clone of that one's database.
     """
 
     database: Output[str]
@@ -45,6 +67,8 @@ class Platform(pulumi.ComponentResource):
     deployer: Output[str]
     runner: Output[str]
     reader: Output[str]
+    cloner: Output[str] | None = None
+    clone_of: Output[str] | None = None
     service_user: Output[str] | None = None
     storage_integration: Output[str] | None = None
     iam_user_arn: Output[str] | None = None
@@ -68,6 +92,8 @@ class Platform(pulumi.ComponentResource):
         storage: S3Access | None = None,
         allow_data_loss: bool = False,
         adopt: bool = False,
+        allow_clones: bool = False,
+        clone_of: Input[Mapping[str, Any]] | None = None,
         opts: ResourceOptions | None = None,
     ) -> None:
         self._declared = platform = declared.Platform(
@@ -81,13 +107,20 @@ class Platform(pulumi.ComponentResource):
             serverless=serverless,
             service_user=service_user,
             storage=storage,
-            allow_data_loss=allow_data_loss,
+            allow_data_loss=allow_data_loss or clone_of is not None,
             adopt=adopt,
+            allow_clones=allow_clones,
+            is_clone=clone_of is not None,
         )
+        original = None if clone_of is None else original_handle(clone_of, f"Platform {name!r}", self._checked_original)
         super().__init__("piste:index:Platform", name, None, opts)
         self._made = made = AccountObjects(self, name)
+        if original is not None:  # so that a refusal comes before the first change
+            made.account = Output.all(made.account, Output.unsecret(original)).apply(lambda known: known[0])
         named = {"database": self._database(), "warehouse": self._warehouse(), **self._roles()}
         self._grant(**named)
+        if allow_clones:
+            named["cloner"] = self._cloner(named["database"])
         if service_user:
             role, user = named[service_user.role], platform.stored_name("service")
             named["service_user"] = made.service_user(user, service_user, role, named["warehouse"])
@@ -95,6 +128,13 @@ class Platform(pulumi.ComponentResource):
             named["storage_integration"] = s3 = made.storage_integration(platform.stored_name("s3"), storage)
             made.grant("deployer-storage", named["deployer"], ["USAGE"], "INTEGRATION", s3)
             self.iam_user_arn, self.external_id, self.trust_policy = s3.iam_user_arn, s3.external_id, s3.trust_policy
+        if original is not None:
+            self.clone_of = original["database"]
+            place = {"database": "database", "role": "deployer", "reader": "reader"}
+            own = {field: made.after_all(named[label].sql) for field, label in place.items()}
+            made.add(
+                Clone(name, self, named["warehouse"].sql, original=self.clone_of, cloner=original["cloner"], **own)
+            )
         made.guard()
         for output, each in named.items():
             setattr(self, output, made.after_all(each.sql))
@@ -102,12 +142,35 @@ class Platform(pulumi.ComponentResource):
         self.handle = Output.from_input({"format": HANDLE_FORMAT, "name": name, **outputs})
         self.register_outputs({"handle": kept_secret(self.handle), DEPLOYED_TO: made.account})
 
+    def _checked_original(self, given: object) -> Mapping[str, Any]:
+        subject = f"Platform {self._declared.name!r}"
+        handle = _checked(given, f"{subject}: clone_of=")
+        if parse_name(handle["database"]) == (self._declared.stored_name(),):
+            raise DeclarationError(f"{subject}: {SAME_DATABASE}; put the stack's name in the platform's")
+        if not handle.get("cloner"):
+            raise DeclarationError(
+                f"{subject}: the platform in clone_of= does not allow clones; "
+                "its owner can deploy it with allow_clones=True"
+            )
+        return handle
+
+    def _cloner(self, database: Named) -> Named:
+        """No role holds it, except a clone's deployer while that is being filled."""
+        made = self._made
+        cloner = made.role("cloner", self._declared.stored_name("cloner"))
+        made.grant_reading("cloner", cloner, database)
+        made.grant_in("cloner-streams", cloner, ["SELECT"], "STREAMS", database)
+        made.grant_in("cloner-sequences", cloner, ["USAGE"], "SEQUENCES", database)
+        return cloner
+
     def _database(self) -> Named:
         platform = self._declared
         if platform.database is not None:
             return existing(platform.database)
         name = platform.stored_name()
-        return self._made.database(name, allow_data_loss=platform.allow_data_loss, adopt=platform.adopt)
+        # Under one label, adding clone_of= to a live platform would make its database one that a destroy drops.
+        label = "cloned-database" if platform.is_clone else "database"
+        return self._made.database(name, label, allow_data_loss=platform.allow_data_loss, adopt=platform.adopt)
 
     def _warehouse(self) -> Named:
         warehouse = self._declared.warehouse
@@ -148,20 +211,21 @@ class Platform(pulumi.ComponentResource):
 def wiring(platform: Platform | Input[Mapping[str, Any]], subject: str) -> Wiring:
     """The names that a pipeline needs, from a platform of this program, or the `handle` of one in another stack."""
     if isinstance(platform, Platform):
-        return Wiring(*(getattr(platform, name) for name in _WIRED))
+        return Wiring(*(getattr(platform, name) for name in (*_WIRED, "clone_of")))
     if not isinstance(platform, Output | Mapping):
         raise DeclarationError(f"{subject}: platform= takes a Platform or its handle, got {platform!r:.80}")
-    handle = Output.from_input(platform).apply(lambda known: _checked(known, subject))
-    return Wiring(*(handle[name] for name in _WIRED))
+    handle = Output.from_input(platform).apply(lambda known: _checked(known, f"{subject}: platform="))
+    names: list[Any] = [*(handle[name] for name in _WIRED), handle.apply(lambda known: known.get("clone_of"))]
+    return Wiring(*names)
 
 
 def _checked(handle: object, subject: str) -> Mapping[str, Any]:
     """A handle may be secret, so no error shows it."""
     if not isinstance(handle, Mapping) or not {"format", *_WIRED} <= handle.keys():
         raise DeclarationError(
-            f"{subject}: platform= is {'empty' if handle is None else 'not the handle of a Platform'}; export "
+            f"{subject} is {'empty' if handle is None else 'not the handle of a Platform'}; export "
             "`platform.handle` from the other stack, deploy that stack first, and check the output's name"
         )
     if handle["format"] > HANDLE_FORMAT:
-        raise DeclarationError(f"{subject}: platform= was deployed by a later release; upgrade Piste")
+        raise DeclarationError(f"{subject} was deployed by a later release; upgrade Piste")
     return handle

@@ -12,6 +12,7 @@ from piste.specs.names import UNKNOWN, legal_name, strict_name
 from piste.sql.quoting import parse_name, qualified
 
 ROLE = "role"  # an input of every resource, but of no spec: the role that the provider acts as
+CLONE = "clone"  # another: true if the object is part of a clone, and so holds nothing that must be kept
 DEPLOYING = "deploying"  # an input that is not saved, and that a preview lacks: the names of all that holds data
 NOTED = "noted"  # an output: whether the provider waits to hear that Pulumi has saved the resource
 SAVED = "piste:index:saved"  # the function that tells it so

@@ -10,6 +10,7 @@ from typing import Any, Self
 from urllib.parse import quote, unquote
 
 FORMAT = 1
+UNCLAIMED = "clone"  # in place of the stack, on what was cloned and is any stack's to take over
 _MARK = re.compile(r"(?:^| )\[piste:(\d{1,9})((?: \w+=[^\s\]]*)+)\]")
 
 

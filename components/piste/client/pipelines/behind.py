@@ -83,8 +83,8 @@ def _reason(
     if position.in_doubt and (position.behind or not running):
         doubt = next(iter(position.in_doubt.values()))
         return f"{positions.failure_reason(doubt['error'])}; {positions.not_repeated(graph.handle.name, step.name)}"
-    if position.behind:
-        return position.behind
+    if position.behind or position.lost:
+        return position.behind or position.lost
     if step.description.readiness.windowed and (lacking := spans.without(owed, position.windows)):
         start, end = lacking[0].start, lacking[-1].end
         span = f"--from {times.typed(start, graph.zone)} --to {times.typed(end, graph.zone)}"

@@ -24,6 +24,7 @@ class Handle:
     prefix: str = ""
     warehouse: str | None = None
     plain: bool = False
+    clone: bool = False
 
     @classmethod
     def parse(cls, output: Mapping[str, Any]) -> Self:

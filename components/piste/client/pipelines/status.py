@@ -20,6 +20,7 @@ from piste.client.statements import Row, account_time, rows_of
 from piste.contract import spans
 from piste.contract.audit import FAILED, SUCCEEDED, windows as recorded
 from piste.contract.audit.runs import scheduled_since
+from piste.contract.clones import read_record
 from piste.contract.positions import PIPELINE
 from piste.contract.schedules import Window
 from piste.contract.streams import Listed, list_streams, stale_streams
@@ -38,6 +39,14 @@ class AgeingStream:
     stream: str
     stale: bool
     message: str
+
+
+@dataclass(frozen=True)
+class Cloned:
+    """The database of which the pipeline's is a clone, and as of when."""
+
+    of: str
+    at: datetime | None
 
 
 @dataclass(frozen=True)
@@ -63,6 +72,7 @@ class Status:
     streams: list[AgeingStream]  # those that are stale, or close to it
     behind: list[Behind]
     plain: bool = False
+    clone: Cloned | None = None
     unfinished: str | None = None  # the command of a correction that began and has not succeeded
 
     @property
@@ -155,7 +165,16 @@ def read_status(graphs: Sequence[Graph], runs: int) -> Status:
         behind=steps_behind(graphs, found, owed, held, running=bool(flights)),
         plain=first.model.plain,
         unfinished=None if flights else found[PIPELINE].correction or None,
+        clone=_cloned(first),
     )
+
+
+def _cloned(graph: Graph) -> Cloned | None:
+    if not graph.handle.clone:
+        return None
+    record = read_record(partial(rows_of, graph.connection), graph.handle.database)
+    at = datetime.fromisoformat(record.at) if record and record.at else None
+    return Cloned(record.original if record else "another database", at)
 
 
 def _is_telling(record: RunRecord) -> bool:

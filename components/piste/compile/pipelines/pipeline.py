@@ -1,6 +1,6 @@
 """A pipeline as graphs of tasks, each of them gate, steps, finalizer. Most pipelines are one graph."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from piste.compile.pipelines.arrivals import Arrivals
@@ -23,7 +23,7 @@ from piste.compile.pipelines.triggers import (
 )
 from piste.compile.pipelines.values import check_values
 from piste.contract import descriptions
-from piste.contract.layout import GUARD, PROCEDURE
+from piste.contract.layout import GUARD, LANDING, PROCEDURE
 from piste.declare.errors import DeclarationError
 from piste.declare.pipelines.conditions import RETURN_VALUE
 from piste.declare.pipelines.pipeline import Pipeline
@@ -159,7 +159,7 @@ class _Compiler:
     ) -> dict[str, CompiledTask]:
         root = CompiledTask(
             task_body(self._gate(part, later)),
-            when=self.streams.when if part.number == 1 else None,
+            when=self.streams.when if part.number == 1 and not self.pipeline.is_clone else None,
             parameters=root_parameters(self.pipeline, last=following is None),
         )
         tasks, in_graph = {part.gate: root}, set(part.steps.values())
@@ -191,7 +191,7 @@ class _Compiler:
             return descriptions.Gate(step="gate", first_step=_first_step(part), **self.place)
         may_rest, retention = self.readiness.may_rest, self.pipeline.retention
         bodies = "".join(task.body for graph in later for task in graph.values()) if may_rest else ""
-        return descriptions.Gate(
+        gate = descriptions.Gate(
             step="gate",
             claims=self.arrivals.claims,
             groups=list(self.arrivals.groups.values()),
@@ -215,6 +215,20 @@ class _Compiler:
             archive_days=retention.archive.days if retention.archive else 0,
             audit_days=retention.audit.days if retention.audit else 0,
             **self.place,
+        )
+        return self._on_request(gate) if self.pipeline.is_clone else gate
+
+    def _on_request(self, gate: descriptions.Gate) -> descriptions.Gate:
+        """A clone waits for no signal, and takes only the files that are put in its own stages."""
+        own = ("", self.pipeline.layout.name(LANDING))
+        return replace(
+            gate,
+            claims=[replace(claim, stage="", keep_files=False) for claim in gate.claims],
+            groups=[group if group.landing in own else replace(group, landing="") for group in gate.groups],
+            condition="",
+            signals=[],
+            watched_stages=[],
+            file_checks=None,
         )
 
     def _describe(self, step: Step, part: Part, in_graph: set[str]) -> descriptions.Description:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from ...sql.quoting import literal
+from ..descriptions import STACK_IN_MARK
 from ..layout import AUDIT, POSITIONS, PROCEDURE, Layout
 from . import FORMAT, STOPPED, SUCCEEDED
 from .runs import RECENT, task_info
@@ -69,7 +70,8 @@ def holes(steps: Sequence[str], facts: Mapping[str, str]) -> tuple[str, str, str
 def guard_procedure(layout: Layout) -> str:
     """Calls the runtime, with its context, unless the step has no work. When in doubt it does call it."""
     marks = {name: f"\0{name}\0" for name in GUARD_ARGUMENTS[1:]}
-    pieces = re.split("\0", query(layout, **marks, definition="'\0LEFT(SHA2(description), 16)\0'"))
+    digest = f"LEFT(SHA2(REGEXP_REPLACE(description, {literal(STACK_IN_MARK)}, '')), 16)"
+    pieces = re.split("\0", query(layout, **marks, definition=f"'\0{digest}\0'"))
     text = "\n    || ".join(piece if place % 2 else literal(piece) for place, piece in enumerate(pieces))
     return f"""
 DECLARE

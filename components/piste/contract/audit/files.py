@@ -7,6 +7,7 @@ from datetime import datetime
 from ...sql.binding import constant
 from ...sql.quoting import identifiers, literal, literals
 from ..layout import ARCHIVE, AUDIT, FILES, KEPT_FILES, REJECTS, Layout
+from ..schedules import EPOCH
 from . import DUPLICATE, FORMAT, LOADED, REAPPLIED, REFUSED, SUPERSEDED, UNLOADED
 
 MAX_OF_A_NAME = 20  # records, where a sender uses one name again and again
@@ -106,9 +107,8 @@ class OfTable:
 
     @property
     def _select(self) -> str:
-        emptied = self._aggregate(
-            "MAX(RECORDED_AT)", f"TARGET_WAS_EMPTY AND TARGET = {literal(self.table)}", self.created_at
-        )
+        # A clone has records from before it was made.
+        emptied = self._aggregate("MAX(RECORDED_AT)", f"TARGET_WAS_EMPTY AND TARGET = {literal(self.table)}", EPOCH)
         return (
             f"SELECT PATH, OUTCOME, CONTENT_KEY, TARGET, RUN_ID, RECORDED_AT, WRITTEN_AT, ARCHIVE, TARGET_WAS_EMPTY, "
             f"{self._is_own} AS SAME_TABLE, RECORDED_AT >= {emptied} AS SINCE_EMPTIED FROM {_standing(self.layout)}"

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, field
+from dataclasses import KW_ONLY, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -59,6 +59,7 @@ class Pipeline:
     database: str | None = None
     schema: str | None = None
     renamed_from: str | None = None
+    is_clone: StrictBool = False
 
     def __post_init__(self) -> None:
         if not _NAME.fullmatch(self.name):
@@ -114,6 +115,10 @@ class Pipeline:
     def value_names(self) -> list[str]:
         """What SQL may name after a colon, besides the built-in values."""
         return [*self.parameters, *self.run_values]
+
+    def as_clone(self) -> "Pipeline":
+        """As it is in a clone, where it notifies nobody. The compiler turns its trigger off."""
+        return replace(self, is_clone=True, error_integration=None, success_integration=None)
 
     def locate(self, name: str) -> ObjectName:
         """An object's name, without the database if that is the pipeline's."""

@@ -10,9 +10,9 @@ from piste.contract.kept_grants import Securable, with_note, without_note
 from piste.provider.account import Path
 from piste.provider.errors import DeployError
 from piste.provider.operation import Operation, clash
-from piste.specs.base import Spec
+from piste.specs.base import CLONE, Spec
 from piste.specs.losses import Loss, refusal
-from piste.specs.marks import Mark, marked
+from piste.specs.marks import UNCLAIMED, Mark, marked
 from piste.sql.quoting import literal, parse_name, qualified
 
 S = TypeVar("S", bound=Spec)
@@ -167,6 +167,8 @@ class ObjectKind(Kind[S]):
     def deploy(self, op: Operation, new: S, old: S | None) -> str:
         live = self.read(op, old or new)
         self._claim(op, live, new, old)
+        if live and live.mark and live.mark.stack == UNCLAIMED:
+            op.memo[CLONE] = "yes"
         if live and (plain := without_note(_comment(live.spec))[0]) != _comment(live.spec):
             self.securable(op, live.spec).grant_noted(marked(_comment(live.spec), live.mark))
             live = replace(live, spec=live.spec.replace(comment=plain))
@@ -234,7 +236,7 @@ class ObjectKind(Kind[S]):
             return "since its comment no longer says that this stack manages it"
         if len(old.path) == 3:
             op.after_old_runs(old.path)
-        if getattr(old, "allow_data_loss", False) or not (contents := self.contents(op, live)):
+        if op.is_clone or getattr(old, "allow_data_loss", False) or not (contents := self.contents(op, live)):
             return None
         return f"which holds {contents}"
 

@@ -8,7 +8,7 @@ from piste.provider.deploys.users import writer_of
 from piste.provider.errors import DeployError
 from piste.provider.kinds.base import Kind, Live
 from piste.provider.kinds.data import taken
-from piste.provider.kinds.step_views import claiming_view, removing_view
+from piste.provider.kinds.step_views import claiming_view, dropping_view, removing_view
 from piste.provider.kinds.table import row_count
 from piste.provider.operation import Operation
 from piste.specs.columns import carried_renames, due_renames
@@ -105,6 +105,8 @@ class DerivedTablesKind(Kind[DerivedTablesSpec]):
     def delete(self, op: Operation, old: DerivedTablesSpec) -> None:
         for address, table in old.by_address.items():
             _remove(op, address, table)
+        for address in old.views_by_address if op.is_clone else ():
+            op.account.run(dropping_view(op, address))
 
 
 def _continued(old: DerivedTablesSpec, new: DerivedTablesSpec) -> Iterator[tuple[str, DerivedTable, DerivedTable]]:
@@ -244,12 +246,13 @@ def _remove(op: Operation, address: str, table: DerivedTable, *, before_graph: b
         return
     if mark.id:  # a Table resource has taken it over
         return
-    rows = None if table.allow_data_loss else row_count(op, address)
+    may_lose = table.allow_data_loss or op.is_clone
+    rows = None if may_lose else row_count(op, address)
     if not rows:
         op.account.changed(path := parse_name(address))
         # The graph is deployed after its tables, so it may still write this one.
         with op.apart_from_runs(path) if before_graph else nullcontext():
-            if not (rows := None if table.allow_data_loss else row_count(op, address)):
+            if not (rows := None if may_lose else row_count(op, address)):
                 op.account.run([f"DROP TABLE IF EXISTS {address}"])
     if rows:
         if mark.was:

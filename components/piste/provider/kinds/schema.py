@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from piste.provider.kinds.base import Live, ObjectKind
 from piste.provider.kinds.schema_contents import contents_of
 from piste.provider.operation import Operation
-from piste.specs.marks import Mark, marked, split_comment
+from piste.specs.marks import UNCLAIMED, Mark, marked, split_comment
 from piste.specs.storage import SchemaSpec
 from piste.sql.quoting import literal
 
@@ -38,6 +38,15 @@ class SchemaKind(ObjectKind[SchemaSpec]):
             status = super().deploy(op, new, old)
             op.account.missing_schemas.discard(new.path)
             return status
+
+    def delete(self, op: Operation, old: SchemaSpec) -> None:
+        """A clone's may hold what was cloned and never declared, so it is left to go with that."""
+        if not op.is_clone:
+            super().delete(op, old)
+            return
+        op.account.changed(old.path)
+        if (live := self.read(op, old)) and live.mark == op.saved:
+            op.account.run([self.set_comment(old, str(Mark(UNCLAIMED)))])
 
     def contents(self, op: Operation, live: Live[SchemaSpec]) -> str | None:
         return contents_of(op.account, live.spec.path)

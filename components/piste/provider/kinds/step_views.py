@@ -3,7 +3,7 @@
 from piste.provider.account import Row
 from piste.provider.errors import DeployError
 from piste.provider.operation import Operation
-from piste.specs.marks import Mark, marked, split_comment
+from piste.specs.marks import UNCLAIMED, Mark, marked, split_comment
 from piste.sql import column_changes
 from piste.sql.quoting import literal, parse_name
 
@@ -13,9 +13,11 @@ def claiming_view(op: Operation, address: str, *, may_adopt: bool) -> list[str]:
     if not (row := _find(op, address)):
         return []
     comment, mark = split_comment(row["comment"])
-    if op.is_ours(mark):
+    if mark and mark.stack == UNCLAIMED:
+        may_adopt = True
+    elif op.is_ours(mark):
         return []
-    if mark:
+    elif mark:
         raise DeployError(
             f"view {address} already exists and the stack {mark.stack} manages it. Give the step another name"
         )
@@ -45,6 +47,12 @@ def removing_view(op: Operation, address: str) -> list[str]:
             f"the stream {stream}. Read and drop that stream, deploy, and create it again"
         )
     return [f"DROP VIEW {address}"]
+
+
+def dropping_view(op: Operation, address: str) -> list[str]:
+    """The statements that drop a step's view, if this stack has made it."""
+    row = _find(op, address)
+    return [f"DROP VIEW IF EXISTS {address}"] if row and op.is_ours(split_comment(row["comment"])[1]) else []
 
 
 def _find(op: Operation, address: str) -> Row | None:

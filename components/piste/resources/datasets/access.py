@@ -23,7 +23,7 @@ def make_database(
     made: AccountObjects, name: str, deployer: Role, runner: Role, reader: Role, **keeping: bool
 ) -> Output[str]:
     """The reader also reads what pipelines put there later. So does the runner, which may not hold the reader."""
-    database = made.database(name, **keeping)
+    database = made.database(name, "database", **keeping)
     if deployer is not None:
         made.grant("deployer-database", existing(deployer), ["CREATE SCHEMA", "USAGE"], "DATABASE", database)
     if runner is not None:

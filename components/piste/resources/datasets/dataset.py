@@ -102,10 +102,13 @@ class Dataset(pulumi.ComponentResource):
             adopt=adopt,
         )
         compiled = compile_dataset(dataset, None if isinstance(database, Output) else dataset.stored_database)
+        cloned = None
         if platform is not None:
             wired = wiring(platform, f"Dataset {name!r}")
             warehouse, role = _either(warehouse, wired.warehouse), _either(role, wired.deployer)
             runner, reader = _either(runner, wired.runner), _either(reader, wired.reader)
+            cloned = wired.databases_if_clone(database, f"Dataset {name!r}")
+        self._clone = None if cloned is None else cloned.apply(lambda known: bool(known) or None)  # for each child
         access = _access(dataset, aws_role, storage_integration)
         if dataset.stage_urls and not access:
             storage_integration = _integration_of(dataset, platform, storage_integration)
@@ -132,7 +135,9 @@ class Dataset(pulumi.ComponentResource):
 
         entities = (*dataset.entities.values(), *refreshed_tables(compiled))
         layout = DatasetLayout(name, entities, environment=dataset.stored_environment, writable=writable)
-        self.site = Site(self, dataset, layout, database, warehouse, deployer=role, runner=runner, reader=reader)
+        self.site = Site(
+            self, dataset, layout, database, warehouse, deployer=role, runner=runner, reader=reader, cloned=cloned
+        )
         storage = list(objects.storage(dataset, layout.environment, storage_integration))
         planned = [*objects.tables(dataset), *objects.derived(dataset, compiled, warehouse)]
         if create_entities:

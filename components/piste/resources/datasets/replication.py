@@ -59,7 +59,7 @@ class Replication(Pipeline):
             for table, columns in own.COLUMNS.items()
         ]
         self._needs = [site.stages[stage], *site.tables, *shared]
-        self._reader = site.reader
+        self._reader, self._databases = site.reader, site.cloned
         self._rejects = [site.own_table(parse_name(own.REJECTS)[-1], own.COLUMNS[own.REJECTS])]
         super().__init__(
             name,

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pulumi import Input, Resource, ResourceOptions
+from pulumi import Input, Output, Resource, ResourceOptions
 
 from piste.contract.datasets.layout import OWN_SCHEMA, SHARED_SCHEMA, DatasetLayout
 from piste.declare.datasets.dataset import Dataset
@@ -24,6 +24,7 @@ class Site:
     deployer: Input[str] | None = None
     runner: Input[str] | None = None
     reader: Input[str] | None = None
+    cloned: Output[list[str] | None] | None = None  # if it may be in a clone: the original's database, and its own
     file_format: FileFormat | None = None
     stages: dict[str, Stage] = field(default_factory=dict)  # by stored name
     tables: list[Resource] = field(default_factory=list)  # of the entities, their history, and those to refresh

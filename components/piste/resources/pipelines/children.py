@@ -24,7 +24,7 @@ class Children:
     warehouse: Input[str] | None
     role: Input[str] | None
     rejects: Sequence[Table]  # further tables that hold rejected values
-    home: list[pulumi.Resource] = field(default_factory=list)  # the pipeline's schema, if it makes one
+    home: list[pulumi.Resource] = field(default_factory=list)  # its clone, and its schema if it makes one
 
     @property
     def declared(self) -> declared.Pipeline:
@@ -34,6 +34,10 @@ class Children:
         """A child's name and options. The name is in users' state: changing it replaces the child."""
         options = ResourceOptions(parent=self.parent, depends_on=[*self.home, *after])
         return {"resource_name": f"{self.declared.name}-{label}", "role": self.role, "opts": options}
+
+    def unless_clone(self, usual: Any, in_clone: Any) -> Any:
+        is_clone = self.compilation.is_clone
+        return usual if is_clone is None else is_clone.apply(lambda known: in_clone if known else usual)
 
     def place(self, name: ObjectName) -> dict[str, Any]:
         database = self.database if name.database is None else identifier(name.database)

@@ -13,6 +13,7 @@ from piste.compile.pipelines.pipeline import (
     upstream_stream,
     watcher_name,
 )
+from piste.contract.layout import AUDIT
 from piste.contract.upstream import Source
 from piste.declare.pipelines.triggers import Cron, Every
 from piste.resources.pipelines.children import Children
@@ -38,7 +39,7 @@ def _lone_task(children: Children, name: str, field: str, warehouse: Input[str] 
 def schedule_of(children: Children) -> Any:
     if not isinstance(clock := children.declared.clock, Cron | Every):
         return clock
-    return children.compilation.final(lambda pipeline, _: pipeline.clock)
+    return children.compilation.final(lambda pipeline, _: None if pipeline.is_clone else pipeline.clock)
 
 
 def stream_keeper(children: Children, streams: Sequence[Stream], **place: Any) -> None:
@@ -58,10 +59,11 @@ def file_checker(children: Children, streams: Sequence[Stream], **options: Any) 
 
 def watcher(children: Children, sources: Output[list[Source]], graph: TaskGraph, **options: Any) -> None:
     """A triggered task on the upstreams' audits. Its streams only wake it, so nothing is lost with them."""
+    own_audit = graph.urn.apply(lambda _: children.declared.layout.name(AUDIT))  # a clone waits for nobody
     streams = [
         Stream(
             **children.own_data(upstream_stream(place + 1)),
-            on=sources[place].apply(lambda source: source.audit),
+            on=children.unless_clone(sources[place].apply(lambda source: source.audit), own_audit),
             append_only=True,
             allow_data_loss=True,
         )

@@ -25,22 +25,28 @@ def handle_of(pipeline: Pipeline, root: str, warehouse: str | None) -> dict[str,
         "warehouse": warehouse,
         **({"schedule": asdict(ticks)} if ticks else {}),
         **({"once": True} if pipeline.once else {}),
+        **({"clone": True} if pipeline.is_clone else {}),
     }
 
 
+def checked_handle(subject: str, handle: object) -> Mapping[str, Any]:
+    """A handle may be secret, so no error shows one."""
+    if not isinstance(handle, Mapping) or not {"format", "name", "database", "schema"} <= handle.keys():
+        raise DeclarationError(
+            f"{subject} is {'empty' if handle is None else 'not a handle'}; export `pipeline.handle` from the "
+            "other stack, deploy that stack first, and check the output's name"
+        )
+    if handle["format"] > HANDLE_FORMAT:
+        raise DeclarationError(f"{subject} was deployed by a later release; upgrade Piste")
+    return handle
+
+
 def sources_of(pipeline: Pipeline, handles: list[Any]) -> list[Source]:
-    """The pipeline's upstreams, once their handles are known. A handle may be secret, so no error shows one."""
+    """The pipeline's upstreams, once their handles are known."""
     sources: dict[str, Source] = {}
     for number, (upstream, handle) in enumerate(zip(pipeline.upstream, handles, strict=True), 1):
         subject = f"Pipeline {pipeline.name!r}: entry {number} of upstream="
-        if not isinstance(handle, Mapping) or not {"format", "name", "database", "schema"} <= handle.keys():
-            raise DeclarationError(
-                f"{subject} is {'empty' if handle is None else 'not a handle'}; export `pipeline.handle` from the "
-                "other stack, deploy that stack first, and check the output's name"
-            )
-        if handle["format"] > HANDLE_FORMAT:
-            raise DeclarationError(f"{subject} was deployed by a later release; upgrade Piste")
-        schedule = handle.get("schedule")
+        schedule = checked_handle(subject, handle).get("schedule")
         source = Source(
             name=handle["name"],
             database=handle["database"],

@@ -31,8 +31,6 @@ _RUNNER_PRIVILEGES = {
     layout.AUDIT: ("INSERT", "SELECT"),
     layout.SIGNALS: ("INSERT",),
 }
-# Their errors and reasons quote values that no table accepted, or has any longer.
-_NOT_FOR_READERS = (layout.AUDIT, layout.POSITIONS, layout.FILES, layout.REJECTS, layout.DELETES)
 
 
 def own_storage(children: Children) -> list[pulumi.Resource]:
@@ -128,7 +126,7 @@ def runner_grants(children: Children, runner: Input[str], made: Sequence[pulumi.
 
 def withhold_rejected_values(children: Children, reader: Input[str], made: Sequence[pulumi.Resource]) -> Grants:
     """Takes back what the reader's future grant gave. It follows the runner's grants, in case they are one role."""
-    names = [*map(children.declared.layout.name, _NOT_FOR_READERS)]
+    names = [*map(children.declared.layout.name, layout.NOT_FOR_READERS)]
     tables = [*(each for each in made if isinstance(each, Table) and each.name in names), *children.rejects]
     child = children.child("withheld-from-reader", [each for each in made if isinstance(each, Grants)])
     name, on = identifier(children.declared.stored_name), [(table, ("SELECT",)) for table in tables]

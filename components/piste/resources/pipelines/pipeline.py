@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from datetime import timedelta
+from functools import partial
 from typing import Any, Literal
 
 import pulumi
@@ -20,18 +21,20 @@ from piste.declare.pipelines.retention import Retention
 from piste.declare.pipelines.steps import Ending, Step
 from piste.declare.pipelines.triggers import Manual, Upstream
 from piste.declare.secrets import kept_secret, refusing_secrets
+from piste.resources.clones import Clone, original_handle
 from piste.resources.pipelines.children import Children
-from piste.resources.pipelines.compilation import Compilation
+from piste.resources.pipelines.compilation import Compilation, Databases
 from piste.resources.pipelines.graphs import file_checker, graph_tasks, schedule_of, stream_keeper, watcher
-from piste.resources.pipelines.handles import handle_of, sources_of
+from piste.resources.pipelines.handles import checked_handle, handle_of, sources_of
 from piste.resources.pipelines.own_objects import own_storage, procedures, runner_grants, withhold_rejected_values
 from piste.resources.pipelines.streams import stage_streams, table_streams
 from piste.resources.pipelines.tables import declared_tables, derived_tables
 from piste.resources.platform import Platform, wiring
 from piste.resources.storage import Schema, Stream, Table
 from piste.resources.task_graph import ObjectNames, TaskGraph
+from piste.specs.clones import SAME_DATABASE
 from piste.specs.marks import stack_mark
-from piste.sql.quoting import identifier
+from piste.sql.quoting import identifier, parse_name
 
 
 class Pipeline(pulumi.ComponentResource):
@@ -41,12 +44,14 @@ class Pipeline(pulumi.ComponentResource):
     `role` owns it all and runs the tasks, and `runner` may operate it. A `platform` supplies those two, the database
     and the warehouse; `warehouse=""` then makes the tasks serverless. Every task runs in `timezone`, else in the
     trigger's zone, else in UTC. With `renamed_from`, it takes over all that the pipeline of that name had.
+    With `clone_of`, the handle of a pipeline in another database, it starts from a clone of that and runs on request.
     """
 
     handle: Output[dict[str, Any]]
     _reader: Input[str] | None = None  # a role that may select from every table in the database
     _rejects: Sequence[Table] = ()  # further tables that hold rejected values
     _needs: Sequence[pulumi.Resource] = ()  # what else its graph must come after
+    _databases: Output[Databases | None] | None = None  # if it may be a clone: the original's, and its own
 
     @refusing_secrets
     def __init__(
@@ -77,6 +82,7 @@ class Pipeline(pulumi.ComponentResource):
         timezone: Input[str] | None = None,
         schema: str | None = None,
         renamed_from: str | None = None,
+        clone_of: Input[Mapping[str, Any]] | None = None,
         opts: ResourceOptions | None = None,
     ) -> None:
         if platform is not None:
@@ -86,10 +92,16 @@ class Pipeline(pulumi.ComponentResource):
             role = wired.deployer if role is None else role
             runner = wired.runner if runner is None else runner
             self._reader = wired.reader
+            self._databases = wired.databases_if_clone(database, f"Pipeline {name!r}")
         if database is None:
             raise DeclarationError(f"Pipeline {name!r}: pass database=, or platform=")
         if isinstance(warehouse, str) and not warehouse and platform is not None:
             warehouse = None
+        if clone_of is not None:
+            subject = f"Pipeline {name!r}"
+            original = original_handle(clone_of, subject, partial(checked_handle, f"{subject}: clone_of="))
+            known = Output.all(original["database"], database, self._databases)
+            self._databases = Output.unsecret(known.apply(lambda known: _databases(subject, *known)))
         declare: Any = declared.Pipeline  # its fields are typed as they are once the outputs are known
         waiting = declare(
             name,
@@ -117,7 +129,9 @@ class Pipeline(pulumi.ComponentResource):
             schema=schema,
             renamed_from=renamed_from,
         )
-        compilation = Compilation(waiting, owner=str(stack_mark(pulumi.get_project(), pulumi.get_stack())))
+        owner = str(stack_mark(pulumi.get_project(), pulumi.get_stack()))
+        compilation = Compilation(waiting, owner, self._databases)
+        self._clone = compilation.is_clone  # which each child takes as an input
         self._declared = pipeline = compilation.pipeline
         compiled, final = compilation.compiled, compilation.final
         if renamed_from not in (None, name):  # Pulumi gives the children theirs, since their names begin with it
@@ -126,6 +140,9 @@ class Pipeline(pulumi.ComponentResource):
         for warning in stage_stream_warnings(pipeline):
             pulumi.log.warn(warning, self)
         children = Children(self, compilation, database, warehouse, role, self._rejects)
+        if clone_of is not None:
+            source = {"original": original["database"].apply(identifier), "audit": original.apply(_audit_of)}
+            children.home = [Clone(name, self, warehouse, database=database, role=role, reader=self._reader, **source)]
         if schema is None:
             children.home = [Schema(identifier(pipeline.layout.schema), database=database, **children.child("schema"))]
 
@@ -183,5 +200,19 @@ class Pipeline(pulumi.ComponentResource):
         self.register_outputs({"handle": self.handle})
 
 
+def _databases(subject: str, original: str, own: str, of_platform: Databases | None) -> Databases:
+    if of_platform:
+        raise DeclarationError(f"{subject}: its platform is a clone, and so it is one already; leave clone_of= out")
+    if (original,) == parse_name(own):
+        raise DeclarationError(f"{subject}: {SAME_DATABASE}; pass another database= or platform=")
+    return [original, parse_name(own)[0]]
+
+
+def _audit_of(handle: Mapping[str, Any]) -> str:
+    return layout.Layout(handle["schema"], handle.get("prefix") or "").name(layout.AUDIT)
+
+
 def _awaited(pipeline: declared.Pipeline, handles: list[Any]) -> dict[str, Any]:
+    if pipeline.is_clone:
+        return {}
     return {"needs": pipeline.upstream_needs, "pipelines": [asdict(each) for each in sources_of(pipeline, handles)]}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import pulumi
+from pulumi import Output
 
 from piste.compile.pipelines.pipeline import (
     CompiledPipeline,
@@ -79,10 +80,12 @@ def stage_streams(children: Children, compiled: CompiledPipeline, storage: Seque
                 f"Pipeline {pipeline.name!r}: OnFiles() cannot watch the stage {stage.name!r}; "
                 "give it directory=True, or auto_refresh=True if it is external"
             )
+        on = Output.concat("@", stage.qualified_name) if stage else f"@{name}"
+        incoming = Output.concat("@", by_name[pipeline.layout.name(layout.INCOMING)].qualified_name)
         streams.append(
             Stream(
                 **children.own_data(own),
-                on=stage or f"@{name}",
+                on=children.unless_clone(on, incoming),  # a refresh of the original's stage would start its runs
                 refresh_stage=True,
                 # A change of these replaces the stage. The stream must then be deployed again, which mends it.
                 comment=stage.refreshed_by if stage else None,

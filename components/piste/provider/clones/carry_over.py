@@ -1,0 +1,127 @@
+"""Makes the cloned positions and records of files speak of the clone's tables, which have new ages and versions."""
+
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from piste.contract import audit, positions
+from piste.contract.clones import read_record
+from piste.contract.descriptions import StreamReader
+from piste.contract.layout import DELETES, FILES, POSITIONS, Layout
+from piste.contract.positions import PIPELINE, WATCHED, Position, Positions
+from piste.contract.streams import Listed, with_repair
+from piste.provider.account import Account, Path
+from piste.provider.clones.copies import layouts_of
+from piste.provider.clones.original import Original, listed, versions_of
+from piste.provider.deploys.users import described
+from piste.specs.task_graph import TaskGraphSpec
+from piste.sql.binding import constant
+from piste.sql.quoting import literal, parse_name, qualified
+
+_OUTDATED = "outdated"  # a version that no table has
+
+
+class CarryOver:
+    def __init__(self, account: Account, original: Original, database: str) -> None:
+        self._account, self._original, self._database = account, original, database
+        self._tables, self._streams = (listed(account, what, database) for what in ("TABLES", "STREAMS"))
+        self._versions = versions_of(account, database, original.tables)
+        self._made_at: dict[datetime, list[Path]] = {}
+        for path, row in original.tables.items():
+            self._made_at.setdefault(row["created_on"], []).append(path)
+
+    def run(self) -> None:
+        """The pipelines of an earlier release have no positions, and their first run works those out as it would."""
+        for layout in layouts_of(self._original.tables, self._database):
+            for table in filter(self._has, map(layout.name, (FILES, DELETES))):
+                self._account.run(self._moving_records(table))
+            if self._has(layout.name(POSITIONS)):
+                found = _positions(self._account, layout)
+                found.pop(WATCHED, None)
+                _store(self._account, layout, {step: self._position(step, each) for step, each in found.items()})
+
+    def _position(self, step: str, old: Position) -> Position:
+        if step == PIPELINE:  # the archive stays behind
+            return replace(old, settled=False, archive_trimmed_to=self._original.at)
+        return replace(
+            old,
+            table_created_at=old.table_created_at and self._created_at(step, old.table_created_at),
+            versions={self._here(name): self._version(name, version) for name, version in old.versions.items()},
+            target=self._here(old.target),
+            target_version=old.target_version and self._version(old.target, str(old.target_version)),
+            streams={self._here(name): self._stream(name, made_at) for name, made_at in old.streams.items()},
+            filled=[*map(self._here, old.filled)],
+        )
+
+    def _version(self, name: str, version: str) -> str:
+        """The clone's own, if the step had seen the table as it was at the instant."""
+        if (path := self._path(name)) not in self._original.tables:
+            return version
+        return self._versions[path] if self._original.versions.get(path) == version else _OUTDATED
+
+    def _stream(self, name: str, made_at: str) -> str:
+        """A reader that keeps the older time finds that it has missed changes."""
+        path, original = self._path(name), self._original
+        if path not in original.streams or path in original.unread:
+            return made_at
+        has_missed = datetime.fromisoformat(made_at) < datetime.fromisoformat(
+            Listed(name, original.streams[path]).since
+        )
+        return made_at if has_missed else Listed(name, self._streams[path]).made_at
+
+    def _created_at(self, name: str, old: datetime) -> datetime:
+        """A table may have been renamed since, and two may have been made in the same instant."""
+        paths = self._made_at.get(old, [])
+        path = next((path for path in paths if path == self._path(name)), next(iter(paths), None))
+        return self._tables[path]["created_on"].astimezone(UTC) if path else old
+
+    def _moving_records(self, table: str) -> list[str]:
+        rows = self._account.query(f"SELECT DISTINCT TARGET, TARGET_CREATED_AT FROM {table}")
+        return [
+            f"UPDATE {table} SET TARGET = {literal(self._here(name))}, TARGET_CREATED_AT = {constant(new)} "
+            f"WHERE TARGET = {literal(name)} AND TARGET_CREATED_AT = {constant(old)}"
+            for name, old in (row.values() for row in rows)
+            if name and old and (new := self._created_at(name, old)) != old
+        ]
+
+    def _has(self, table: str) -> bool:
+        return parse_name(table)[1:] in self._original.tables
+
+    def _path(self, name: str) -> Path:
+        """Empty for what is not in the original's database."""
+        with suppress(ValueError):
+            parts = parse_name(name)
+            if parts[:-2] in ((), (self._original.database,)):
+                return parts[-2:] if len(parts) > 1 else ("PUBLIC", *parts)
+        return ()
+
+    def _here(self, name: str) -> str:
+        path = self._path(name)
+        return qualified(self._database, *path) if path and len(parse_name(name)) == 3 else name
+
+
+def hold_readers(account: Account, graph: TaskGraphSpec) -> None:
+    """Has the steps of a new graph say so if their streams had unread changes, which no clone can have."""
+    record = read_record(account.query, graph.path[0])
+    unread = {graph.reference(stream): stream for stream in record.unread} if record else {}
+    steps = described(task.sql for task in graph.tasks.values()) if unread else ()
+    reasons, layout = {}, None
+    for step in steps:
+        own = [read.name for read in step.streams] if isinstance(step, StreamReader) else []
+        for name in (*own, *(step.declared.reads if step.declared else ())):
+            if stream := unread.get(graph.reference(name)):
+                layout = Layout(step.schema, step.prefix, graph.path[0])
+                reason = f"the stream {stream} had unread changes when it was cloned, and a clone cannot have those"
+                again = f"{reason}; destroy the clone, and make it again once the original has read them"
+                reasons[step.step] = with_repair(reason, step) if isinstance(step, StreamReader) and own else again
+    if layout:
+        found = _positions(account, layout)
+        _store(account, layout, {step: replace(found[step], lost=reason) for step, reason in reasons.items()})
+
+
+def _positions(account: Account, layout: Layout) -> Positions:
+    return Positions(row.values() for row in account.query(positions.select(layout)))
+
+
+def _store(account: Account, layout: Layout, moved: dict[str, Position]) -> None:
+    account.run([*audit.inserts(layout, {POSITIONS: [position.row(step) for step, position in moved.items()]})])

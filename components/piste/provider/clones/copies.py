@@ -1,0 +1,120 @@
+"""Makes the clone's schemas, tables, streams and sequences, and removes those that no resource has taken over."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from piste.contract.datasets import rollup
+from piste.contract.layout import AUDIT, NOT_FOR_READERS, Layout
+from piste.contract.streams import Listed
+from piste.provider.account import Account, Path, Row
+from piste.provider.clones.original import Objects, Original, listed, source_of, versions_of
+from piste.provider.errors import DeployError, StatementFailed
+from piste.specs.marks import UNCLAIMED, Mark, marked, split_comment
+from piste.sql.binding import constant
+from piste.sql.quoting import literal, parse_name, qualified
+from piste.sql.scanning import tokens
+
+_UNCLAIMED = f"COMMENT = {literal(str(Mark(UNCLAIMED)))}"
+_KINDS = ("STREAM", "VIEW", "TABLE", "SEQUENCE")
+
+
+def make_copies(account: Account, original: Original, database: str, reader: str | None) -> None:
+    """A clone of a whole schema would keep the original's owners and grants, so each object is made alone."""
+    paths = (*original.tables, *original.views, *original.streams, *original.sequences)
+    for schema in sorted({path[0] for path in paths}):
+        account.run([f"CREATE SCHEMA IF NOT EXISTS {qualified(database, schema)} {_UNCLAIMED}"])
+        _copy_tags(account, original, database, schema)
+    withheld = set(_with_rejected_values(original)) if reader else set()
+    statements = []
+    for path, row in original.tables.items():
+        name = qualified(database, *path)
+        kind = "TRANSIENT TABLE" if row["kind"] == "TRANSIENT" else "TABLE"
+        at = f" AT (TIMESTAMP => {constant(original.at)})" if _has_history(row) else ""
+        statements.append(f"CREATE OR REPLACE {kind} {name} CLONE {original.name(path)}{at}")
+        if path in withheld:
+            statements.append(f"REVOKE SELECT ON TABLE {name} FROM ROLE {reader}")
+        statements.append(f"ALTER TABLE {name} SET COMMENT = {_comment(row)}")
+    account.run([*statements, *_followers(original, database)])
+    present = [path for path, row in original.tables.items() if not _has_history(row)]
+    for path, version in versions_of(account, original.database, present).items():
+        if version != original.versions.get(path):
+            raise DeployError(
+                f"{original.name(path)} changed while it was cloned, and has no time travel; run `pulumi up` again"
+            )
+
+
+def layouts_of(tables: Objects, database: str) -> list[Layout]:
+    """Where the pipelines among these tables keep their own."""
+    return [
+        Layout(schema, name.removesuffix(AUDIT), database)
+        for (schema, name), row in tables.items()
+        if name.endswith(AUDIT) and split_comment(row["comment"])[1]
+    ]
+
+
+def remove_copies(account: Account, database: str) -> None:
+    """A schema that the clone made goes with whatever its runs left there, unless a stack still has something in it."""
+    found = [(kind, *entry) for kind in _KINDS for entry in listed(account, f"{kind}S", database).items()]
+    found += [("STAGE", *entry) for entry in listed(account, "STAGES", database).items()]
+    in_use = {path[0] for _, path, row in found if _stack_of(row) not in (None, UNCLAIMED)}
+    made = {row["name"] for row in account.show("SCHEMAS", (database,)) if _stack_of(row) == UNCLAIMED} - in_use
+    account.run(
+        [
+            f"DROP {kind} IF EXISTS {qualified(database, *path)}"
+            for kind, path, row in found
+            if _stack_of(row) == UNCLAIMED and path[0] not in made
+        ]
+        + [f"DROP SCHEMA IF EXISTS {qualified(database, schema)}" for schema in sorted(made)]
+    )
+
+
+def _copy_tags(account: Account, original: Original, database: str, schema: str) -> None:
+    """A table's clone keeps its own tags, but not those of its schema and database, which may carry a mask."""
+    source = original.name((schema,))
+    function = f"{qualified(original.database, 'INFORMATION_SCHEMA')}.TAG_REFERENCES({literal(source)}, 'schema')"
+    for row in account.query(f"SELECT * FROM TABLE({function})"):
+        tag = qualified(row["TAG_DATABASE"], row["TAG_SCHEMA"], row["TAG_NAME"])
+        try:
+            account.run([f"ALTER SCHEMA {qualified(database, schema)} SET TAG {tag} = {literal(row['TAG_VALUE'])}"])
+        except StatementFailed as error:
+            raise DeployError(
+                f"{source} was not cloned, since its tag {tag} may carry a mask and cannot be set on the clone; "
+                "grant APPLY on that tag, and USAGE on its schema, to the role that reads the original"
+            ) from error
+
+
+def _followers(original: Original, database: str) -> Iterator[str]:
+    """Streams are made before anything can write to their tables, whichever stack declares them."""
+    for path, row in original.views.items():
+        query = row["text"][next(word for word in tokens(row["text"]) if word[0].upper() == "AS").end() :]
+        yield f"CREATE OR REPLACE VIEW {qualified(database, *path)} {_UNCLAIMED} AS {query}"
+    for path, row in original.streams.items():
+        source = source_of(row)[1:]
+        on = f"{'VIEW' if source in original.views else 'TABLE'} {qualified(database, *source)}"
+        mode = " APPEND_ONLY = TRUE" if row["mode"] == "APPEND_ONLY" else ""
+        comment = _UNCLAIMED if Listed("", row).is_on_view else f"COMMENT = {_comment(row)}"
+        yield f"CREATE OR REPLACE STREAM {qualified(database, *path)} ON {on}{mode} {comment}"
+    for path, row in original.sequences.items():
+        order = "NOORDER" if row.get("ordered") == "N" else "ORDER"
+        counting = f"START = {int(row['next_value'])} INCREMENT = {int(row['interval'])} {order}"
+        yield f"CREATE OR REPLACE SEQUENCE {qualified(database, *path)} {counting} {_UNCLAIMED}"
+
+
+def _with_rejected_values(original: Original) -> Iterator[Path]:
+    yield parse_name(rollup.REJECTS)
+    for layout in layouts_of(original.tables, original.database):
+        yield from (parse_name(layout.name(table))[1:] for table in NOT_FOR_READERS)
+
+
+def _has_history(table: Row) -> bool:
+    return int(table["retention_time"] or 0) > 0
+
+
+def _comment(row: Row) -> str:
+    comment, mark = split_comment(row["comment"])
+    return literal(marked(comment, replace(mark or Mark(""), stack=UNCLAIMED, id="", was="", since="")))
+
+
+def _stack_of(row: Row) -> str | None:
+    mark = split_comment(row["comment"])[1]
+    return mark.stack if mark else None

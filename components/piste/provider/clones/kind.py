@@ -1,0 +1,132 @@
+"""The life of a clone: it is made once, whole or not at all, and what is left of it goes last."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from piste.contract.clones import SCHEMA, CloneRecord, read_record
+from piste.provider.account import Account
+from piste.provider.clones.carry_over import CarryOver
+from piste.provider.clones.copies import make_copies, remove_copies
+from piste.provider.clones.original import Original, listed, read_original
+from piste.provider.errors import DeployError, StatementFailed
+from piste.provider.kinds.base import Kind, Live
+from piste.provider.operation import Operation
+from piste.specs.clones import CloneSpec
+from piste.sql.quoting import parse_name, qualified
+
+
+class CloneKind(Kind[CloneSpec]):
+    spec = CloneSpec
+
+    def claims(self, spec: CloneSpec) -> Iterable[str]:
+        return ()  # the pipelines of a stack share one
+
+    def replacing(self, old: CloneSpec, new: CloneSpec) -> list[str]:
+        return ["database"] if old.database != new.database else []
+
+    def respelled(self, old: CloneSpec, new: CloneSpec) -> CloneSpec:
+        return new.replace(database=old.database)
+
+    def note_schema(self, spec: CloneSpec) -> None:
+        """Nothing of it changes."""
+
+    def is_unfinished(self, op: Operation, old: CloneSpec) -> bool:
+        return False
+
+    def deploy(self, op: Operation, new: CloneSpec, old: CloneSpec | None) -> str:
+        with op.account.lock("clone", new.database):
+            record = None if old else read_record(op.account.query, new.path[0])
+            if record and (record.stack, record.original) != (op.mark.stack, new.original):
+                raise DeployError(
+                    f"{new.database} already holds a clone of {record.original}, by the stack {record.stack}; "
+                    "give this one a database of its own"
+                )
+            if not (old or (record and record.at)):
+                _clone(op, new, again=record is not None)
+        return ""
+
+    def refresh(self, op: Operation, old: CloneSpec) -> Live[CloneSpec]:
+        return Live(old, op.saved)
+
+    def adopt(self, op: Operation, identity: str) -> None:
+        raise DeployError("a clone is not imported; declare it with clone_of=")
+
+    def delete(self, op: Operation, old: CloneSpec) -> None:
+        if old.database not in op.program.clones:  # else another pipeline still lives on it
+            with op.account.lock("clone", old.database):
+                _remove(op.account, old)
+
+
+def _clone(op: Operation, spec: CloneSpec, *, again: bool) -> None:
+    """`again` if an attempt was cut short. Nothing has used what that made, so it is all made anew."""
+    account, database = op.account, spec.path[0]
+    record, schema = CloneRecord(stack=op.mark.stack, original=spec.original), qualified(database, SCHEMA)
+    with _reading(account, spec):
+        original = _read(account, spec)
+        if not again:
+            _refuse_clashes(account, original, database)
+            account.run([f"CREATE SCHEMA {schema} COMMENT = {record.comment}"])
+        try:
+            make_copies(account, original, database, spec.reader)
+            CarryOver(account, original, database).run()
+        except (DeployError, StatementFailed):
+            with suppress(StatementFailed):  # Pulumi will have no resource to destroy
+                _remove(account, spec)
+            raise
+    record = replace(record, at=original.at.isoformat(), unread=sorted(qualified(*path) for path in original.unread))
+    account.run([f"ALTER SCHEMA {schema} SET COMMENT = {record.comment}"])
+    account.forget_listings()
+
+
+@contextmanager
+def _reading(account: Account, spec: CloneSpec) -> Iterator[None]:
+    """Lends the original's cloner, so that no run of the clone has any privilege on the original."""
+    if not spec.cloner:
+        yield
+        return
+    try:
+        account.login.run([f"GRANT ROLE {spec.cloner} TO ROLE {account.role}"])
+    except StatementFailed as error:
+        raise DeployError(
+            f"{spec.original} was not cloned, since the role {spec.cloner} could not be lent to {account.role}; "
+            "deploy as an administrator of the original's account, who may grant that role"
+        ) from error
+    try:
+        yield
+    finally:
+        account.login.run([f"REVOKE ROLE {spec.cloner} FROM ROLE {account.role}"])
+
+
+def _read(account: Account, spec: CloneSpec) -> Original:
+    [database] = parse_name(spec.original)
+    refusal = DeployError(
+        f"{spec.original} was not cloned, since the role {account.role} cannot read it. Its owner can deploy its "
+        f"Platform with allow_clones=True and grant that one's CLONER role to {account.role}, or else grant SELECT "
+        "on its tables and streams. Check too that it is still deployed, in this account"
+    )
+    try:
+        original = read_original(account, database)
+    except StatementFailed as error:
+        if error.query_id is None:
+            raise
+        raise refusal from error
+    if spec.audit and parse_name(spec.audit) not in original.tables:
+        raise refusal
+    return original
+
+
+def _refuse_clashes(account: Account, original: Original, database: str) -> None:
+    wanted = {*original.tables, *original.views, *original.streams, *original.sequences}
+    for what in ("TABLES", "VIEWS", "STREAMS", "SEQUENCES"):
+        if taken := wanted & listed(account, what, database).keys():
+            raise DeployError(
+                f"{qualified(database, *min(taken))} already exists, so nothing was cloned; "
+                "clone_of= starts a new stack, in a database that has none of the original's tables"
+            )
+
+
+def _remove(account: Account, spec: CloneSpec) -> None:
+    if account.show("SCHEMAS", spec.path[:1]):
+        remove_copies(account, spec.path[0])
+        account.run([f"DROP SCHEMA IF EXISTS {qualified(spec.path[0], SCHEMA)}"])

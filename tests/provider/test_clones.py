@@ -1,0 +1,334 @@
+"""A stack that starts from a clone of another builds only what differs, and leaves the original alone."""
+
+import warnings
+from contextlib import closing
+from datetime import timedelta
+
+import pulumi
+import pytest
+from pulumi import export
+
+from piste import (
+    Append,
+    Changes,
+    Cron,
+    Dataset,
+    Ending,
+    Entity,
+    HasData,
+    Load,
+    OnChange,
+    OnFiles,
+    Package,
+    Pipeline,
+    Platform,
+    Sequence,
+    Sql,
+    SqlView,
+    Stage,
+    Table,
+    Transform,
+)
+from piste.client import ClientError
+from piste.declare.errors import DeclarationError
+from piste.testing import recording, stack
+from tests.support.pipelines import Deployed
+from tests.support.stack import Killed, WatchedAccount
+
+pytestmark = pytest.mark.local_only
+
+ORDERS = {"id": "int", "email": "string"}
+ORIGINAL = {"format": 1, "name": "shop", "database": "PROD", "schema": "PISTE_SHOP"}
+
+
+class Stacks:
+    """Deploys programs as stacks of their own. A program gives what it exports."""
+
+    def __init__(self, account, settings, connect):
+        self.account, self.settings, self.connect = account, settings, connect
+        self.states, self.sent = {}, []
+
+    def up(self, name, program, **mishap):
+        found, state = (
+            recording.record(lambda: export("value", program()), "shop", name),
+            self.states.setdefault(name, {}),
+        )
+        self.sent = []
+        with closing(WatchedAccount(self.settings, self.sent, **mishap)) as account, warnings.catch_warnings():
+            warnings.simplefilter("error", UserWarning)
+            stack.preview(found, state, account)
+            stack.up(found, state, account)
+        return found.outputs.get("value")
+
+    def destroy(self, name):
+        self.up(name, lambda: None)
+
+    def pipeline(self, handle):
+        deployed = Deployed(handle, self.connect(database=handle["database"]))
+        deployed.account = self.account
+        return deployed
+
+
+@pytest.fixture
+def stacks(account, settings, connect):
+    return Stacks(account, settings, connect)
+
+
+@pytest.fixture
+def empty(sql, database):
+    sql(f"create database {database}_PR")
+    sql(f"use database {database}")
+    yield f"{database}_PR"
+    sql(f"drop database {database}_PR")
+
+
+def ran(outcome):
+    assert outcome.error is None
+    return {step for step, how in outcome.outcomes.items() if how == "succeeded"}
+
+
+def schemas(sql, database):
+    return {row[1] for row in sql(f"show schemas in database {database}")} - {"INFORMATION_SCHEMA"}
+
+
+def steps(total="count(*)"):
+    orders = Load("raw.orders", files="orders*.csv", columns=ORDERS)
+    news = Changes("raw.news", of=orders)
+    return [
+        orders,
+        Transform("mart.log", "select id from raw.news", write=Append(), when=HasData(news)),
+        Transform("mart.ids", "select id from raw.orders"),
+        Transform("mart.total", f"select {total} as n from mart.ids"),
+        Transform("mart.twice", "select 2 * n as n from mart.total"),
+    ]
+
+
+def test_a_clone_builds_only_the_change_and_goes_without_a_trace(stacks, account, database, empty, sql):
+    place = {"warehouse": account.warehouse, "trigger": Cron("0 3 1 1 *")}
+    handle = stacks.up("prod", lambda: Pipeline("shop", steps=steps(), database=database, **place).handle)
+    prod = stacks.pipeline(handle)
+    prod.load("orders_1.csv", "id,email\n1,a\n2,b\n")
+
+    def program(**options):
+        return Pipeline("shop", steps=steps("sum(id)"), database=empty, **place, **options).handle
+
+    with pytest.raises(Killed):
+        stacks.up("pr", lambda: program(clone_of=handle), kill_on=8)
+    clone = stacks.pipeline(stacks.up("pr", lambda: program(clone_of=handle)))
+    prod.load("orders_2.csv", "id,email\n3,c\n")
+    assert ran(clone.run()) == {"mart.total", "mart.twice"}
+    assert (clone.rows("mart.twice"), prod.rows("mart.twice")) == ([(6,)], [(6,)])
+
+    clone.load({"orders_1.csv": "id,email\n1,a\n2,b\n", "orders_9.csv": "id,email\n9,z\n"})
+    assert clone.rows("mart.log") == clone.rows("mart.ids") == [(1,), (2,), (9,)]
+    assert prod.rows("mart.log") == [(1,), (2,), (3,)]
+
+    status = clone.status()
+    assert (status.clone.of, status.state, status.problems) == (database, "manual", [])
+    assert status.clone.at < status.now
+    assert not clone.resume().changed
+
+    stacks.up("pr", lambda: program(clone_of=handle | {"database": "ELSEWHERE"}))
+    assert [sent for sent in stacks.sent if not sent.startswith("SHOW")] == []
+    with pytest.raises(ClientError, match="put clone_of= back, or destroy the stack first"):
+        stacks.up("pr", program)
+
+    stacks.destroy("pr")
+    assert schemas(sql, empty) == {"PUBLIC"}
+    assert ran(prod.run()) == set()
+
+
+def test_what_the_original_still_owed_is_owed_in_the_clone(stacks, account, database, empty):
+    def program(database, **options):
+        return Pipeline("shop", steps=steps(), database=database, warehouse=account.warehouse, **options).handle
+
+    handle = stacks.up("prod", lambda: program(database))
+    prod = stacks.pipeline(handle)
+    prod.load("orders_1.csv", "id,email\n1,a\n")
+    prod.sql("insert into raw.orders values (2, 'b')")
+
+    clone = stacks.pipeline(stacks.up("pr", lambda: program(empty, clone_of=handle)))
+    assert ran(clone.run()) == {"mart.ids", "mart.total", "mart.twice"}
+    [behind] = clone.status().behind
+    assert behind.step == "mart.log"
+    assert "RAW.NEWS had unread changes when it was cloned" in behind.reason
+
+    clone.sql("truncate table mart.log")
+    assert clone.start(force=True).result().outcome == "succeeded"
+    assert (clone.rows("mart.log"), clone.status().behind) == ([(1,), (2,)], [])
+    assert prod.sql("select id from raw.news") == [(2,)]
+
+
+@pytest.mark.own_account
+def test_windows_and_a_stream_on_a_view_carry_over(stacks, account, database, empty):
+    def program(database, **options):
+        orders = Load("raw.orders", files="orders*.csv", columns=ORDERS)
+        view = SqlView("raw.odd", "select id from raw.orders where id % 2 = 1")
+        days = Transform("mart.days", "select :window_start::date::string as day", write=Append())
+        log = Transform("mart.log", "select id from raw.news", write=Append())
+        options |= {"streams": [Changes("raw.news", of=view)], "trigger": Cron("0 0 * * *")}
+        return Pipeline(
+            "shop", steps=[orders, view, days, log], database=database, warehouse=account.warehouse, **options
+        ).handle
+
+    handle = stacks.up("prod", lambda: program(database))
+    prod = stacks.pipeline(handle)
+    prod.put("orders_1.csv", "id,email\n1,a\n2,b\n")
+    account.clock.advance(timedelta(days=1, hours=1))
+    assert prod.rows("mart.days") == [("2030-01-01",)]
+
+    clone = stacks.pipeline(stacks.up("pr", lambda: program(empty, clone_of=handle)))
+    account.clock.advance(timedelta(days=1))
+    assert (len(prod.rows("mart.days")), len(clone.rows("mart.days"))) == (2, 1)
+    clone.load("orders_2.csv", "id,email\n3,c\n")
+    assert clone.rows("mart.days")[:2] == [("2030-01-01",), ("2030-01-02",)]
+    assert len(clone.rows("mart.days")) == len(set(clone.rows("mart.days")))
+    assert clone.rows("mart.log") == [(1,), (3,)]
+    assert [each.step for each in clone.status().behind if each.step == "mart.log"] == []
+
+
+@pytest.mark.own_account
+def test_a_platform_is_cloned_for_every_stack_on_it_with_its_masks_and_without_its_grants(stacks, sql, connect):
+    def base(name, **options):
+        platform = Platform(name, **options)
+        place = {"database": platform.database, "role": platform.deployer}
+        Table("ref.rates", columns={"rate": "int"}, **place)
+        Sequence("ref.numbers", **place)
+        entities = Package("crm", [Entity("customer", {"id": "int"}, key="id")])
+        Dataset("crm", entities, platform=platform, database=platform.database, environment="any")
+        return platform.handle
+
+    def shop(platform):
+        Table("ref.notes", columns={"n": "int"}, database=platform["database"], role=platform["deployer"])
+        return Pipeline("shop", platform=platform, steps=steps(), trigger=OnFiles()).handle
+
+    def as_role(role, text):
+        cursor = connect(role=role, database=None, schema=None).cursor()
+        cursor.execute("use secondary roles none")
+        return cursor.execute(text).fetchall()
+
+    closed = stacks.up("prod", lambda: base("prod"))
+    with pytest.raises(DeclarationError, match="its owner can deploy it with allow_clones=True"):
+        stacks.up("pr", lambda: base("pr", clone_of=closed))
+    original = stacks.up("prod", lambda: base("prod", allow_clones=True))
+    prod = stacks.pipeline(stacks.up("shop-prod", lambda: shop(original)))
+    prod.pause()
+    prod.put("orders_1.csv", "id,email\n1,a\n")
+    assert prod.start(force=True).result().outcome == "succeeded"
+    for statement in (
+        "insert into prod.ref.rates values (7)",
+        "insert into prod.ref.notes values (8)",
+        "insert into prod.crm.customer (id) values (9)",
+        "create masking policy prod.ref.hidden as (v string) returns string -> '***'",
+        "alter table prod.raw.orders modify column email set masking policy prod.ref.hidden",
+        "create row access policy prod.ref.nobody as (n int) returns boolean -> false",
+        "alter table prod.ref.notes add row access policy prod.ref.nobody on (n)",
+    ):
+        sql(statement)
+    [(drawn,)] = sql("select prod.ref.numbers.nextval")
+
+    platform = stacks.up("pr", lambda: base("pr", clone_of=original))
+    with pytest.raises(Exception, match="does not exist or not authorized"):
+        as_role("PR_READER", "select * from pr.piste_shop.audit")
+    clone = stacks.pipeline(stacks.up("shop-pr", lambda: shop(platform)))
+    assert ran(clone.run()) == set()
+    assert clone.status().state == "manual"
+    assert as_role("PR_READER", "select * from pr.raw.orders") == [(1, "***")]
+    assert as_role("PR_READER", "select rate, id from pr.ref.rates, pr.crm.customer") == [(7, 9)]
+    assert as_role("PR_READER", "select * from pr.ref.notes") == []
+    assert as_role("PR_DEPLOYER", "select pr.ref.numbers.nextval")[0][0] > drawn
+    for role, table in (("PROD_READER", "pr.raw.orders"), ("PR_DEPLOYER", "prod.raw.orders")):
+        with pytest.raises(Exception, match="does not exist or not authorized"):
+            as_role(role, f"select * from {table}")
+
+    stacks.destroy("shop-pr")
+    stacks.destroy("pr")
+    assert [
+        row[1] for what in ("databases", "roles", "warehouses") for row in sql(f"show {what} like 'PR\\\\_%'")
+    ] == []
+    assert sql("show databases like 'PR'") == []
+    assert prod.rows("raw.orders") == [(1, "***")]
+
+
+def test_a_mask_that_a_tag_of_the_schema_carries_stays_on(stacks, database, empty, sql):
+    def program(database, **options):
+        return Pipeline("shop", steps=steps()[:1], database=database, **options).handle
+
+    handle = stacks.up("prod", lambda: program(database))
+    for statement in (
+        "insert into raw.orders values (1, 'a')",
+        "create masking policy public.hidden as (v string) returns string -> '***'",
+        "create tag public.personal",
+        "alter tag public.personal set masking policy public.hidden",
+        "alter schema raw set tag public.personal = 'yes'",
+    ):
+        sql(statement)
+    stacks.up("pr", lambda: program(empty, clone_of=handle))
+    assert sql(f"select * from {empty}.raw.orders") == [(1, "***")]
+
+
+def test_a_clone_that_cannot_be_made_changes_nothing(stacks, database, empty, sql, role):
+    def program(database, **options):
+        return Pipeline("shop", steps=steps()[:1], database=database, **options).handle
+
+    handle = stacks.up("prod", lambda: program(database))
+    blind = role("blind", f"usage, create schema on database {empty}")
+    with pytest.raises(ClientError, match=f"the role {blind} cannot read it.*allow_clones=True"):
+        stacks.up("blind", lambda: program(empty, clone_of=handle, role=blind.name))
+    assert schemas(sql, empty) == {"PUBLIC"}
+
+    stacks.up("dev", lambda: program(empty))
+    with pytest.raises(ClientError, match="clone_of= is only for a new stack"):
+        stacks.up("dev", lambda: program(empty, clone_of=handle))
+    with pytest.raises(ClientError, match="already exists, so nothing was cloned"):
+        stacks.up("pr", lambda: program(empty, clone_of=handle))
+
+
+def declared(*steps, **options):
+    options = {"database": "pr", "clone_of": ORIGINAL, **options}
+    return recording.record(lambda: Pipeline("shop", steps=steps, **options), "shop", "pr")
+
+
+def test_a_clone_has_no_trigger_no_alarm_and_no_upstream_and_takes_no_shared_files():
+    def program():
+        lake = Stage("raw.lake", database="pr", url="s3://lake/in/", auto_refresh=True)
+        orders = Load("raw.orders", files="*.csv", columns=ORDERS, stage=lake)
+        options = {"database": "pr", "clone_of": pulumi.Output.from_input(ORIGINAL), "error_integration": "pager"}
+        Pipeline("files", steps=[orders], trigger=OnFiles(Cron("0 * * * *")), success_integration="pager", **options)
+        news = HasData(Changes("raw.news", of="raw.orders"))
+        Pipeline("news", steps=[Sql("a", "select 1")], trigger=OnChange(news), **options)
+        Pipeline("late", steps=[Sql("a", "select 1")], trigger=Cron("0 * * * *"), upstream=[ORIGINAL], **options)
+
+    found = {each.name: each.inputs for each in recording.record(program, "shop", "pr").resources}
+    for name in ("files", "news", "late"):
+        graph = found[f"{name}-graph"]
+        assert (graph.get("schedule"), graph["tasks"][f"{name.upper()}_GATE"].get("when")) == (None, None)
+        assert not any(word in str(graph).upper() for word in ("PAGER", "LAKE", "PROD"))
+    streams = [inputs["on"] for inputs in found.values() if "on" in inputs]
+    assert not any("LAKE" in on or "PROD" in on for on in streams)
+    assert "PAGER" not in str(found).upper()
+
+
+@pytest.mark.parametrize(
+    ("step", "options", "problem"),
+    [
+        (Transform("mart.a", "select * from Prod.raw.orders"), {}, "step 'mart.a' names the original's database"),
+        (Transform("prod.mart.a", "select 1 as n"), {}, "writes PROD.MART.A, which is outside its database"),
+        (Transform("mart.a", "select 1 as n", post_sql='delete from "PROD"..log'), {}, "names the original's"),
+        (Sql("a", "execute immediate 'drop table prod.raw.x'"), {}, "names the original's database"),
+        (Sql("a", "insert into shared.raw.x select 1"), {}, "writes SHARED.RAW.X, which is outside"),
+        (Sql("a", "remove @raw.lake"), {}, "writes or removes files"),
+        (Sql("a", "insert into a.b select * from x.y.z", when=HasData("x.y.z")), {}, "would move the stream X.Y.Z"),
+        (Sql("a", "select 1"), {"endings": [Ending("e", on_success="call prod.a.b()")]}, "ending 'e' names the"),
+        (Sql("a", "select 1"), {"database": "prod"}, "a clone needs one of its own"),
+        (Sql("a", "select 1"), {"clone_of": "prod"}, "clone_of= takes a handle from another stack"),
+        (Sql("a", "select 1"), {"clone_of": {"name": "x"}}, "clone_of= is not a handle"),
+    ],
+)
+def test_what_would_reach_the_original_is_refused_in_the_preview(step, options, problem):
+    with pytest.raises(DeclarationError, match=problem):
+        declared(step, **options)
+
+
+def test_a_schema_or_a_comment_may_have_the_name_of_the_original():
+    assert declared(Transform("prod.a", "select prod.n from mart.prod as prod -- not prod.raw.orders")).resources
