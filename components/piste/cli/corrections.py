@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from piste.cli import documents
-from piste.cli.arguments import Output
+from piste.cli.arguments import Output, OutputFormat, PipelineName, StackName
 from piste.cli.progress import follow, name_width, note_waiting, show_ending, watching
 from piste.cli.reports import EXIT_FAILED, reporting
 from piste.cli.terminal import agrees, say, working
@@ -18,6 +18,28 @@ from piste.contract.audit import SUCCEEDED
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask. This is no consent to a loss.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what it would do, and change nothing.")]
 AllowDataLoss = Annotated[bool, typer.Option("--allow-data-loss", help="Even if that loses what cannot be made again.")]
+
+
+def rebuild(
+    pipeline: PipelineName,
+    steps: Annotated[list[str], typer.Argument(metavar="STEP...", help="The steps whose tables to build again.")],
+    downstream: Annotated[bool, typer.Option("--downstream", help="And every table that is made from them.")] = False,
+    accept: Annotated[bool, typer.Option("--accept", help="Build nothing, and keep their rows as they are.")] = False,
+    allow_data_loss: AllowDataLoss = False,
+    yes: Yes = False,
+    dry_run: DryRun = False,
+    output: OutputFormat = Output.TEXT,
+    stack: StackName = None,
+) -> None:
+    """Build tables again from their sources, with today's logic.
+
+    Exits with 1 if it is refused or fails.
+    """
+
+    def plan(deployed: DeployedPipeline) -> Plan:
+        return deployed.plan_rebuild(*steps, downstream=downstream, accept=accept)
+
+    carry_out(pipeline, stack, output, plan, yes=yes, dry_run=dry_run, allow_data_loss=allow_data_loss)
 
 
 def carry_out(

@@ -54,6 +54,8 @@ def of_status(status: Status) -> Document:
         "streams": [asdict(stream) for stream in status.streams],
         "behind": [asdict(step) for step in status.behind],
         **({"clone": asdict(status.clone)} if status.clone else {}),
+        "old_logic": list(status.old_logic),
+        "unfinished_correction": status.unfinished,
     }
 
 

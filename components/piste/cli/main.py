@@ -10,6 +10,7 @@ import typer
 from piste.cli import (
     adopt,
     backfill,
+    corrections,
     demo,
     diff,
     doctor,
@@ -30,6 +31,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for _command in (
     *(demo.demo, init.init, diff.diff, init.infer, adopt.adopt, put.put, put.replay, run.run, backfill.backfill),
     *(status.status, status.history, graph.graph, repair.retry, repair.cancel, repair.pause, repair.resume),
+    corrections.rebuild,
     *(environment.env, doctor.doctor),
 ):
     app.command()(_command)

@@ -1,5 +1,6 @@
 """A correction: a run of a pipeline's own graph that changes rows which its tables already have."""
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal, Self
@@ -7,6 +8,8 @@ from typing import Any, Literal, Self
 from .descriptions import Description, TableWrite, Transform
 
 Kind = Literal["rebuild", "accept", "unload", "restore"]
+
+MAX_WINDOWS = 5_000  # that one rebuild writes
 
 DONE: dict[Kind, str] = {"rebuild": "rebuilt", "accept": "accepted", "unload": "unloaded", "restore": "restored"}
 
@@ -23,6 +26,7 @@ class Correction:
     steps: list[str] = field(default_factory=list)  # whose tables it corrects
     refreshed: list[str] = field(default_factory=list)  # that run as in any run
     holds: dict[str, list[str]] = field(default_factory=dict)  # by step, those that keep rows made from its table
+    whole_sources: list[str] = field(default_factory=list)  # the steps whose sources keep all that they ever had
     allow_data_loss: bool = False
 
     @classmethod
@@ -46,5 +50,21 @@ def reads_itself(step: Transform) -> bool:
     return not step.readiness.repeatable and step.table in step.sql
 
 
+def changed_logic(old: Description | None, new: Description | None) -> bool:
+    """Whether the step goes on to make rows in another way, beside those that it keeps."""
+    before, after = (step.declared.logic if step and step.declared else [] for step in (old, new))
+    return bool(before and after) and set(before).isdisjoint(after)
+
+
+def old_logic(pipeline: str, step: str) -> str:
+    command = rebuild_command(pipeline, step)
+    return (
+        f"its logic has changed, and older rows keep the old logic; use `{command}` to build them again, "
+        f"or `{command} --accept` to keep them"
+    )
+
+
 def rebuild_command(pipeline: str, *steps: str, options: str = "") -> str:
-    return " ".join(filter(None, ["piste rebuild", pipeline.lower(), *steps, options]))
+    """`pipeline` may be the stored name, which is all that a task knows."""
+    name = pipeline.lower() if pipeline.isupper() else pipeline
+    return " ".join(filter(None, ["piste rebuild", name, *map(shlex.quote, steps), options]))

@@ -43,6 +43,13 @@ def forget(layout: Layout, name: str, created_at: datetime) -> str:
     return f"DELETE FROM {layout.name(DELETES)} WHERE {of_table(name, created_at)}"
 
 
+def keep_while_empty(layout: Layout, name: str, created_at: datetime) -> str:
+    """So that the next write does not take an empty table for one that was truncated."""
+    return (
+        f"UPDATE {layout.name(DELETES)} SET LEFT_EMPTY = TRUE WHERE KEY_VALUES IS NULL AND {of_table(name, created_at)}"
+    )
+
+
 def rename(layout: Layout, former: str, name: str, created_at: datetime) -> str:
     return f"UPDATE {layout.name(DELETES)} SET TARGET = {literal(name)} WHERE {of_table(former, created_at)}"
 

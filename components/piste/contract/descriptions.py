@@ -59,6 +59,10 @@ class Declared:
     allow_data_loss: bool = False
     idempotent: bool = False  # repeating a part of it does no harm
     renamed_from: str = ""  # its table's former name
+    adopted: bool = False  # its table may have rows that it did not write
+    logic: list[str] = field(
+        default_factory=list
+    )  # if it keeps rows: a digest of how it makes them, also by former names
     migrated: bool = False  # from format 1, which lacks `graph`, `after`, `when` and `reads`
 
     @property

@@ -24,6 +24,8 @@ from .schedules import INSTANT, Schedule, Window
 PIPELINE = ""  # the position of the pipeline as a whole
 WATCHED = " "  # the `versions` at which all of its steps were last up to date
 
+MIXED = ["mixed"]  # the logic of a table that has rows of several
+
 DDL = "DDL "  # before a name, so that its version is that of its definition and not of its rows
 
 _TIMES = (
@@ -74,6 +76,7 @@ class Position:
     lost: str = ""  # why it lacks changes of a stream, and what to do about that
     filled: list[str] = field(default_factory=list)  # tables of stream readers, which may have work once they are empty
     behind: str = ""  # why, until it next succeeds
+    logic: list[str] = field(default_factory=list)  # by which its rows were made, as in `Declared`; or MIXED
     held: str = ""  # why no ordinary run may write its table, until that is corrected or accepted
     corrected_at: datetime | None = None  # when a correction last changed its rows
     correction: str = ""  # the pipeline's: the command of one that has begun and not succeeded
@@ -101,6 +104,10 @@ class Position:
         state.pop("target_version", None)
         entry = {"STEP": step, "SERIAL": self.serial + 1, "ENTRY": uuid.uuid4().hex}
         return entry | {"STATE": state, "VERSION": self.target_version}
+
+    def has_other_logic(self, logic: list[str]) -> bool:
+        """Whether its table has rows that were not made by this logic."""
+        return bool(self.changed_at and self.logic and logic) and set(self.logic).isdisjoint(logic)
 
     def with_window(self, window: Window) -> Self:
         return replace(self, windows=spans.merged([*self.windows, window]))

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from ..sql.quoting import literal, parse_name, qualified
 from .audit import SUCCEEDED
+from .corrections import rebuild_command
 from .descriptions import StreamRead, StreamReader, Transform
 from .layout import AUDIT, Layout
 from .positions import Position
@@ -118,7 +119,8 @@ def _gap(read: StreamRead, stream: Listed, position: Position, succeeded_at: Cal
 
 def with_repair(reason: str, step: StreamReader) -> str:
     if isinstance(step, Transform):
-        return f"{reason}; truncate {step.table} and use `piste run --force`, which fills it from the rows that exist"
+        command = rebuild_command(Layout(step.schema, step.prefix).pipeline, step.step)
+        return f"{reason}; use `{command}`, which builds its table from the rows that exist"
     return (
         f"{reason}; make up for what the step missed, and then use `piste run --step {shlex.quote(step.step)} --force`"
     )

@@ -18,6 +18,7 @@ from piste.provider.deploys.notes import Notes, change_mark, is_noted_on_this_ma
 from piste.provider.diff import Change, differences
 from piste.provider.errors import DeployError
 from piste.provider.graph.kind import TaskGraphKind
+from piste.provider.graph.logic import warnings_of_logic
 from piste.provider.graph.losses import losses_of_steps
 from piste.provider.kinds.base import Kind, Live
 from piste.provider.kinds.derived_tables import DerivedTablesKind
@@ -143,6 +144,9 @@ class Lifecycle:
                     raise DeclarationError(f"{new.kind} {urn.name!r}: {refusal(refused)}")
                 self._warn(urn, refusal(refused))
             self._warn_of(urn, [loss for loss in losses if loss.accepted])
+            if isinstance(old, TaskGraphSpec) and isinstance(new, TaskGraphSpec) and new.located:
+                for warning in warnings_of_logic(old, new, self._program.renames):
+                    self._warn(urn, warning)
         return _inputs(new) | acting
 
     def diff(self, urn: Urn, state: Properties, news: Properties) -> tuple[dict[str, Change], list[str]]:

@@ -7,6 +7,7 @@ from ..contract.audit import CURRENT
 from ..contract.descriptions import Handler, Load, Rollup, Statements, StepDescription, Transform
 from ..sql.errors import StepFailed
 from .context import Context
+from .corrections.holds import follow_rename
 from .corrections.step import correct_step
 from .datasets.rollup.step import run_rollup
 from .steps import windows
@@ -23,6 +24,8 @@ def run_step(context: Context, step: StepDescription, definition: str) -> Report
     """`definition` is the digest of its description."""
     run, declared = context.run, step.declared
     assert declared
+    if declared.renamed_from and declared.logic and not run.position.serial:
+        follow_rename(run, declared.renamed_from)
     if (correction := run.state.correction) and step.step not in correction.refreshed:
         if report := reason_to_stop(context, step, declared):
             run.record(report)

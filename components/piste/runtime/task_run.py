@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from ..contract import audit
 from ..contract.audit import FAILED, MAX_ERROR_LENGTH, NOW, SKIPPED, SUCCEEDED, Computed, runs
-from ..contract.descriptions import Description
+from ..contract.descriptions import Declared, Description
 from ..contract.layout import AUDIT, FILES, POSITIONS, Layout
-from ..contract.positions import PIPELINE, Position, failure_reason, version_of
+from ..contract.positions import MIXED, PIPELINE, Position, failure_reason, version_of
 from ..contract.run_state import RunState
 from ..contract.schedules import EPOCH, Window
 from ..sql.binding import RUN_ID, WINDOW_END, WINDOW_START, bound
@@ -108,6 +108,12 @@ class Run:
             self.position = replace(self.position, serial=position.serial + 1)
         self.insert(rows)
 
+    def record_position(self, report: Report | None = None) -> None:
+        """Inserts only the position: as it stands, or as that report leaves it."""
+        position = (report and self._position_after(report)) or self.position
+        self.insert({POSITIONS: [position.row(self.position_key)]})
+        self.position = replace(self.position, serial=position.serial + 1)
+
     def audit_row(self, report: Report) -> dict[str, Any]:
         details = {"value": report.value, "warnings": report.warnings, "behind": report.behind, "more": self.has_more}
         return {
@@ -138,9 +144,11 @@ class Run:
 
     def _position_after(self, report: Report) -> Position | None:
         position, declared = self.position, self.description.declared
-        if not declared or report.skipped:
-            return position if self.position_changed else None
         wrote = any(report.rows.get(action) for action in ("inserted", "updated", "deleted"))
+        if declared:
+            position = replace(position, logic=_logic_after(position, declared, wrote))
+        if not declared or report.skipped:
+            return position if self.position_changed or position != self.position else None
         # An attempt that died may have written what this one then found unchanged.
         if wrote or (not report.error and (position.behind or declared.kind in ("sql", "python"))):
             position = replace(position, changed_at=self.started_at)
@@ -148,3 +156,15 @@ class Run:
             return replace(position, settled=False, behind=failure_reason(report.error))
         position = replace(position, **self.on_success, ran_at=self.started_at, behind=report.behind)
         return replace(position, target_version=Computed(version_of(position.target)) if position.target else None)
+
+
+def _logic_after(position: Position, declared: Declared, wrote: bool) -> list[str]:
+    """Until a row is written by new logic, going back to the old one leaves the table whole."""
+    if not position.has_other_logic(declared.logic):
+        return declared.logic
+    if not wrote:
+        return position.logic
+    replaces_all = (
+        declared.write and declared.write.strategy == "Overwrite" and declared.writes[0] not in declared.reads
+    )
+    return declared.logic if replaces_all else MIXED

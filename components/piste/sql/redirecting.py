@@ -23,7 +23,7 @@ def redirected(sql: str, stand_ins: Mapping[str, str], place: Sequence[str]) -> 
     'with t as (select 1) select * from t'
     """
     wanted = {_in_full(parse_name(name), place): stand_in for name, stand_in in stand_ins.items()}
-    found = _words(sql)
+    found = words(sql)
     texts = ["", *(sql[start:end].upper() for start, end, _ in found), "", ""]
     qualifiers = {parts[-2] for *_, parts in found if len(parts) > 1}
     qualifiers |= {parts[-1] for at, (*_, parts) in enumerate(found) if parts and texts[at + 2] == "."}  # as in t.*
@@ -49,7 +49,7 @@ def _in_full(parts: Sequence[str], place: Sequence[str]) -> tuple[str, ...]:
     return (*place[: max(3 - len(parts), 0)], *parts)
 
 
-def _words(sql: str) -> list[tuple[int, int, tuple[str, ...]]]:
+def words(sql: str) -> list[tuple[int, int, tuple[str, ...]]]:
     """The start and end of each token, or of a whole dotted name, with the parts of a name."""
     found: list[tuple[int, int, tuple[str, ...]]] = []
     for token in scan(sql):

@@ -149,8 +149,8 @@ def test_a_stale_stream_keeps_its_reader_behind_until_its_table_is_filled_again(
     assert after_run(shop) == [1]
     add(2)
     account.clock.advance(timedelta(days=3))
-    assert "went stale; truncate MART.LOG" in behind(shop)["mart.log"]
-    assert "truncate MART.LOG" in shop.run().error
+    assert "went stale; use `piste rebuild shop mart.log`" in behind(shop)["mart.log"]
+    assert "piste rebuild shop mart.log" in shop.run().error
     sql("truncate table mart.log")
     assert after_run(shop, force=True) == [1, 2]
     assert shop.status().problems == []

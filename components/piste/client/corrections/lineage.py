@@ -39,6 +39,12 @@ class Lineage:
         sources = {stream.name: stream.source for stream in streams}
         return [sources.get(table, table) for table in (step.declared.reads if step.declared else ())]
 
+    def streamed(self, name: str) -> list[str]:
+        """The steps whose changes it reads."""
+        step = self.steps[name].description
+        sources = [read.source for read in step.streams] if isinstance(step, Transform) else []
+        return [self.makers[source] for source in sources if source in self.makers]
+
     def accumulates(self, name: str) -> bool:
         return accumulates(self.steps[name].description)
 

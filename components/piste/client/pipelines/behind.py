@@ -57,6 +57,12 @@ def held_by_streams(graphs: Sequence[Graph], found: Positions, listed: Mapping[s
     return held
 
 
+def with_old_logic(graphs: Sequence[Graph], found: Positions) -> list[str]:
+    """The steps whose tables have rows that today's logic did not make."""
+    steps = model_of(graphs).steps.values()
+    return [step.name for step in steps if step.declared and found[step.name].has_other_logic(step.declared.logic)]
+
+
 def _succeeded_at(graph: Graph, step: str) -> datetime | None:
     return next((row["ENDED_AT"] for row in rows_of(graph.connection, last_success(graph.handle.layout, step))), None)
 

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from zoneinfo import ZoneInfo
 
+from piste.client.corrections.plan import Plan
+from piste.client.corrections.rebuilds import plan_accept, plan_rebuild
 from piste.client.errors import ClientError
 from piste.client.pipelines import controls
 from piste.client.pipelines.backfills import Backfill, BackfillResult
@@ -138,6 +140,16 @@ class DeployedPipeline:
     ) -> BackfillResult:
         """Runs each of the schedule's windows that begins from `start` and before `end`, up to the first failure."""
         return self.plan_backfill(start, end, parameters=parameters, force=force).result()
+
+    def plan_rebuild(self, *steps: str, downstream: bool = False, accept: bool = False) -> Plan:
+        """Checks a rebuild and starts nothing. With `accept`, the plan keeps the steps' rows as they are instead."""
+        return (plan_accept if accept else plan_rebuild)(read_graphs(self.connection, self.handle), steps, downstream)
+
+    def rebuild(
+        self, *steps: str, downstream: bool = False, accept: bool = False, allow_data_loss: bool = False
+    ) -> RunResult:
+        """Gives these steps' tables what today's logic makes of all the data, and with `downstream` those below."""
+        return self.plan_rebuild(*steps, downstream=downstream, accept=accept).run(allow_data_loss=allow_data_loss)
 
     def start_retry(self, run: str | None = None, on_wait: Callable[[], object] = lambda: None) -> Run:
         """Starts a failed run again at its failed tasks: the last run, or the one with this id."""

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from piste.client import times
 from piste.client.errors import ClientError
-from piste.client.pipelines.behind import Behind, held_by_streams, overdue, read_positions, steps_behind
+from piste.client.pipelines.behind import Behind, held_by_streams, overdue, read_positions, steps_behind, with_old_logic
 from piste.client.pipelines.controls import DEPLOYING, MANUAL, PAUSED, STARTED, SUSPENDED, state_of
 from piste.client.pipelines.graph import Graph, current_runs
 from piste.client.pipelines.history import RUNNING, RunRecord, check_limit, read_history
@@ -21,6 +21,7 @@ from piste.contract import spans
 from piste.contract.audit import FAILED, SUCCEEDED, windows as recorded
 from piste.contract.audit.runs import scheduled_since
 from piste.contract.clones import read_record
+from piste.contract.corrections import old_logic
 from piste.contract.positions import PIPELINE
 from piste.contract.schedules import Window
 from piste.contract.streams import Listed, list_streams, stale_streams
@@ -73,6 +74,7 @@ class Status:
     behind: list[Behind]
     plain: bool = False
     clone: Cloned | None = None
+    old_logic: Sequence[str] = ()  # the steps whose older rows were made by other logic
     unfinished: str | None = None  # the command of a correction that began and has not succeeded
 
     @property
@@ -109,6 +111,7 @@ class Status:
     def _warnings(self) -> Iterator[str]:
         if self.state == PAUSED:
             yield f"it is paused; start it with `piste resume {self.name}`"
+        yield from (f"{step}: {old_logic(self.name, step)}" for step in self.old_logic[:MAX_BEHIND_NAMED])
         if self.unfinished:
             yield f"a correction has not finished; to finish it, use `{self.unfinished}`"
         yield from self._failed([window for window in self.failed_windows if window not in self.owed_windows])
@@ -164,6 +167,7 @@ def read_status(graphs: Sequence[Graph], runs: int) -> Status:
         streams=[AgeingStream(**each) for each in stale_streams(streams, now)],
         behind=steps_behind(graphs, found, owed, held, running=bool(flights)),
         plain=first.model.plain,
+        old_logic=with_old_logic(graphs, found),
         unfinished=None if flights else found[PIPELINE].correction or None,
         clone=_cloned(first),
     )

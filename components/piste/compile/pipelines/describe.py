@@ -53,6 +53,8 @@ def describe_step(
     declared = partial(descriptions.Declared, graph=graph, after=after, when=linked.condition or "", reads=reads)
     if isinstance(step, TableStep | SqlView):
         declared = partial(declared, allow_data_loss=step.allow_data_loss)
+    if isinstance(step, TableStep):
+        declared = partial(declared, adopted=step.adopt)
     if isinstance(step, TableStep) and step.renamed_from:
         declared = partial(declared, renamed_from=pipeline.locate(step.renamed_from).sql)
     match step:

@@ -7,6 +7,7 @@ from piste.compile.pipelines.arrivals import Arrivals
 from piste.compile.pipelines.bodies import task_body
 from piste.compile.pipelines.describe import describe_endings, describe_step
 from piste.compile.pipelines.edges import link
+from piste.compile.pipelines.logic import Logics
 from piste.compile.pipelines.parts import Part, cut, in_part
 from piste.compile.pipelines.readiness import Readinesses
 from piste.compile.pipelines.streams import StreamReaders
@@ -109,6 +110,7 @@ class _Compiler:
         self.readers = StreamReaders(pipeline, self.linked)
         self.streams = Streams(pipeline, self.readers, self.arrivals.stages)
         self.endings = describe_endings(pipeline)
+        self.logics = Logics(pipeline, self.linked)
         self.readiness = Readinesses(pipeline, self.linked, self.names, self.arrivals.idle_with)
 
     def compile(self) -> CompiledPipeline:
@@ -233,7 +235,7 @@ class _Compiler:
 
     def _describe(self, step: Step, part: Part, in_graph: set[str]) -> descriptions.Description:
         check_values(step, self.pipeline.value_names)
-        return describe_step(
+        described = describe_step(
             step,
             self.pipeline,
             self.linked[step.name],
@@ -246,6 +248,7 @@ class _Compiler:
             readiness=self.readiness.of(step, part.number, in_graph),
             **self.place,
         )
+        return self.logics.added_to(described)
 
 
 def _first_step(part: Part) -> str:

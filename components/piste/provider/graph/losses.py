@@ -4,7 +4,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import assert_never
 
-from piste.contract.descriptions import Declared, LaterFormat, Strategy, UnreadableDescription, description_in
+from piste.contract.descriptions import (
+    Declared,
+    Description,
+    LaterFormat,
+    Strategy,
+    UnreadableDescription,
+    description_in,
+)
 from piste.specs.losses import Harm, Loss
 from piste.specs.task_graph import TaskGraphSpec
 from piste.sql.quoting import parse_name, qualified
@@ -12,22 +19,25 @@ from piste.sql.quoting import parse_name, qualified
 
 def losses_of_steps(old: TaskGraphSpec, new: TaskGraphSpec, renames: Mapping[str, str]) -> list[Loss]:
     """Steps are paired by their tables, so a new name or kind of step hides nothing."""
-    before = {renames.get(table, table): step for table, step in _changed_writers(old, new)}
+    before = {renames.get(table, table): step.declared for table, step in changed_writers(old, new)}
     return [
         Loss.of(harm, step.allow_data_loss, table=qualified(*parse_name(table)[-2:]), old=was.write.strategy)
-        for table, step in (_changed_writers(new, old) if before else ())
-        if (was := before.get(table)) and was.write and (harm := harm_of(was.write.strategy, step))
+        for table, description in (changed_writers(new, old) if before else ())
+        if (step := description.declared)
+        and (was := before.get(table))
+        and was.write
+        and (harm := harm_of(was.write.strategy, step))
     ]
 
 
-def _changed_writers(graph: TaskGraphSpec, other: TaskGraphSpec) -> Iterator[tuple[str, Declared]]:
+def changed_writers(graph: TaskGraphSpec, other: TaskGraphSpec) -> Iterator[tuple[str, Description]]:
     for name, task in graph.tasks.items():
         if name in other.tasks and other.tasks[name].sql == task.sql:
             continue
         with suppress(UnreadableDescription, LaterFormat):  # a refresh has found a body that was edited by hand
             description = description_in(task.sql)
             if description and (step := description.declared) and (step.write or step.kind == "view"):
-                yield graph.reference(step.writes[0]), step
+                yield graph.reference(step.writes[0]), description
 
 
 def harm_of(was: Strategy, step: Declared) -> Harm | None:

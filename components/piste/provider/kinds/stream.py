@@ -105,7 +105,8 @@ class StreamKind(DataKind[StreamSpec]):
         if live and live.status == STALE:
             op.warn(
                 f"stream {old.address} is stale: the changes since it was last read are gone from it, and whatever "
-                "reads it has missed them. Deploy it with allow_data_loss=True to start it again from now"
+                "reads it has missed them. Use `piste rebuild` on a transform that reads it, or else deploy it with "
+                "allow_data_loss=True to start it again from now"
             )
         return live
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from piste.client.stack.previews import Preview
+from piste.contract.corrections import changed_logic
 from piste.reports.review import report
 from piste.reports.review.changes import changed_pipelines, changed_steps, other_changes
 from piste.reports.review.cost_report import CostReport
@@ -57,7 +58,8 @@ def review(preview: Preview, read_usage: Callable[[], Usage] | None = None, limi
         Section(partial(report.other_section, others)),
         Section(cost.render, weight=2),
     ]
-    head = "\n\n".join([_heading(preview), summary, *(f"> {gap}" for gap in _gaps(preview, pipelines))])
+    remarks = [*_old_logic(pipelines), *_gaps(preview, pipelines)]
+    head = "\n\n".join([_heading(preview), summary, *(f"> {remark}" for remark in remarks)])
     return Review(fitted(head, sections, limit), summary, changes=True, destructive=bool(losses.lost or losses.refused))
 
 
@@ -65,6 +67,22 @@ def _heading(preview: Preview) -> str:
     """A workflow finds its own comment by the first line."""
     name = "/".join(re.sub(r"[^A-Za-z0-9_.-]", "_", part)[:100] for part in preview.project_and_stack)
     return f"<!-- piste diff: {name} -->\n## Preview of {code(name)}"
+
+
+def _old_logic(pipelines: Sequence[Pair]) -> Iterator[str]:
+    for old, new in pipelines:
+        before = {table: step.description for step in old.steps.values() for table in step.tables}
+        changed = [
+            step.name
+            for step in new.steps.values()
+            if step.declared and step.tables
+            if changed_logic(before.get(step.tables[0]) or before.get(step.declared.renamed_from), step.description)
+        ]
+        if changed:
+            yield (
+                f"The logic of {codes(changed, 10)} changes, and older rows keep the old logic. After the deploy, use "
+                f"{code(f'piste rebuild {new.name} STEP')} to build them again, or add `--accept` to keep them."
+            )
 
 
 def _gaps(preview: Preview, pipelines: Sequence[Pair]) -> Iterator[str]:

@@ -50,6 +50,9 @@ class Aside:
         run.account.run(f"CREATE OR REPLACE TEMPORARY TABLE {ASIDE} ({column_definitions(types)})")
         return cls(run, table, types)
 
+    def redirect(self, sql: str) -> str:
+        return redirected(sql, {self.table: ASIDE}, self.run.layout.path)
+
     def writer(self, stand_ins: Mapping[str, str] | None = None) -> Run:
         """A copy of the run, whose statements use what is aside in place of the table. It must record nothing."""
         account = _Redirected(self.run, {self.table: ASIDE, **(stand_ins or {})})
@@ -78,6 +81,11 @@ class Aside:
     def rows_lacking(self, columns: Iterable[str]) -> int:
         """How many of the table's rows have no match aside in these columns, each match counting once."""
         return int(self.run.account.run(f"SELECT NVL(SUM(_PISTE_MORE), 0) FROM ({self._surplus(list(columns))})")[0][0])
+
+    def rows_fewer(self) -> int:
+        """By how many the rows aside are fewer than the table's."""
+        counts = f"SELECT (SELECT COUNT(*) FROM {self.table}) - (SELECT COUNT(*) FROM {ASIDE})"
+        return int(self.run.account.run(counts)[0][0])
 
     def values_lacking(self, columns: Iterable[str]) -> int:
         """How many of the table's combinations of values in these columns are nowhere aside."""

@@ -6,6 +6,7 @@ from ...contract import positions
 from ...contract.corrections import DONE, rebuild_command
 from ...contract.layout import POSITIONS
 from ...contract.positions import Positions
+from ...sql.quoting import parse_name
 from ..task_run import Report, Run
 
 
@@ -32,5 +33,13 @@ def record_correction(run: Run, report: Report) -> None:
 def hold(run: Run, why: str) -> None:
     """Keeps ordinary runs from the step until a correction of it is recorded."""
     run.move(settled=False, held=why, behind=why)
-    run.insert({POSITIONS: [run.position.row(run.position_key)]})
-    run.position = replace(run.position, serial=run.position.serial + 1)
+    run.record_position()
+
+
+def follow_rename(run: Run, former_table: str) -> None:
+    """What stands against a table's rows stays with it under a new name."""
+    former = parse_name(former_table)[-2:]
+    for step, position in Positions(run.account.run(positions.select(run.layout))).items():
+        if position.logic and ("PUBLIC", *parse_name(step))[-2:] == former:
+            held = position.held.replace(f" {step} --", f" {run.description.step} --")
+            run.move(logic=position.logic, changed_at=position.changed_at, held=held)

@@ -1,10 +1,13 @@
 """Gives a step its turn in a correction of its table."""
 
 from ...contract.corrections import Correction
-from ...contract.descriptions import Load, StepDescription, Transform
+from ...contract.descriptions import StepDescription, TableWrite, Transform
 from ...sql.errors import StepFailed
 from ..context import Context
-from ..task_run import Report
+from ..steps.readiness import position_on_success
+from ..steps.writing import run_after_commit
+from ..task_run import Report, Run
+from .rebuild import rebuild_transform
 
 
 def correct_step(context: Context, step: StepDescription, correction: Correction, definition: str) -> Report:
@@ -12,9 +15,23 @@ def correct_step(context: Context, step: StepDescription, correction: Correction
 
     If `context.earlier` is set, an earlier attempt has committed, and only what comes after that is left.
     """
+    run, declared = context.run, step.declared
+    assert declared
     match correction.kind, step:
+        case "accept", TableWrite():
+            return _accept(run, declared.logic)
+        case "rebuild" | "unload", Transform() if context.earlier is not None:
+            run_after_commit(run, step)
+            run.record(report := Report(value=context.earlier))
+            return report
         case "rebuild" | "unload", Transform():
-            pass
-        case "rebuild" | "unload", Load():
-            pass
+            run.on_success = position_on_success(context, step, declared, definition) | {"logic": declared.logic}
+            return rebuild_transform(run, step, correction)
     raise StepFailed(f"this runtime cannot {correction.kind} a {step.kind} step; run `pulumi up`")
+
+
+def _accept(run: Run, logic: list[str]) -> Report:
+    """The step has not run, so only what stood against its rows leaves its position."""
+    run.move(logic=logic, held="", behind="" if run.position.held else run.position.behind)
+    run.record(report := Report(skipped=True, value="0", details={"reason": "its rows stay as they are"}))
+    return report

@@ -51,7 +51,8 @@ def reason_to_leave_out(context: Context, step: StepDescription, definition: str
     """A step that is idle or up to date. Steps that were forced, or asked for by name, are neither."""
     run, readiness = context.run, step.readiness
     state, position = run.state, run.position
-    if state.force or state.steps or position.behind or context.unread or (state.chosen and readiness.windowed):
+    is_named = state.steps and not state.correction
+    if state.force or is_named or position.behind or context.unread or (state.chosen and readiness.windowed):
         return None
     is_idle = bool(step.idle_with) and all(group in state.idle for group in step.idle_with)
     if readiness.repeatable:

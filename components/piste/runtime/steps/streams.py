@@ -31,13 +31,13 @@ def follow_streams(context: Context, step: Transform) -> None:
     if created_at and not run.position.serial:  # a gap stays with the table through a rename
         former = Positions(run.account.run(positions.of_table(run.layout, created_at))).values()
         run.move(lost=next((position.lost for position in former if position.lost), ""))
-    succeeded_at = cache(partial(_succeeded_at, run))
-    if created_at and not run.position.lost and (lost := first_gap(step, listed, run.position, succeeded_at)):
+    last_success_at = cache(partial(succeeded_at, run))
+    if created_at and not run.position.lost and (lost := first_gap(step, listed, run.position, last_success_at)):
         run.move(lost=lost, table_created_at=created_at)
     is_empty = not (table and has_rows(run, step.table))
     # A table that was emptied by hand, with nothing lost, may be a queue whose rows must not come again.
     if is_empty and (
-        not created_at or run.position.lost or not (at := succeeded_at() or run.position.ran_at) or at < created_at
+        not created_at or run.position.lost or not (at := last_success_at() or run.position.ran_at) or at < created_at
     ):
         _start_over(context, step, listed)
         listed = find_streams(run, list(listed))
@@ -51,7 +51,7 @@ def note_lost_changes(run: Run, step: Statements | Handler) -> None:
     state = run.state
     if step.streams and {read.name: state.streams.get(read.name) for read in step.streams} != run.position.streams:
         listed = find_streams(run, [read.name for read in step.streams])
-        lost = run.position.lost or first_gap(step, listed, run.position, partial(_succeeded_at, run))
+        lost = run.position.lost or first_gap(step, listed, run.position, partial(succeeded_at, run))
         run.move(lost=lost, streams={name: stream.made_at for name, stream in listed.items()})
     if not step.streams or (state.force and state.steps and not state.chosen):
         run.move(lost="")
@@ -62,7 +62,7 @@ def missed_changes(run: Run) -> list[str]:
     return [f"rows are missing, since {lost}"] if (lost := run.on_success.get("lost")) else []
 
 
-def _succeeded_at(run: Run) -> datetime | None:
+def succeeded_at(run: Run) -> datetime | None:
     return next((row[0] for row in run.account.run(last_success(run.layout, run.description.step))), None)
 
 
@@ -82,6 +82,11 @@ def replace_stream(run: Run, stream: Listed, on: str, comment: str, *, initial_r
     noted = with_note(without_note(comment)[0], securable.grants())
     run.account.run(f"CREATE OR REPLACE STREAM {stream.name} COPY GRANTS ON {on}{flags} COMMENT = {literal(noted)}")
     securable.grant_noted(noted)
+
+
+def start_again(run: Run, read: StreamRead, stream: Listed, *, initial_rows: bool = False) -> None:
+    on = f"{'VIEW' if read.of_view_step or stream.is_on_view else table_kind(run, read.source)} {read.source}"
+    replace_stream(run, stream, on, stream.row["comment"] or "", initial_rows=initial_rows)
 
 
 def _securable(run: Run, stream: Listed) -> Securable:
@@ -114,8 +119,7 @@ def _start_over(context: Context, step: Transform, listed: dict[str, Listed]) ->
     for read in step.streams:
         stream = listed[read.name]
         if is_broken(read, stream) or not (read.in_first_sql or _holds_every_row(run, read, stream)):
-            on = f"{'VIEW' if read.of_view_step or stream.is_on_view else table_kind(run, read.source)} {read.source}"
-            replace_stream(run, stream, on, stream.row["comment"] or "", initial_rows=not read.in_first_sql)
+            start_again(run, read, stream, initial_rows=not read.in_first_sql)
         if has_rows(run, read.source):
             context.unread.append(read.name)
     if not context.unread:

@@ -17,6 +17,14 @@ from ..task_run import Run
 MAX_DIGITS = 38
 
 
+class WouldLose(StepFailed):
+    """A change of a column that needs consent."""
+
+    def __init__(self, what: str, advice: str) -> None:
+        super().__init__(f"{what}; {advice}")
+        self.what = what
+
+
 def fit(run: Run, step: Transform, returned: Mapping[str, str], live: Mapping[str, str]) -> dict[str, str]:
     """Alters the columns, and returns their types afterwards. Every refusal comes before the first change."""
     live = _with_renames_undone(run, step, returned, live)
@@ -135,15 +143,15 @@ def _refuse_losses(
     run: Run, table: str, changes: Mapping[str, str], stored: Mapping[str, str], returned: Mapping[str, str]
 ) -> None:
     for column in (column for column, change in changes.items() if change == "lossy"):
-        raise StepFailed(
-            f"column {column} of {table} is {stored[column]}, but the query now returns {returned[column]}; "
-            "undo that, or pass allow_data_loss=True to convert the values that fit and lose the others"
+        raise WouldLose(
+            f"column {column} of {table} is {stored[column]}, but the query now returns {returned[column]}",
+            "undo that, or pass allow_data_loss=True to convert the values that fit and lose the others",
         )
     if widened := next((column for column, change in changes.items() if change == "safe"), None):
         path = _path(run, table)
         if stream := column_changes.stream_on(path, run.account.run(f"SHOW STREAMS IN DATABASE {qualified(path[0])}")):
             problem = column_changes.UPSETS_STREAM.format(column=widened, table=table, stream=stream)
-            raise StepFailed(f"{problem}; pass allow_data_loss=True to accept that")
+            raise WouldLose(problem, "pass allow_data_loss=True to accept that")
 
 
 def _kind(column_type: str) -> str:

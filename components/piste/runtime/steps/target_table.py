@@ -77,6 +77,7 @@ def prepare_target(run: Run, step: Transform, columns: Mapping[str, str], found:
         _create(run, _definition(step, columns, f"{step.properties.comment} {step.owner}".lstrip()))
         if step.readiness.windowed and (made := find_table(run, step.table)):
             run.move(table_created_at=made["created_on"].astimezone(UTC))
+        run.move(logic=[])
         run.on_success["columns"] = list(columns)
         return dict(columns)
     listed = TableProperties.listed(found)

@@ -78,14 +78,7 @@ def _fit_table(run: Run, step: Transform, found: "Row | None") -> _Rows:
     position, strategy = run.position, step.strategy
     columns = result_columns(run.account, as_described(step.sql, run.values))
     source = f"(\n{step.sql}\n)" if _is_outdated(run, step) else _not_replaced_since(run, step.sql, strategy)
-    marks = {}
-    if "delete_when" in strategy.options:
-        (source, columns), marks = with_deletes_marked(source, columns, strategy), {scratch.DELETED: "BOOLEAN"}
-    if missing := [column for column in step.needs if column not in columns]:
-        raise StepFailed(f"the query returns no column {missing[0]}, which write= or expect= uses; it has {[*columns]}")
-    if taken := [column for column in step.added if column in columns]:
-        raise StepFailed(f"the query returns {taken[0]}, which write= adds too; rename one of the two")
-    wanted = columns | {column: columns.get(like, like) for column, like in step.added.items()}
+    source, columns, marks, wanted = shaped(step, source, columns)
     # A table that only this step has touched still fits the same columns.
     shape, is_altered = digest(repr(wanted)), position.form not in ("", _form(run, step))
     is_fitted = run.on_success.get("shape", position.shape) == shape and not is_altered
@@ -101,6 +94,22 @@ def _fit_table(run: Run, step: Transform, found: "Row | None") -> _Rows:
     }
     staging = {column: types[column] for column in columns} | marks
     return _Rows(source, list(columns), staging, is_exact and bool(run.form), is_fitted)
+
+
+def shaped(
+    step: Transform, source: str, columns: dict[str, str]
+) -> tuple[str, dict[str, str], dict[str, str], dict[str, str]]:
+    """A query's rows as the write takes them, the columns to store, those that mark rows, and the table's columns."""
+    strategy = step.strategy
+    marks = {}
+    if "delete_when" in strategy.options:
+        (source, columns), marks = with_deletes_marked(source, columns, strategy), {scratch.DELETED: "BOOLEAN"}
+    if missing := [column for column in step.needs if column not in columns]:
+        raise StepFailed(f"the query returns no column {missing[0]}, which write= or expect= uses; it has {[*columns]}")
+    if taken := [column for column in step.added if column in columns]:
+        raise StepFailed(f"the query returns {taken[0]}, which write= adds too; rename one of the two")
+    wanted = columns | {column: columns.get(like, like) for column, like in step.added.items()}
+    return source, columns, marks, wanted
 
 
 def _write_rows(run: Run, step: Transform, rows: _Rows, checks: list[Check], at_record: Sequence[Check] = ()) -> Report:

@@ -1,0 +1,228 @@
+"""Plans a rebuild, or the acceptance of rows as they are."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from piste.client.corrections.lineage import Lineage
+from piste.client.corrections.plan import Effect, Plan
+from piste.client.errors import ClientError
+from piste.client.pipelines.behind import read_positions
+from piste.client.pipelines.graph import Graph
+from piste.client.pipelines.requests import steps_for
+from piste.client.statements import rows_of
+from piste.contract.corrections import Correction, Kind, reads_itself, rebuild_command
+from piste.contract.descriptions import Transform
+from piste.contract.positions import Positions
+from piste.contract.schedules import EPOCH
+from piste.sql.quoting import parse_name, qualified
+
+_ROW_ID = "METADATA$ROW_ID"
+_KINDS = {"rollup": "a dataset's rollup, whose records are not kept", "checks": "only checks", "task": "a plain task"}
+
+
+def plan_rebuild(graphs: Sequence[Graph], names: Sequence[str], downstream: bool) -> Plan:
+    lineage = Lineage(graphs, "rebuild")
+    named = _named(graphs, lineage, names)
+    command = rebuild_command(graphs[0].handle.name, *named, options="--downstream" if downstream else "")
+    return Rebuilds(graphs, lineage, named, downstream).plan("rebuild", command)
+
+
+def plan_accept(graphs: Sequence[Graph], names: Sequence[str], downstream: bool) -> Plan:
+    lineage, found = Lineage(graphs, "rebuild"), read_positions(graphs[0])
+    named, actions = _named(graphs, lineage, names), []
+    for name in dict.fromkeys([*named, *(lineage.below(named) if downstream else ())]):
+        position, declared = found[name], lineage.steps[name].declared
+        if position.held and "--accept" not in position.held:
+            raise ClientError(f"the rows of {name!r} cannot be accepted, because {position.held}")
+        if position.held or (declared and position.has_other_logic(declared.logic)):
+            actions.append(Effect(name, "keeps its rows as they are"))
+    if not actions:
+        raise ClientError(f"there is nothing to accept: no row of {', '.join(named)} is known to be out of date")
+    steps = [action.step for action in actions]
+    command = rebuild_command(graphs[0].handle.name, *steps, options="--accept")
+    return Plan(graphs, Correction(kind="accept", command=command, steps=steps), actions)
+
+
+def _named(graphs: Sequence[Graph], lineage: Lineage, names: Sequence[str]) -> list[str]:
+    if not (named := steps_for(graphs, names, upstream=False, downstream=False)):
+        raise ClientError("name the steps to rebuild")
+    for name in named:
+        kind = lineage.steps[name].kind if name in lineage.steps else "task"
+        if kind not in ("load", "transform", "view"):
+            what = _KINDS.get(kind, "a step of your own code, so Piste does not know how its rows are made")
+            raise ClientError(f"step {name!r} cannot be rebuilt: it is {what}")
+    return named
+
+
+class Rebuilds:
+    """The steps that a correction of `named` takes in. What it does to a load is the caller's to add."""
+
+    def __init__(self, graphs: Sequence[Graph], lineage: Lineage, named: Sequence[str], downstream: bool) -> None:
+        self._graphs, self._lineage, self._pipeline = graphs, lineage, graphs[0].handle.name
+        self.positions: Positions = read_positions(graphs[0])
+        self._below = lineage.below(named)
+        chosen = {*named, *(filter(lineage.is_derived, self._below) if downstream else ())}
+        readers = [name for name in chosen if lineage.is_derived(name)]
+        # What lies between two steps that are rebuilt is rebuilt too, or the lower would get the old rows.
+        while (
+            between := {name for name in lineage.above(readers) if name in self._below and lineage.is_derived(name)}
+            - chosen
+        ):
+            chosen |= between
+            readers += between
+        above = [name for name in lineage.above(readers) if name not in chosen]
+        views = {name for name in chosen if lineage.steps[name].kind == "view"}
+        refreshed = views | {name for name in above if self._may_lag(name)}
+        self.steps = [name for name in lineage.steps if name in chosen - views]
+        self.refreshed = [name for name in lineage.steps if name in refreshed]
+        for name in above:
+            if held := self.positions[name].held:
+                raise ClientError(f"{name} comes first, since {held}")
+        described = (lineage.steps[name].description for name in self.steps)
+        self._transforms = {step.step: step for step in described if isinstance(step, Transform)}
+        for step in self._transforms.values():
+            self._refuse_unfit(step)
+
+    def plan(self, kind: Kind, command: str) -> Plan:
+        """With the actions, losses and notes of all steps but loads."""
+        lineage = self._lineage
+        correction = Correction(
+            kind=kind,
+            command=command,
+            steps=self.steps,
+            refreshed=self.refreshed,
+            holds=lineage.holds(self.steps),
+            whole_sources=[name for name, step in self._transforms.items() if self._has_whole_sources(step)],
+        )
+        texts = {name: _action(step) for name, step in self._transforms.items()}
+        texts |= dict.fromkeys(self.refreshed, "is brought up to date, as in any run")
+        actions = [Effect(name, texts[name]) for name in lineage.steps if name in texts]
+        losses = [Effect(name, text) for name, step in self._transforms.items() if (text := self._loss(step))]
+        return Plan(self._graphs, correction, actions, losses, list(self._notes(correction)))
+
+    def _may_lag(self, name: str) -> bool:
+        """Whether a step above must run first, for a rebuild to see today's logic and rows."""
+        lineage, step = self._lineage, self._lineage.steps[name]
+        if not (step.description and lineage.is_derived(name)) or lineage.accumulates(name):
+            return False
+        if step.kind == "view" or (step.description.readiness.repeatable and not step.description.readiness.may_stop):
+            return True
+        ran_at = self.positions[name].ran_at or EPOCH
+        return any((self.positions[source].corrected_at or EPOCH) > ran_at for source in lineage.above([name]))
+
+    def _refuse_unfit(self, step: Transform) -> None:
+        lineage = self._lineage
+        views = (lineage.steps[name].declared for name in lineage.above([step.step]))
+        through = {name for view in views if view and view.kind == "view" for name in view.reads}
+        instead = f"or else truncate {step.table} and use `piste run {self._pipeline} --force`"
+        if stream := next((read.name for read in step.streams if read.name in through), None):
+            raise ClientError(
+                f"step {step.step!r} cannot be rebuilt, since it reads the stream {stream} through a view; "
+                f"have it read the stream itself, {instead}"
+            )
+        query = re.sub(r"EXCLUDE\s*\([^)]*\)", "", step.sql.upper())
+        if (
+            step.streams
+            and step.strategy.key
+            and (_ROW_ID in query or any(_ROW_ID in key for key in step.strategy.key))
+        ):
+            raise ClientError(
+                f"step {step.step!r} cannot be rebuilt, since it uses {_ROW_ID}, which only a stream has; "
+                f"use a key of the table, {instead}"
+            )
+
+    def _loss(self, step: Transform) -> str:
+        """What is known to be lost. The rebuild itself finds the rest, when it compares the rows."""
+        position, write = self.positions[step.step], step.strategy
+        if not (position.changed_at or position.ran_at):
+            return ""
+        if write.strategy == "Scd2" and "timestamp" not in write.options:
+            return "its history, since only the table knows when each version was seen"
+        if write.strategy != "Append":
+            return ""
+        if not (step.streams or step.readiness.windowed or step.first_sql or reads_itself(step)):
+            return "what earlier runs appended, since the query gives only today's rows"
+        assert step.declared
+        # With the same logic, the rows themselves can be compared.
+        if position.held or position.has_other_logic(step.declared.logic) or not position.logic:
+            sources = self._lineage.streamed(step.step) or self._lineage.sources[step.step]
+            if source := next((name for name in sources if self._replaces_rows(name)), None):
+                return f"any rows that it made from rows which {source} has since changed or lost"
+        return ""
+
+    def _replaces_rows(self, name: str) -> bool:
+        declared = self._lineage.steps[name].declared
+        return bool(declared and declared.write and declared.write.strategy != "Append")
+
+    def _has_whole_sources(self, step: Transform) -> bool:
+        """Whether all that it has ever read is still there, but for what a correction has changed."""
+        assert step.declared
+        return not step.declared.adopted and self._keep_all([step.step], step.strategy.strategy in ("Append", "Scd2"))
+
+    def _keep_all(self, readers: Iterable[str], every_row: bool) -> bool:
+        """Whether their sources keep every row that they ever had, or else every key."""
+        lineage = self._lineage
+        for reader in readers:
+            if any(table not in lineage.makers for table in lineage.reads(reader)):
+                return False
+            for name in lineage.sources[reader]:
+                step = lineage.steps[name]
+                write = step.declared.write if step.declared else None
+                if lineage.is_derived(name) and not lineage.accumulates(name):
+                    is_steady = bool(step.description and step.description.readiness.repeatable) and not every_row
+                    keeps = is_steady and self._keep_all([name], every_row)
+                elif write and not every_row and write.strategy in ("Upsert", "Scd2"):
+                    keeps = not write.options.keys() & {"delete_when", "close_missing"}
+                else:
+                    keeps = bool(write and write.strategy == "Append")
+                if not keeps:
+                    return False
+        return True
+
+    def _notes(self, correction: Correction) -> Iterator[str]:
+        lineage, taken = self._lineage, {*self.steps, *self.refreshed}
+        left = [name for name in self._below if name not in taken]
+        held = [name for name in left if any(name in below for below in correction.holds.values())]
+        if held:
+            yield (
+                f"if rows change, runs will fail at {_listed(held)}, whose rows were made from the old ones, until "
+                "you rebuild or accept those; --downstream rebuilds them now"
+            )
+        if later := [name for name in left if lineage.is_derived(name) and not lineage.accumulates(name)]:
+            yield f"the next run brings {_listed(later)} up to date"
+        if own := [name for name in left if not lineage.is_derived(name) and lineage.steps[name].kind != "checks"]:
+            yield f"it does not run {_listed(own)}, so what they made from the old rows stays"
+        if hooked := [
+            name for name, step in self._transforms.items() if len(step.users_sql) > 1 + bool(step.first_sql)
+        ]:
+            yield f"the pre_sql and post_sql of {_listed(hooked)} run too"
+        if streams := self._other_streams():
+            yield f"whatever reads {_listed(streams)} gets the rows that change as deletes and inserts"
+
+    def _other_streams(self) -> list[str]:
+        """Those in this database that are on a corrected table, and that no transform of the pipeline reads."""
+        graph, steps = self._graphs[0], self._lineage.steps
+        database = graph.handle.database
+
+        def path(name: str) -> tuple[str, ...]:
+            return (database, *parse_name(name))[-3:]
+
+        tables = {path(table) for name in self.steps for table in steps[name].tables}
+        transforms = (step.description for step in steps.values() if isinstance(step.description, Transform))
+        own = {path(read.name) for step in transforms for read in step.streams}
+        with suppress(ClientError, ValueError):
+            rows = rows_of(graph.connection, f"SHOW STREAMS IN DATABASE {qualified(database)}")
+            found = [(database, row["schema_name"], row["name"]) for row in rows if path(row["table_name"]) in tables]
+            return [qualified(*stream[1:]) for stream in found if stream not in own]
+        return []
+
+
+def _action(step: Transform) -> str:
+    if step.streams:
+        return f"is built again from the rows that {_listed([read.source for read in step.streams])} has now"
+    return "is built again, window by window" if step.readiness.windowed else "is built again from its query"
+
+
+def _listed(names: Sequence[str], most: int = 10) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -1,0 +1,284 @@
+"""A rebuilt table is what a fresh deploy of today's logic makes of the same data."""
+
+from datetime import timedelta
+from unittest.mock import patch
+
+import pytest
+
+from piste import (
+    Append,
+    Changes,
+    Cron,
+    DeleteInsert,
+    Ending,
+    HasData,
+    Load,
+    NotNull,
+    Overwrite,
+    OverwritePartition,
+    Scd2,
+    Sql,
+    SqlView,
+    Transform,
+    Upsert,
+)
+from piste.client import ClientError
+from piste.local.core.session import Session
+from tests.runtime.histories.faults import Faults
+from tests.support.audits import at
+
+
+@pytest.fixture
+def add(sql):
+    sql("create table public.source (id int, v int)")
+    return lambda *ids: sql(f"insert into public.source values {', '.join(f'({id}, {id})' for id in ids)}")
+
+
+def reader(value="v", name="mart.log", of="public.source", write=None, **options):
+    changes = Changes(f"{name}_changes", of=of)
+    query = f"select id, {value} as v from {name}_changes where metadata$action = 'INSERT'"
+    return Transform(name, query, write=write or Append(), when=HasData(changes), **options)
+
+
+def newer(value="v", name="mart.t", source="public.source", **options):
+    query = f"select id, {value} as v from {source}"
+    return Transform(
+        name, f"{query} where id > (select max(t.id) from {name} t)", first_sql=query, write=Append(), **options
+    )
+
+
+def succeeds(result):
+    assert [step.error for step in result.failures] == []
+    return {step.name: step.rows for step in result.steps if step.outcome == "succeeded"}
+
+
+def error_of(result):
+    return result.failures[0].error
+
+
+def test_each_write_gives_what_a_fresh_deploy_does(deploy):
+    writes = {
+        "append": Append(),
+        "upsert": Upsert("id", timestamp="at", delete_when="v < 0"),
+        "replace": DeleteInsert("at"),
+        "parts": OverwritePartition("at"),
+        "versions": Scd2("id", timestamp="at"),
+    }
+
+    def program(schema, value):
+        files = Load(f"{schema}.raw", files="*.csv", columns={"id": "int", "v": "int", "at": "date"})
+        steps = [files, Transform(f"{schema}.total", f"select sum(v) as v from {schema}.append")]
+        for name, write in writes.items():
+            changes = Changes(f"{schema}.new_{name}", of=files, append_only=True)
+            query = f"select id, {value} as v, at from {schema}.new_{name}"
+            steps.append(Transform(f"{schema}.{name}", query, write=write, when=HasData(changes)))
+        return deploy(*steps, name=schema)
+
+    old, fresh = program("old", "v"), program("fresh", "v * 10")
+    for shop in (old, fresh):
+        shop.load("1.csv", "id,v,at\n1,1,2020-01-01\n2,2,2020-01-01\n2,2,2020-01-01\n")
+        shop.load("2.csv", "id,v,at\n1,5,2020-01-03\n2,-1,2020-01-03\n")
+    old = program("old", "v * 10")
+    assert sorted(old.status().old_logic) == sorted(f"old.{name}" for name in writes)
+    succeeds(old.rebuild(*(f"old.{name}" for name in writes), downstream=True))
+    for late in (None, "id,v,at\n2,7,2020-01-02\n3,3,2020-01-02\n"):
+        for shop in (old, fresh) if late else ():
+            shop.load("3.csv", late)
+        for name in (*writes, "total"):
+            assert old.rows(f"old.{name}") == fresh.rows(f"fresh.{name}"), name
+    assert (old.status().problems, old.status().warnings) == ([], [])
+    assert old.history()[1].correction == "rebuild"
+
+
+def test_only_the_difference_is_written_so_grants_policies_and_streams_stay(deploy, add, sql):
+    odd = "nullif(id, 1) as n, parse_json('[1, null]') as j, to_geography('POINT(1 2)') as g"
+    add(1, 1, 2, 3)
+    shop = deploy(newer(f"{odd}, v"))
+    assert shop.run().error is None
+    sql("create masking policy public.hide as (v number) returns number -> iff(current_role() = 'PUBLIC', 0, v)")
+    sql("alter table mart.t alter column v set masking policy public.hide")
+    sql("grant select on table mart.t to role public")
+    sql("create stream public.theirs on table mart.t")
+    kept = ("show grants on table mart.t", "describe table mart.t", "select get_ddl('table', 'mart.t')")
+    before = [shop.sql(each) for each in kept]
+    shop = deploy(newer(f"{odd}, iff(id = 3, 30, v)"))
+    assert "PUBLIC.THEIRS" in shop.plan_rebuild("mart.t").notes[0]
+    assert succeeds(shop.rebuild("mart.t"))["mart.t"] == {"inserted": 1, "deleted": 1}
+    assert sorted(shop.sql("select v, metadata$action from public.theirs")) == [(3, "DELETE"), (30, "INSERT")]
+    assert [shop.sql(each) for each in kept] == before
+    assert shop.sql("show tables like 'PISTE%' in database") == []
+
+
+def test_a_failed_check_leaves_the_rows_the_columns_and_the_stream(deploy, add):
+    add(1)
+    shop = deploy(reader())
+    shop.run()
+    add(2)
+    shop = deploy(reader("iff(id = 1, null, 'x')", expect=[NotNull("v")]))
+    assert "--allow-data-loss" in error_of(shop.rebuild("mart.log"))
+    assert "nothing was written" in error_of(shop.rebuild("mart.log", allow_data_loss=True))
+    assert "to finish it, use `piste rebuild shop mart.log --allow-data-loss`" in shop.status().warnings[-1]
+    shop = deploy(reader())
+    assert (shop.run().error, shop.rows("mart.log"), shop.status().old_logic) == (None, [(1, 1), (2, 2)], [])
+    shop = deploy(reader("'n' || v"))
+    succeeds(shop.rebuild("mart.log", allow_data_loss=True))
+    assert (shop.rows("mart.log"), shop.status().warnings) == ([(1, "n1"), (2, "n2")], [])
+
+
+def test_a_column_that_is_no_longer_returned_goes_only_with_consent(deploy, add):
+    add(1)
+    deploy(newer("1 as extra, v")).run()
+    shop = deploy(newer("v"))
+    assert "the values of EXTRA would be lost" in error_of(shop.rebuild("mart.t"))
+    succeeds(shop.rebuild("mart.t", allow_data_loss=True))
+    assert shop.rows("mart.t") == [(1, 1)]
+
+
+@pytest.mark.parametrize("moment", ["BEGIN TRANSACTION", "INSERT INTO PISTE_COPY_0", "INSERT INTO PISTE_ASIDE"])
+def test_a_change_that_arrives_meanwhile_is_neither_lost_nor_doubled(deploy, add, moment):
+    add(1)
+    shop = deploy(reader(), reader(name="mart.other"))
+    shop.run()
+    add(2)
+    dispatch, waiting = Session.dispatch, [3]
+
+    def arriving(session, text):
+        if session.task_run and text.startswith(moment) and waiting:
+            add(waiting.pop())
+        return dispatch(session, text)
+
+    with patch.object(Session, "dispatch", arriving):
+        succeeds(shop.rebuild("mart.log"))
+    assert (waiting, shop.run().error) == ([], None)
+    assert shop.rows("mart.log") == shop.rows("mart.other") == [(1, 1), (2, 2), (3, 3)]
+
+
+@pytest.mark.own_account
+def test_it_mends_a_stale_stream(account, deploy, add, sql):
+    sql("alter table public.source set max_data_extension_time_in_days = 2")
+    add(1)
+    shop = deploy(reader())
+    shop.run()
+    add(2)
+    account.clock.advance(timedelta(days=3))
+    assert "piste rebuild shop mart.log" in shop.run().error
+    succeeds(shop.rebuild("mart.log"))
+    add(3)
+    assert (shop.run().error, shop.status().problems) == (None, [])
+    assert shop.rows("mart.log") == [(1, 1), (2, 2), (3, 3)]
+
+
+@pytest.mark.own_account
+def test_a_windowed_step_is_written_window_by_window_with_its_hooks(account, deploy, sql):
+    sql("create table public.events as select column1::timestamp_ltz as at from values ('2030-01-01 00:30Z')")
+    sql("insert into public.events values ('2030-01-01 01:10Z'), ('2030-01-01 01:20Z'), ('2030-01-01 02:20Z')")
+    sql("create table public.told (n int)")
+
+    def program(factor):
+        query = f"select count(*) * {factor} as n from public.events where at >= :window_start and at < :window_end"
+        hooks = ["update mart.hours set n = n + 1", "insert into public.told select count(*) from mart.hours"]
+        steps = [Transform("mart.hours", query, write=Append(), post_sql=hooks), Transform("mart.last", query)]
+        return deploy(*steps, trigger=Cron("0 * * * *"))
+
+    program(1)
+    account.clock.advance_to(at("02:10"))
+    shop = program(100)
+    shop.pause()
+    succeeds(shop.rebuild("mart.hours", "mart.last"))
+    assert (shop.rows("mart.hours"), shop.rows("mart.last")) == ([(102,), (201,)], [(200,)])
+    assert shop.rows("public.told") == [(1,), (2,), (2,)]
+    shop.resume()
+    account.clock.advance_to(at("03:10"))
+    assert (shop.rows("mart.hours"), shop.status().problems) == ([(101,), (103,), (202,)], [])
+
+
+def test_what_cannot_be_made_again_needs_consent(deploy, add, sql):
+    add(1, 2)
+    everything = "select id, v from public.source"
+    shop = deploy(
+        Transform("mart.snapshots", everything, write=Append()),
+        Transform("mart.history", everything, write=Scd2("id")),
+        Transform("mart.keys", everything, write=Upsert("id")),
+        Transform("mart.now", everything, write=Overwrite()),
+        reader(),
+        Sql("own", "select 1"),
+    )
+    shop.run()
+    for name in ("mart.snapshots", "mart.history"):
+        with pytest.raises(ClientError, match=f"would lose .*{name}"):
+            shop.rebuild(name)
+    with pytest.raises(ClientError, match="'own' cannot be rebuilt"):
+        shop.rebuild("own")
+    succeeds(shop.rebuild("mart.keys", "mart.log"))
+    sql("delete from public.source where id = 1")
+    add(3)
+    errors = {step.name: step.error for step in shop.rebuild("mart.keys", "mart.log", "mart.now").failures}
+    assert {name: error.partition(" would be lost")[0][-5:] for name, error in errors.items()} == {
+        "mart.keys": "1 key",
+        "mart.log": "1 row",
+    }
+    assert shop.rows("mart.keys") == shop.rows("mart.log") == [(1, 1), (2, 2)]
+    succeeds(shop.rebuild("mart.keys", "mart.log", allow_data_loss=True))
+    assert shop.rows("mart.keys") == shop.rows("mart.log") == shop.rows("mart.now") == [(2, 2), (3, 3)]
+
+
+def test_a_step_below_is_held_until_it_is_rebuilt_or_accepted(deploy, add, sql):
+    def program(value):
+        below = [SqlView("mart.seen", "select * from mart.t"), newer(name="mart.copy", source="mart.seen")]
+        told = Ending("tell", on_success="insert into public.told select 1")
+        return deploy(newer(value, columns={"id": "int", "v": "int"}), *below, reader(of="mart.t"), endings=[told])
+
+    sql("create table public.told (n int)")
+    add(1)
+    program("v").run()
+    shop = program("v * 10")
+    assert "runs will fail at mart.log, mart.copy" in shop.plan_rebuild("mart.t").notes[0]
+    succeeds(shop.rebuild("mart.t"))
+    assert shop.rows("public.told") == [(1,)]
+    assert "use `piste rebuild shop mart.log --downstream`" in shop.run().error
+    assert [each.step for each in shop.status().behind] == ["mart.log", "mart.copy"]
+    succeeds(shop.rebuild("mart.log"))
+    succeeds(shop.rebuild("mart.copy", accept=True))
+    add(2)
+    assert (shop.run().error, shop.status().problems) == (None, [])
+    assert (shop.rows("mart.log"), shop.rows("mart.copy")) == ([(1, 10), (2, 20)], [(1, 1), (2, 20)])
+
+
+def test_old_logic_is_told_of_until_it_is_accepted_also_through_a_view_and_a_rename(deploy, add):
+    def program(value, name="mart.t", **options):
+        view = SqlView("mart.seen", f"select id, {value} as v from public.source")
+        return deploy(view, newer(name=name, source="mart.seen", **options))
+
+    add(1)
+    program("v").run()
+    assert program("/* same */  V", expect=[NotNull("v")]).status().old_logic == []
+    add(2)
+    program("v + 1").run()
+    shop = program("v", name="mart.u", renamed_from="mart.t")
+    shop.run()
+    assert "mart.u: its logic has changed, and older rows keep the old logic" in shop.status().warnings[0]
+    succeeds(shop.rebuild("mart.u", accept=True))
+    shop = program("v", name="mart.w", renamed_from="mart.u")
+    add(3)
+    shop.run()
+    assert (program("v", name="mart.w").status().old_logic, shop.rows("mart.w")) == ([], [(1, 1), (2, 3), (3, 3)])
+    with pytest.raises(ClientError, match="nothing to accept"):
+        shop.rebuild("mart.w", accept=True)
+
+
+def test_a_kill_after_any_statement_leaves_the_table_whole_and_the_stream_in_step(deploy, add):
+    add(1)
+    deploy(reader()).run()
+    add(2)
+    shop, faults = deploy(reader("v * 10")), Faults()
+    old, new = [(1, 1)], [(1, 10), (2, 20)]
+    for statement in range(1, 60):
+        faults.crashes["MART__LOG"] = (statement, True)
+        with faults.injected():
+            result = shop.rebuild("mart.log")
+        state = shop.rows("mart.log"), shop.sql("select count(*) from mart.log_changes")
+        assert state in ((old, [(1,)]), (new, [(0,)]))
+        if result.outcome == "succeeded":
+            break
+    assert any("COMMIT" in each for each in faults.struck)
+    assert (shop.rows("mart.log"), shop.status().warnings) == (new, [])
