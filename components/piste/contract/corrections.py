@@ -9,6 +9,7 @@ from .descriptions import Description, TableWrite, Transform
 
 Kind = Literal["rebuild", "accept", "unload", "restore"]
 
+REBUILD = "piste rebuild"
 MAX_WINDOWS = 5_000  # that one rebuild writes
 
 DONE: dict[Kind, str] = {"rebuild": "rebuilt", "accept": "accepted", "unload": "unloaded", "restore": "restored"}
@@ -67,4 +68,4 @@ def old_logic(pipeline: str, step: str) -> str:
 def rebuild_command(pipeline: str, *steps: str, options: str = "") -> str:
     """`pipeline` may be the stored name, which is all that a task knows."""
     name = pipeline.lower() if pipeline.isupper() else pipeline
-    return " ".join(filter(None, ["piste rebuild", name, *map(shlex.quote, steps), options]))
+    return " ".join(filter(None, [REBUILD, name, *map(shlex.quote, steps), options]))

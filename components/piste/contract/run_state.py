@@ -68,6 +68,9 @@ class RunState:
         """Whether that came after the last run in which every step had its turn."""
         return moment is not None and (self.green_at is None or moment > datetime.fromisoformat(self.green_at))
 
+    def corrects(self, step: str) -> bool:
+        return self.correction is not None and step in self.correction.steps
+
     def selects(self, step: str) -> bool:
         """False only in a run that was asked for other steps."""
         if self.correction:

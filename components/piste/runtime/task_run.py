@@ -144,6 +144,8 @@ class Run:
 
     def _position_after(self, report: Report) -> Position | None:
         position, declared = self.position, self.description.declared
+        if report.error and declared and declared.kind == "transform" and self.state.corrects(self.description.step):
+            return None  # a rebuild records its position with its rows, so one that fails leaves nothing owed
         wrote = any(report.rows.get(action) for action in ("inserted", "updated", "deleted"))
         if declared:
             position = replace(position, logic=_logic_after(position, declared, wrote))

@@ -1,5 +1,6 @@
 """A rebuilt table is what a fresh deploy of today's logic makes of the same data."""
 
+import time
 from datetime import timedelta
 from unittest.mock import patch
 
@@ -16,6 +17,7 @@ from piste import (
     NotNull,
     Overwrite,
     OverwritePartition,
+    Pipeline,
     Scd2,
     Sql,
     SqlView,
@@ -26,6 +28,7 @@ from piste.client import ClientError
 from piste.local.core.session import Session
 from tests.runtime.histories.faults import Faults
 from tests.support.audits import at
+from tests.support.pipelines import RecordedStack, record
 
 
 @pytest.fixture
@@ -91,7 +94,7 @@ def test_each_write_gives_what_a_fresh_deploy_does(deploy):
 
 
 def test_only_the_difference_is_written_so_grants_policies_and_streams_stay(deploy, add, sql):
-    odd = "nullif(id, 1) as n, parse_json('[1, null]') as j, to_geography('POINT(1 2)') as g"
+    odd = "nullif(id, 1) as n, parse_json('[1, null]') as j, '2020-01-01 00:00 +02:00'::timestamp_tz as z"
     add(1, 1, 2, 3)
     shop = deploy(newer(f"{odd}, v"))
     assert shop.run().error is None
@@ -117,9 +120,10 @@ def test_a_failed_check_leaves_the_rows_the_columns_and_the_stream(deploy, add):
     shop = deploy(reader("iff(id = 1, null, 'x')", expect=[NotNull("v")]))
     assert "--allow-data-loss" in error_of(shop.rebuild("mart.log"))
     assert "nothing was written" in error_of(shop.rebuild("mart.log", allow_data_loss=True))
-    assert "to finish it, use `piste rebuild shop mart.log --allow-data-loss`" in shop.status().warnings[-1]
+    status = shop.status()
+    assert (status.problems, status.unfinished) == ([], "piste rebuild shop mart.log --allow-data-loss")
     shop = deploy(reader())
-    assert (shop.run().error, shop.rows("mart.log"), shop.status().old_logic) == (None, [(1, 1), (2, 2)], [])
+    assert (shop.run().error, shop.rows("mart.log"), shop.status().warnings) == (None, [(1, 1), (2, 2)], [])
     shop = deploy(reader("'n' || v"))
     succeeds(shop.rebuild("mart.log", allow_data_loss=True))
     assert (shop.rows("mart.log"), shop.status().warnings) == ([(1, "n1"), (2, "n2")], [])
@@ -282,3 +286,52 @@ def test_a_kill_after_any_statement_leaves_the_table_whole_and_the_stream_in_ste
             break
     assert any("COMMIT" in each for each in faults.struck)
     assert (shop.rows("mart.log"), shop.status().warnings) == (new, [])
+
+
+def test_a_run_that_may_overlap_stays_out_of_a_rebuild(deploy, add, sql):
+    add(1)
+    shop, dispatch, reasons = deploy(newer(), overlap=True), Session.dispatch, []
+    skips = f"select details:reason::string from {shop.handle.layout.name('AUDIT')} where kind = 'gate' and outcome = 'skipped'"
+
+    def overlapping(session, text):
+        if session.task_run and text.startswith("INSERT INTO PISTE_ASIDE"):
+            sql(f"execute task {shop.handle.schema}.{shop.handle.root}")
+            for _ in range(300):
+                if found := shop.sql(skips):
+                    reasons.extend(found)
+                    break
+                time.sleep(0.1)
+        return dispatch(session, text)
+
+    with patch.object(Session, "dispatch", overlapping):
+        succeeds(shop.rebuild("mart.t"))
+    assert (reasons, shop.rows("mart.t")) == ([("a correction of its tables was in flight",)], [(1, 1)])
+
+
+def test_the_deploy_warns_only_of_a_change_of_logic(account, settings, database):
+    stack = RecordedStack(settings, database)
+
+    def warnings(value="v", computed="v + 1", columns=None, **options):
+        columns = {"id": "int", "v": "int", "more": "int", "note": "string(5)"} | (columns or {})
+        steps = [Load("public.source", files="*.csv", columns=columns, computed={"more": computed})]
+        steps += [newer(value, **options), Transform("mart.all", f"select {value} as v from public.source")]
+        stack.up(
+            *record(lambda: Pipeline("shop", steps=steps, database=database, warehouse=account.warehouse).handle)[0]
+        )
+        return sorted(each.partition(":")[0] for each in stack.warnings if "older rows keep the old logic" in each)
+
+    warnings()
+    assert warnings("V -- the same\n", columns={"note": "string(9)"}, name="mart.u", renamed_from="mart.t") == []
+    assert warnings("v + 1", "v + 2", {"note": "string(9)"}, name="mart.u") == ["mart.u", "public.source"]
+
+
+def test_the_command_shows_its_plan_and_needs_an_answer(deploy, add, cli):
+    add(1)
+    deploy(newer()).run()
+    piste = cli(shop := deploy(newer("v * 10")))
+    assert piste("rebuild shop mart.t --dry-run --format json").json["actions"][0]["step"] == "mart.t"
+    assert "pass --yes" in piste("rebuild shop mart.t").err
+    assert "did you mean 'mart.t'" in piste("rebuild shop mart.tt --yes").err
+    assert shop.rows("mart.t") == [(1, 1)]
+    assert "1 inserted, 1 deleted" in piste("rebuild shop mart.t --yes").out
+    assert "rebuild" in piste("history shop -n 1").out

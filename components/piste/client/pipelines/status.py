@@ -183,6 +183,8 @@ def _cloned(graph: Graph) -> Cloned | None:
 
 def _is_telling(record: RunRecord) -> bool:
     """A run that was skipped, or that left steps out, must not hide a failure before it."""
+    if record.correction:  # positions tell what it has left unfinished
+        return False
     return record.outcome == FAILED or (record.outcome == SUCCEEDED and not record.partial)
 
 

@@ -26,6 +26,13 @@ def windows_of(run: Run, step: Transform) -> list[Window]:
         return []
     if step.streams:  # it took each change once, whatever the window
         return [Window(EPOCH, written[-1].end)]
+    last = position.last_window or written[-1]
+    if step.first_sql and WINDOW_START not in names_used(step.first_sql):
+        # It takes in the windows that were owed too, which must then not be written again.
+        run.on_success["windows"] = [Window(EPOCH, each.end) for each in position.windows[-1:]]
+        return [last]
+    if step.strategy.strategy == "Overwrite" and not reads_itself(step):
+        return [last]
     rows = run.account.run(recorded.written_by(run.layout, step.step, step.kind))
     ends = sorted({row[1].astimezone(UTC) for row in rows if row[0] < row[1]})
     windows: list[Window] = []
@@ -35,9 +42,6 @@ def windows_of(run: Run, step: Transform) -> list[Window]:
             ticks = Schedule(**run.state.schedule).windows(start if start > EPOCH else cuts[0], end)
             cuts = [window.start for window in islice(ticks, MAX_WINDOWS + 2) if window.start > start]
         windows += (Window(*span) for span in pairwise([start, *cuts, end]))
-    takes_all_at_first = step.first_sql and WINDOW_START not in names_used(step.first_sql)
-    if takes_all_at_first or (step.strategy.strategy == "Overwrite" and not reads_itself(step)):
-        return windows[-1:]
     if len(windows) > MAX_WINDOWS:
         raise StepFailed(
             f"it has written more than the {MAX_WINDOWS:,} windows that a rebuild takes; give it a first_sql= that "

@@ -7,6 +7,7 @@ from datetime import UTC
 from typing import Any
 
 from ...contract.audit import ACTIONS, CLOSED, CURRENT, FAILED, SKIPPED, STOPPED, SUCCEEDED, TASK_OUTCOMES, runs
+from ...contract.corrections import REBUILD
 from ...contract.descriptions import Echo, Finalizer, UnreadableDescription, description_in
 from ...contract.guards import no_work, why_left_out
 from ...contract.layout import AUDIT, POSITIONS
@@ -46,7 +47,8 @@ def close_run(run: Run, finalizer: Finalizer) -> Report:
     latest |= {row["TASK"]: row for row in silent}
     failures = [row for row in latest.values() if row["OUTCOME"] == FAILED]
     summary.error = "\n".join(f"{row['STEP']}: {row['ERROR']}" for row in failures) or None
-    rows = {AUDIT: silent, POSITIONS: _marks(found, silent) + _turns_of_views(found, silent)}
+    ordinary = [row for row in silent if not run.state.corrects(row["STEP"])]
+    rows = {AUDIT: silent, POSITIONS: _marks(found, ordinary) + _turns_of_views(found, silent)}
 
     own = Report()
     has_opened = any(row["GRAPH_RUN_GROUP_ID"] == run.group_id and row["OUTCOME"] == SUCCEEDED for row in gates)
@@ -97,6 +99,8 @@ def _note_success(run: Run, steps: dict[str, Row], found: Positions) -> list[Row
     if state.chosen:
         return []
     run.move(ran_at=run.started_at, is_green=True)
+    if run.position.correction.startswith(REBUILD):  # it was given up, and has left no step held
+        run.move(correction="")
     return progress.settle(run, steps, found) if state.graph_version and not state.overridden else []
 
 
