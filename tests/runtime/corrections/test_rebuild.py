@@ -290,8 +290,9 @@ def test_a_kill_after_any_statement_leaves_the_table_whole_and_the_stream_in_ste
 
 def test_a_run_that_may_overlap_stays_out_of_a_rebuild(deploy, add, sql):
     add(1)
-    shop, dispatch, reasons = deploy(newer(), overlap=True), Session.dispatch, []
-    skips = f"select details:reason::string from {shop.handle.layout.name('AUDIT')} where kind = 'gate' and outcome = 'skipped'"
+    shop, dispatch, reasons = deploy(newer(), trigger=Cron("0 0 29 2 *"), overlap=True), Session.dispatch, []
+    audit = shop.handle.layout.name("AUDIT")
+    skips = f"select details:reason::string from {audit} where kind = 'gate' and outcome = 'skipped'"
 
     def overlapping(session, text):
         if session.task_run and text.startswith("INSERT INTO PISTE_ASIDE"):
