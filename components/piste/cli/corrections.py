@@ -42,6 +42,31 @@ def rebuild(
     carry_out(pipeline, stack, output, plan, yes=yes, dry_run=dry_run, allow_data_loss=allow_data_loss)
 
 
+def unload(
+    pipeline: PipelineName,
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Names of loaded files, or patterns.")],
+    deliveries: Annotated[
+        list[str] | None,
+        typer.Option("--delivery", metavar="ID", help="Which one, if a name has come more than once. May be repeated."),
+    ] = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Load them again, in their former place.")] = False,
+    allow_data_loss: AllowDataLoss = False,
+    yes: Yes = False,
+    dry_run: DryRun = False,
+    output: OutputFormat = Output.TEXT,
+    stack: StackName = None,
+) -> None:
+    """Take a delivery back, as if it had never come, and bring the tables below up to date.
+
+    Exits with 1 if it is refused or fails.
+    """
+
+    def plan(deployed: DeployedPipeline) -> Plan:
+        return deployed.plan_unload(*files, deliveries=deliveries or (), undo=undo)
+
+    carry_out(pipeline, stack, output, plan, yes=yes, dry_run=dry_run, allow_data_loss=allow_data_loss)
+
+
 def carry_out(
     pipeline: str,
     stack: str | None,

@@ -32,6 +32,7 @@ for _command in (
     *(demo.demo, init.init, diff.diff, init.infer, adopt.adopt, put.put, put.replay, run.run, backfill.backfill),
     *(status.status, status.history, graph.graph, repair.retry, repair.cancel, repair.pause, repair.resume),
     corrections.rebuild,
+    corrections.unload,
     *(environment.env, doctor.doctor),
 ):
     app.command()(_command)

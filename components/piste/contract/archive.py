@@ -12,11 +12,14 @@ from .layout import ARCHIVE, INGESTING, Layout
 class Archive:
     """`stages` gives the stage of each file that was found. It only reads them."""
 
-    def __init__(self, account: Runner, layout: Layout, records: Collection[Record]) -> None:
+    def __init__(
+        self, account: Runner, layout: Layout, records: Collection[Record], also: Collection[str] = ()
+    ) -> None:
+        """`also` are further stages to look in."""
         self._account, self._layout = account, layout
         self.stages: dict[str, str] = {}
         days = {day_folder(record.path) for record in records}
-        for stage in sorted({record.archive for record in records if record.archive}):
+        for stage in sorted({record.archive for record in records if record.archive}.union(also)):
             try:
                 self._list(stage, days)
             except Exception as error:

@@ -3,9 +3,10 @@
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Protocol, TypeVar
 
 from . import file_paths
 from .descriptions import Claim, Deliveries, Gate
@@ -16,6 +17,14 @@ MAX_FILE_BYTES = 5 * 10**9  # COPY FILES leaves out larger ones
 TOO_LARGE = "it is larger than 5 GB, which Snowflake cannot move between stages; split it, and remove it"
 NOT_WHOLE = "its upload is still running, was interrupted or had a bad archive; put all of its files again"
 GROUPINGS = 'delivery=EachFile(), ByFolder(marker="_SUCCESS") or ByName(..., marker="*.done"), or preload=Ack(...)'
+
+
+class _Staged(Protocol):
+    @property
+    def path(self) -> str: ...
+
+
+_Part = TypeVar("_Part", bound=_Staged)
 
 
 @dataclass
@@ -75,6 +84,12 @@ def delivery_of(path: str, deliveries: Deliveries) -> str:
         return f"{came.release} {group}".lstrip()
     # An earlier release left no folder for an ack, and claimed together what that released.
     return came.release or (deliveries.by == "ack" and came.claim) or came.sent_with
+
+
+def latest_of_each_name(files: Sequence[_Part]) -> list[_Part]:
+    """A part that is sent again replaces the first. Two of one name that were sent together are both parts."""
+    last = {name_of(file.path): origin(file.path).sent_with for file in files}
+    return [file for file in files if last[name_of(file.path)] == origin(file.path).sent_with]
 
 
 def declared_group(path: str, deliveries: Deliveries) -> str:

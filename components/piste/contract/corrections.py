@@ -16,6 +16,16 @@ DONE: dict[Kind, str] = {"rebuild": "rebuilt", "accept": "accepted", "unload": "
 
 
 @dataclass(frozen=True, kw_only=True)
+class FileChoice:
+    """The files that an unload was asked for."""
+
+    names: list[str]  # or patterns
+    deliveries: list[str] = field(default_factory=list)  # ids; if there are any, only the files in these
+    until: str = ""  # when it was planned, since a file of that name may come before it runs
+    undo: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class Correction:
     """It travels in a request and in the gate's audit row, so the fields' names are stored.
 
@@ -29,9 +39,12 @@ class Correction:
     holds: dict[str, list[str]] = field(default_factory=dict)  # by step, those that keep rows made from its table
     whole_sources: list[str] = field(default_factory=list)  # the steps whose sources keep all that they ever had
     allow_data_loss: bool = False
+    files: FileChoice | None = None
 
     @classmethod
     def stored(cls, values: Mapping[str, Any]) -> Self:
+        if values.get("files"):
+            values = {**values, "files": FileChoice(**values["files"])}
         return cls(**{entry.name: values[entry.name] for entry in fields(cls) if entry.name in values})
 
     def as_stored(self) -> dict[str, Any]:
@@ -66,6 +79,13 @@ def old_logic(pipeline: str, step: str) -> str:
 
 
 def rebuild_command(pipeline: str, *steps: str, options: str = "") -> str:
-    """`pipeline` may be the stored name, which is all that a task knows."""
-    name = pipeline.lower() if pipeline.isupper() else pipeline
-    return " ".join(filter(None, [REBUILD, name, *map(shlex.quote, steps), options]))
+    return " ".join(filter(None, [REBUILD, _as_typed(pipeline), *map(shlex.quote, steps), options]))
+
+
+def unload_command(pipeline: str, *arguments: str) -> str:
+    return shlex.join(["piste", "unload", _as_typed(pipeline), *arguments])
+
+
+def _as_typed(pipeline: str) -> str:
+    """A task knows only the stored name."""
+    return pipeline.lower() if pipeline.isupper() else pipeline

@@ -8,6 +8,8 @@ from .scanning import scan
 
 _BEFORE_SOURCE = ("FROM", "JOIN", "USING", "UPDATE", ",")
 _BEFORE_TABLE = ("FROM", "JOIN", "USING", "UPDATE", "INTO", "TABLE", "TRUNCATE")
+_DML = ("INSERT", "UPDATE", "DELETE", "MERGE", "TRUNCATE")
+_BEFORE_TARGET = ("OVERWRITE", "INTO", "FROM", "TABLE", "IF", "EXISTS")
 _NO_ALIAS = (
     *("", ")", ",", "WHERE", "GROUP", "ORDER", "HAVING", "QUALIFY", "LIMIT", "ON", "USING", "SET"),
     *("JOIN", "INNER", "LEFT", "RIGHT", "FULL", "CROSS", "NATURAL", "ASOF", "UNION", "MINUS", "EXCEPT", "INTERSECT"),
@@ -43,6 +45,19 @@ def redirected(sql: str, stand_ins: Mapping[str, str], place: Sequence[str]) -> 
         pieces += [sql[position:start], text]
         position = end
     return "".join(pieces) + sql[position:]
+
+
+def changes(sql: str, table: str, place: Sequence[str]) -> bool:
+    """Whether it is DML on that table.
+
+    >>> [changes(sql, "RAW.T", ("D", "S")) for sql in ("delete from raw.t", "insert into log select * from raw.t")]
+    [True, False]
+    """
+    names = [parts for *_, parts in words(sql)]
+    if not names or "".join(names[0]) not in _DML:
+        return False
+    target = next((parts for parts in names[1:] if "".join(parts) not in _BEFORE_TARGET), ())
+    return _in_full(target, place) == _in_full(parse_name(table), place)
 
 
 def _in_full(parts: Sequence[str], place: Sequence[str]) -> tuple[str, ...]:

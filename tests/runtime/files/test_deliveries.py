@@ -100,7 +100,7 @@ def test_content_that_comes_back_is_loaded_unless_it_would_repeat_rows(shop):
     shop.deploy(*(load(write, name, files=f"{name}.csv") for name, write in writes.items()))
     for value in "ABA":
         shop.load({f"{name}.csv": f"1,{value}" for name in writes})
-        assert ("delete the earlier rows" in shop.warnings("raw.a")) == (value == "B")
+        assert ("`piste unload shop " in shop.warnings("raw.a")) == (value == "B")
     assert [shop.table(name) for name in writes] == ["1,A", "1,A", "1,A 1,A 1,B", "1,A 1,B"]
     assert shop.sql("select v from raw.s where is_current") == [("A",)]
     assert "a.csv was not loaded: it is a duplicate" in shop.warnings("raw.a")

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from piste.client.corrections.lineage import Lineage
+from piste.client.corrections.loads import files_of, with_loads
 from piste.client.corrections.plan import Effect, Plan
 from piste.client.errors import ClientError
 from piste.client.pipelines.behind import read_positions
@@ -12,7 +13,7 @@ from piste.client.pipelines.graph import Graph
 from piste.client.pipelines.requests import steps_for
 from piste.client.statements import rows_of
 from piste.contract.corrections import Correction, Kind, reads_itself, rebuild_command
-from piste.contract.descriptions import Transform
+from piste.contract.descriptions import Load, Transform
 from piste.contract.positions import Positions
 from piste.contract.schedules import EPOCH
 from piste.sql.quoting import parse_name, qualified
@@ -25,7 +26,9 @@ def plan_rebuild(graphs: Sequence[Graph], names: Sequence[str], downstream: bool
     lineage = Lineage(graphs, "rebuild")
     named = _named(graphs, lineage, names)
     command = rebuild_command(graphs[0].handle.name, *named, options="--downstream" if downstream else "")
-    return Rebuilds(graphs, lineage, named, downstream).plan("rebuild", command)
+    steps = (lineage.steps[name].description for name in named)
+    tables = [files_of(graphs[0], step) for step in steps if isinstance(step, Load)]
+    return with_loads(Rebuilds(graphs, lineage, named, downstream).plan("rebuild", command), tables)
 
 
 def plan_accept(graphs: Sequence[Graph], names: Sequence[str], downstream: bool) -> Plan:

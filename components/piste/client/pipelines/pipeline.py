@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from piste.client.corrections.plan import Plan
 from piste.client.corrections.rebuilds import plan_accept, plan_rebuild
+from piste.client.corrections.unloads import plan_unload
 from piste.client.errors import ClientError
 from piste.client.pipelines import controls
 from piste.client.pipelines.backfills import Backfill, BackfillResult
@@ -150,6 +151,17 @@ class DeployedPipeline:
     ) -> RunResult:
         """Gives these steps' tables what today's logic makes of all the data, and with `downstream` those below."""
         return self.plan_rebuild(*steps, downstream=downstream, accept=accept).run(allow_data_loss=allow_data_loss)
+
+    def plan_unload(self, *files: str, deliveries: str | Sequence[str] = (), undo: bool = False) -> Plan:
+        """Checks an unload and starts nothing. `deliveries` has ids, to choose among the files of one name."""
+        chosen = [deliveries] if isinstance(deliveries, str) else deliveries
+        return plan_unload(read_graphs(self.connection, self.handle), files, chosen, undo)
+
+    def unload(
+        self, *files: str, deliveries: str | Sequence[str] = (), undo: bool = False, allow_data_loss: bool = False
+    ) -> RunResult:
+        """Takes back the deliveries of the files with these names or patterns, or with `undo` loads them again."""
+        return self.plan_unload(*files, deliveries=deliveries, undo=undo).run(allow_data_loss=allow_data_loss)
 
     def start_retry(self, run: str | None = None, on_wait: Callable[[], object] = lambda: None) -> Run:
         """Starts a failed run again at its failed tasks: the last run, or the one with this id."""

@@ -1,11 +1,12 @@
 """The audit's queries about files and their bad rows."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from datetime import datetime
 
 from ...sql.binding import constant
 from ...sql.quoting import identifiers, literal, literals
+from ...sql.stages import Runner
 from ..layout import ARCHIVE, AUDIT, FILES, KEPT_FILES, REJECTS, Layout
 from ..schedules import EPOCH
 from . import DUPLICATE, FORMAT, LOADED, REAPPLIED, REFUSED, SUPERSEDED, UNLOADED
@@ -34,6 +35,12 @@ class Record:
     @property
     def was_written(self) -> bool:
         return self.outcome in (LOADED, REAPPLIED)
+
+
+def read(account: Runner, queries: Iterable[str]) -> list[Record]:
+    """Runs queries of `OfTable`."""
+    names = [entry.name.upper() for entry in fields(Record)]
+    return in_order({Record(*(row[name] for name in names)) for query in queries for row in account.run(query)})
 
 
 def in_order(records: Iterable[Record]) -> list[Record]:
@@ -72,9 +79,29 @@ class OfTable:
     def everything(self) -> str:
         return f"{self._select} WHERE {self._is_own}"
 
-    def write_times(self) -> str:
-        """When the load began, in each run that gave the table files and recorded no time for them."""
-        return f"SELECT RUN_ID, MIN(STARTED_AT) AS STARTED_AT FROM ({self._audited('WRITTEN_AT IS NULL')}) GROUP BY 1"
+    def ever(self) -> str:
+        """With the records that no longer count, since their files were unloaded."""
+        return f"{self._select_from(self.layout.name(FILES))} WHERE {self._is_own}"
+
+    def runs(self) -> str:
+        """The window and the values of each run that gave the table files."""
+        return (
+            f"SELECT RUN_ID, WINDOW_START, WINDOW_END, DETAILS:values AS RUN_VALUES FROM {self.layout.name(AUDIT)} "
+            f"WHERE KIND IN ('gate', 'run') AND RUN_ID IN (SELECT RUN_ID FROM {self.layout.name(FILES)} "
+            f"WHERE {self._is_own}) ORDER BY KIND"
+        )
+
+    def dated(self, account: Runner, records: list[Record]) -> list[Record]:
+        """An earlier release kept no time of writing, and began its versions when the step did."""
+        if all(record.written_at for record in records):
+            return records
+        query = f"SELECT RUN_ID, MIN(STARTED_AT) AS STARTED_AT FROM ({self._audited('WRITTEN_AT IS NULL')}) GROUP BY 1"
+        starts = {row["RUN_ID"]: row["STARTED_AT"] for row in account.run(query)}
+        return [replace(each, written_at=each.written_at or starts.get(each.run_id)) for each in records]
+
+    def rows_added(self) -> str:
+        """How many more rows the writes of its files have inserted than deleted."""
+        return f"SELECT NVL(SUM(ROWS_INSERTED - NVL(ROWS_DELETED, 0)), 0) AS ADDED FROM ({self._audited('TRUE')})"
 
     def _audited(self, condition: str) -> str:
         """The audit's rows of the writes. The step may have had another name, so they are known by a file."""
@@ -107,11 +134,14 @@ class OfTable:
 
     @property
     def _select(self) -> str:
+        return self._select_from(_standing(self.layout))
+
+    def _select_from(self, records: str) -> str:
         # A clone has records from before it was made.
         emptied = self._aggregate("MAX(RECORDED_AT)", f"TARGET_WAS_EMPTY AND TARGET = {literal(self.table)}", EPOCH)
         return (
-            f"SELECT PATH, OUTCOME, CONTENT_KEY, TARGET, RUN_ID, RECORDED_AT, WRITTEN_AT, ARCHIVE, TARGET_WAS_EMPTY, "
-            f"{self._is_own} AS SAME_TABLE, RECORDED_AT >= {emptied} AS SINCE_EMPTIED FROM {_standing(self.layout)}"
+            "SELECT PATH, OUTCOME, CONTENT_KEY, TARGET, RUN_ID, RECORDED_AT, WRITTEN_AT, ARCHIVE, TARGET_WAS_EMPTY, "
+            f"{self._is_own} AS SAME_TABLE, RECORDED_AT >= {emptied} AS SINCE_EMPTIED FROM {records}"
         )
 
     def _aggregate(self, value: str, condition: str, default: datetime) -> str:

@@ -47,8 +47,18 @@ class Aside:
     def of(cls, run: Run, table: str, retyped: Mapping[str, str] | None = None) -> Self:
         """An empty table with its columns. With `retyped` it is only for a trial, and cannot be applied."""
         types = declared_types(run, table) | dict(retyped or {})
-        run.account.run(f"CREATE OR REPLACE TEMPORARY TABLE {ASIDE} ({column_definitions(types)})")
-        return cls(run, table, types)
+        aside = cls(run, table, types)
+        aside.create(ASIDE)
+        return aside
+
+    def create(self, temporary: str) -> None:
+        self.run.account.run(f"CREATE OR REPLACE TEMPORARY TABLE {temporary} ({column_definitions(self.types)})")
+
+    def fill_without(self, unwanted: str) -> int:
+        """Puts the table's rows aside, less one copy for each row of `unwanted`. Gives how many of those it lacks."""
+        kept = self._insert_surplus(ASIDE, of=self.table, over=unwanted)
+        counts = f"SELECT (SELECT COUNT(*) FROM {self.table}) - (SELECT COUNT(*) FROM {unwanted})"
+        return kept - int(self.run.account.run(counts)[0][0])
 
     def redirect(self, sql: str) -> str:
         return redirected(sql, {self.table: ASIDE}, self.run.layout.path)
@@ -60,20 +70,13 @@ class Aside:
 
     def apply(self, checks: Iterable[Check] = ()) -> Report:
         """Makes the table hold what is aside, and runs its checks. The caller has a transaction open."""
-        run, names = self.run, identifiers(self.types)
-        forms, parts = self._forms(self.types), self._parts(self.types)
+        run, parts = self.run, self._parts(self.types)
         # No DELETE tells equal rows apart, so all copies go of a row that the table has too often.
         deleted = run.account.run(
             f"DELETE FROM {self.table} t USING ({self._surplus(self.types)}) s "
             f"WHERE {_same(self._forms(self.types, 't.'), parts)}"
         )[0][0]
-        numbered = f"ROW_NUMBER() OVER (PARTITION BY {', '.join(forms)} ORDER BY {forms[0]}) AS _PISTE_NTH"
-        kept = f"SELECT {self._aliased(self.types)}, COUNT(*) AS _PISTE_COPIES FROM {self.table} GROUP BY ALL"
-        inserted = run.account.run(
-            f"INSERT INTO {self.table} ({names}) SELECT {names} FROM (SELECT {names}, {numbered} FROM {ASIDE}) t "
-            f"LEFT JOIN ({kept}) s ON {_same(self._forms(self.types, 't.'), parts)} "
-            "WHERE t._PISTE_NTH > NVL(s._PISTE_COPIES, 0)"
-        )[0][0]
+        inserted = self._insert_surplus(self.table, of=ASIDE, over=self.table)
         results = evaluate(run, (check for check in checks if not check.before_write), {})
         details = {"expectations": results} if results else {}
         return Report(rows={"inserted": inserted, "deleted": deleted}, details=details, value=str(inserted))
@@ -91,6 +94,18 @@ class Aside:
         """How many of the table's combinations of values in these columns are nowhere aside."""
         surplus = self._surplus(list(columns), having="MIN(_PISTE_SIDE) > 0")
         return int(self.run.account.run(f"SELECT COUNT(*) FROM ({surplus})")[0][0])
+
+    def _insert_surplus(self, target: str, of: str, over: str) -> int:
+        """Inserts each row as many times as one table has it more often than the other."""
+        names, forms = identifiers(self.types), self._forms(self.types)
+        numbered = f"ROW_NUMBER() OVER (PARTITION BY {', '.join(forms)} ORDER BY {forms[0]}) AS _PISTE_NTH"
+        counted = f"SELECT {self._aliased(self.types)}, COUNT(*) AS _PISTE_COPIES FROM {over} GROUP BY ALL"
+        (result,) = self.run.account.run(
+            f"INSERT INTO {target} ({names}) SELECT {names} FROM (SELECT {names}, {numbered} FROM {of}) t "
+            f"LEFT JOIN ({counted}) s ON {_same(self._forms(self.types, 't.'), self._parts(self.types))} "
+            "WHERE t._PISTE_NTH > NVL(s._PISTE_COPIES, 0)"
+        )
+        return int(result[0])
 
     def _surplus(self, columns: Iterable[str], having: str = "SUM(_PISTE_SIDE) > 0") -> str:
         values, parts = self._aliased(columns), ", ".join(self._parts(columns))

@@ -1,12 +1,13 @@
 """Gives a step its turn in a correction of its table."""
 
 from ...contract.corrections import Correction
-from ...contract.descriptions import StepDescription, TableWrite, Transform
+from ...contract.descriptions import Load, StepDescription, TableWrite, Transform
 from ...sql.errors import StepFailed
 from ..context import Context
 from ..steps.readiness import position_on_success
 from ..steps.writing import run_after_commit
 from ..task_run import Report, Run
+from .load import rebuild_load
 from .rebuild import rebuild_transform
 
 
@@ -27,6 +28,9 @@ def correct_step(context: Context, step: StepDescription, correction: Correction
         case "rebuild" | "unload", Transform():
             run.on_success = position_on_success(context, step, declared, definition) | {"logic": declared.logic}
             return rebuild_transform(run, step, correction)
+        case "rebuild" | "unload", Load():
+            run.on_success = position_on_success(context, step, declared, definition)
+            return rebuild_load(run, step, correction, context.earlier)
     raise StepFailed(f"this runtime cannot {correction.kind} a {step.kind} step; run `pulumi up`")
 
 

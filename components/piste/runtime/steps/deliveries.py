@@ -14,7 +14,7 @@ from ...contract import file_paths
 from ...contract.archive import Archive
 from ...contract.audit import DUPLICATE, REFUSED
 from ...contract.audit.files import Record
-from ...contract.claims import GROUPINGS, declared_group, delivery_of
+from ...contract.claims import GROUPINGS, declared_group, delivery_of, latest_of_each_name
 from ...contract.descriptions import Load
 from ...contract.file_paths import RECALLED, arrival_order, first_claimed_as, name_of, origin
 from ...contract.layout import INGESTING, REJECTED
@@ -56,6 +56,7 @@ class Round:
 
     deliveries: list[list[File]]
     at: datetime  # when the versions that it makes begin
+    run: Run | None = None  # in a rebuild, the one that first took its files
 
     @property
     def files(self) -> list[File]:
@@ -137,7 +138,7 @@ class Plan:
 
     @staticmethod
     def reject_with_its_parts(files: Sequence[File]) -> None:
-        if bad := next((file for file in _latest_of_each_name(files) if file.fault), None):
+        if bad := next((file for file in latest_of_each_name(files) if file.fault), None):
             _reject(files, f"its delivery loads whole or not at all, and has {name_of(bad.path)}, which was rejected")
 
     def writing(self, without: Collection[str] = ()) -> Writing:
@@ -152,7 +153,7 @@ class Plan:
         is_late, again = self._is_late(start), self._to_write_again(start)
         lots = {delivery: files for delivery in again if (files := self._files_of(delivery, without))}
         if self.load.keeps_versions:
-            times = self._times(list(lots), is_late)
+            times = self._times([delivery.written_at if is_late else None for delivery in lots])
             undone = [record for each in again for record in each.records] if is_late else []
             rounds = [Round([files], at) for files, at in zip(lots.values(), times, strict=True)]
             return Writing(rounds, sorted({record.written_at or record.recorded_at for record in undone}))
@@ -221,11 +222,11 @@ class Plan:
         earlier = (each for each in self.deliveries[:start] if each.was_written)
         return [*(each for each in earlier if each.written_at and each.written_at >= since), *self.deliveries[start:]]
 
-    def _times(self, deliveries: Sequence[Delivery], is_late: bool) -> list[datetime]:
+    def _times(self, earlier: Sequence[datetime | None]) -> list[datetime]:
         """A delivery that is written again keeps its time, as far as the order allows."""
         times, latest = [], self.run.started_at
-        for delivery in reversed(deliveries):
-            times.append(latest := min(latest, (delivery.written_at if is_late else None) or latest))
+        for moment in reversed(earlier):
+            times.append(latest := min(latest, moment or latest))
         times.reverse()
         for place in range(1, len(times)):
             times[place] = max(times[place], times[place - 1] + TICK)
@@ -244,7 +245,7 @@ class Plan:
         if not (new or delivery.was_written):
             return []
         files = sorted([*delivery.recalled, *new], key=lambda file: arrival_order(file.path))
-        return _latest_of_each_name(files) if self.load.deliveries.whole else files
+        return latest_of_each_name(files) if self.load.deliveries.whole else files
 
     def _is_loose(self, file: File) -> bool:
         came, rules = origin(file.path), self.load.deliveries
@@ -275,7 +276,7 @@ class Plan:
             parts = sorted(
                 [*(file.path for file in delivery.new), *(each.path for each in delivery.records)], key=arrival_order
             )
-            wanted += [file.path for file in _latest_of_each_name([*map(File, parts)]) if file.path in refused]
+            wanted += [file.path for file in latest_of_each_name([*map(File, parts)]) if file.path in refused]
         if wanted:
             rejected = Listing(self.run.account, self.run.layout.name(REJECTED), {*map(file_paths.day_folder, wanted)})
             paths = [path for path in wanted if path in rejected.files]
@@ -326,12 +327,6 @@ def _others(delivery: Delivery) -> list[Record]:
     """The records of its files that have not come again."""
     new = {first_claimed_as(file.path) for file in delivery.new}
     return [record for record in delivery.records if first_claimed_as(record.path) not in new]
-
-
-def _latest_of_each_name(files: Sequence[File]) -> list[File]:
-    """A part that is sent again replaces the first. Two of one name that were sent together are both parts."""
-    last = {name_of(file.path): origin(file.path).sent_with for file in files}
-    return [file for file in files if last[name_of(file.path)] == origin(file.path).sent_with]
 
 
 def _reject(files: Iterable[File], reason: str) -> None:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from datetime import datetime
 
 from ...contract import file_paths
@@ -16,7 +15,7 @@ from .reading.reader import File
 from .target_table import find_table, gone
 
 
-def _creation_and_rows(run: Run, table: str) -> tuple[datetime, int]:
+def creation_and_rows(run: Run, table: str) -> tuple[datetime, int]:
     if (found := find_table(run, table)) is None:
         raise gone(table)
     return found["created_on"], found["rows"]
@@ -30,7 +29,7 @@ class History:
 
     def __init__(self, run: Run, load: Load, paths: Sequence[str]) -> None:
         self._run, self._load = run, load
-        self.table_created_at, rows = run.table or _creation_and_rows(run, load.table)
+        self.table_created_at, rows = run.table or creation_and_rows(run, load.table)
         self.table_is_empty = rows == 0
         self._queries = recorded.OfTable(run.layout, load.table, self.table_created_at)
         found = self._read(map(self._around, batches(paths)))
@@ -40,12 +39,7 @@ class History:
         self._written = Counter(file_paths.name_of(record.path) for record in found if record.was_written)
 
     def read_all(self) -> None:
-        """An earlier release kept no time of writing, and began its versions when the step did."""
-        records = self._own(self._read([self._queries.everything()]))
-        if any(record.written_at is None for record in records):
-            starts = dict(map(tuple, self._run.account.run(self._queries.write_times())))
-            records = [replace(each, written_at=each.written_at or starts.get(each.run_id)) for each in records]
-        self.records = records
+        self.records = self._queries.dated(self._run.account, self._own(self._read([self._queries.everything()])))
 
     def read_namesakes(self, files: Iterable[File]) -> None:
         """Of a name that has come often only the last records were read, and a file may repeat an earlier one."""
@@ -63,7 +57,7 @@ class History:
         )
 
     def _read(self, queries: Iterable[str]) -> list[Record]:
-        return in_order({Record(*row) for query in queries for row in self._run.account.run(query)})
+        return recorded.read(self._run.account, queries)
 
     def _own(self, records: Iterable[Record]) -> list[Record]:
         """Two tables may have been made in the same instant."""

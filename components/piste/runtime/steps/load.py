@@ -5,17 +5,18 @@ in between leaves files whose record says where they belong, and the next run ta
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from ...contract import file_paths
 from ...contract.audit import DUPLICATE, LOADED, NOW, REAPPLIED, REFUSED, SUPERSEDED, UNLOADED, files as recorded
+from ...contract.corrections import unload_command
 from ...contract.descriptions import Load
 from ...contract.file_paths import RECALLED, is_recalled, name_of
 from ...contract.layout import ARCHIVE, FILES, INGESTING, REJECTED, REJECTS
-from ...contract.scratch import BAD_ROWS, FILE, NAME
+from ...contract.scratch import BAD_ROWS, FILE, LOADED_AT, NAME
 from ...sql import stages
 from ...sql.batches import batches
 from ...sql.binding import constant
@@ -38,11 +39,12 @@ class _TrialOver(Exception):
     """Rolls back a write that was only tried."""
 
 
-class _RowsRefused(StepFailed):
+class RowsRefused(StepFailed):
     """A write that failed because of the rows, so that it may succeed without some of the files."""
 
-    def __init__(self, error: Exception) -> None:
+    def __init__(self, error: Exception, files: Sequence[File] = ()) -> None:
         super().__init__(message_of(error))
+        self.files = files  # that were being written
         self.details = getattr(error, "details", {})
         self.reason: str = getattr(error, "findings", str(self))  # for one file, while others may be written
         self.checks: set[str] = getattr(error, "names", set())
@@ -119,7 +121,7 @@ def _commit_what_passes(run: Run, load: Load, plan: Plan, source: Source) -> Rep
     while True:
         try:
             return _commit(run, load, plan, source, details)
-        except _RowsRefused as failure:
+        except RowsRefused as failure:
             details, suspects = details or failure.details, plan.suspects()
             # Half of the files may well break a RowCount or a Freshness that all of them meet.
             trial = replace(load, checks=[check for check in load.checks if check.name in failure.checks])
@@ -147,7 +149,7 @@ def _broken_without_files(run: Run, load: Load, source: Source) -> CheckFailed |
         checks = [check for check in checks if check.name in failure.names]
     try:
         with suppress(_TrialOver), run.account.transaction():
-            _write(run, replace(load, checks=[]), source, Writing([Round([], run.started_at)]))
+            write_files(run, replace(load, checks=[]), source, Writing([Round([], run.started_at)]))
             if run.account.run(f"SELECT 1 FROM {load.table} LIMIT 1"):
                 evaluate(run, checks, {})
             raise _TrialOver
@@ -162,7 +164,7 @@ def _judge_again_on_broken_table(
     plan: Plan,
     source: Source,
     suspects: list[list[File]],
-    failure: _RowsRefused,
+    failure: RowsRefused,
     broken: CheckFailed,
 ) -> None:
     """Tries the rejected files again. On a broken table every try fails until a file mends it, and proves nothing."""
@@ -184,7 +186,9 @@ def _commit(run: Run, load: Load, plan: Plan, source: Source, details: dict[str,
     outcomes = _outcomes(plan, writing)
     faults = [f"{name_of(file.path)} was rejected: {file.fault}" for file in files if file.fault]
     with run.account.transaction():
-        report = _write(run, load, source, writing, plan.loose_files()) if writing.rounds else _without_write(run, load)
+        report = (
+            write_files(run, load, source, writing, plan.loose_files()) if writing.rounds else _without_write(run, load)
+        )
         report.rows["read"] = sum(file.rows for file in files if not file.duplicate)
         report.rows["rejected"] = sum(map(_rows_rejected, files))
         report.files = [name_of(file.path) for file in files[:MAX_FILES_REPORTED]]
@@ -196,20 +200,22 @@ def _commit(run: Run, load: Load, plan: Plan, source: Source, details: dict[str,
         rows = list(_file_rows(run, load, plan, writing, outcomes))
         report.warnings += _warnings(plan, rows)
         report.error = "\n".join(filter(None, [*faults, report.error])) or None
-        _forget_bad_rows(run, (file.path for file in files if not file.fault))
+        forget_bad_rows(run, [*filter(None, (file_paths.archived_as(file.path) for file in files if not file.fault))])
         if any(file.bad_rows for file in writing.files):
-            _record_bad_rows(run, load, source)
+            record_bad_rows(run, load, source, of_recalled=False)
         run.record(report, also={FILES: rows})
     return report
 
 
-def _write(run: Run, load: Load, source: Source, writing: Writing, loose: Sequence[File] = ()) -> Report:
+def write_files(run: Run, load: Load, source: Source, writing: Writing, loose: Sequence[File] = ()) -> Report:
+    """The caller has a transaction open."""
     source.accept(writing)
     # The rows that become first versions here must not pass for the work of a delivery.
     settle(replace(run, started_at=run.started_at - TICK), load)
     report, counts = Report(behind=run.state.held_files.get(load.step, "")), Counter[str]()
     columns = [*(field.column for field in load.fields), *load.computed]
     types = {field.column: field.type for field in load.fields}
+    files: list[File] = []
     try:
         if loose and not load.deliveries.snapshot:
             _refuse_rivals(run, load, source.query(paths=[file.path for file in loose]))
@@ -217,18 +223,20 @@ def _write(run: Run, load: Load, source: Source, writing: Writing, loose: Sequen
             counts.update(_rewind(run, load, source, writing))
         for number, each in enumerate(writing.rounds):
             step = load if each is writing.rounds[-1] else _on_the_way(load, each)
-            run_hooks(run, "pre_sql", load.pre_sql)
-            written = write(replace(run, started_at=each.at), step, source.query(number), columns, types)
+            files, writer = each.files, replace(each.run or run, started_at=each.at)
+            run_hooks(writer, "pre_sql", load.pre_sql)
+            written = write(writer, step, source.query(number), columns, types)
             counts.update(written.rows)
             report.details, report.warnings = written.details, written.warnings
     except Exception as error:
-        raise _RowsRefused(error) if isinstance(error, CheckFailed) or is_data_error(error) else error from None
+        is_of_rows = isinstance(error, CheckFailed) or is_data_error(error)
+        raise RowsRefused(error, files) if is_of_rows else error from None
     return replace(report, rows=dict(counts), value=str(counts["inserted"] + counts["updated"]))
 
 
 def _on_the_way(load: Load, current: Round) -> Load:
     """The load with the checks that hold after each delivery, and not just after the last."""
-    if all(is_recalled(file.path) for file in current.files):
+    if not current.run and all(is_recalled(file.path) for file in current.files):
         return replace(load, checks=[])
     checks = (check for check in load.checks if load.deliveries.snapshot or check.expectation != "RowCount")
     return replace(load, checks=[check for check in checks if not (check.always or check.warn)])
@@ -236,7 +244,7 @@ def _on_the_way(load: Load, current: Round) -> Load:
 
 def _refuse_rivals(run: Run, load: Load, loose: str) -> None:
     """Whether files are parts or successive deliveries matters only if two of them have one key or partition."""
-    shared = f"GROUP BY {', '.join(load.strategy.key)} HAVING MIN({NAME}) <> MAX({NAME})"
+    shared = f"GROUP BY {', '.join(load.strategy.key)}, {LOADED_AT} HAVING MIN({NAME}) <> MAX({NAME})"
     if rows := run.execute(f"SELECT MIN({NAME}), MAX({NAME}) FROM {loose} {shared} LIMIT 1"):
         raise ambiguous(rows[0])
 
@@ -250,7 +258,7 @@ def _rewind(run: Run, load: Load, source: Source, writing: Writing) -> Counter[s
     }
     if not load.rewind or (load.rewind_guard and run.account.run(load.rewind_guard.format_map(values))):
         reason = "it belongs before versions that cannot be made again; deliver it anew to load it as the latest"
-        raise _RowsRefused(StepFailed(reason))
+        raise RowsRefused(StepFailed(reason))
     counts = Counter[str]()
     for template in load.rewind:
         counts.update(row_counts(run.execute(template.format_map(values))[0]))
@@ -276,7 +284,7 @@ def _reject_culprits(
     plan: Plan,
     source: Source,
     suspects: list[list[File]],
-    failure: _RowsRefused,
+    failure: RowsRefused,
     without: Collection[str] = (),
 ) -> None:
     """Finds the files that the write fails on by halving, so that they do not cost the others their rows.
@@ -292,25 +300,26 @@ def _reject_culprits(
     for half, left_out in ((suspects[:middle], later), (suspects[middle:], without)):
         try:
             with suppress(_TrialOver), run.account.transaction():
-                _write(run, load, source, plan.writing(left_out))
+                write_files(run, load, source, plan.writing(left_out))
                 raise _TrialOver
-        except _RowsRefused as half_failure:
+        except RowsRefused as half_failure:
             _reject_culprits(run, load, plan, source, half, half_failure, left_out)
 
 
-def _forget_bad_rows(run: Run, paths: Iterable[str]) -> None:
-    """Files from the archive have been read again, so what REJECTS says of their last reading no longer holds."""
-    former = [archived for path in paths if (archived := file_paths.archived_as(path))]
+def forget_bad_rows(run: Run, former: Sequence[str]) -> None:
+    """These files from the archive have been read again, so what REJECTS says of them no longer holds."""
     if former and find_table(run, run.layout.name(REJECTS)):
         for batch in batches(former):
             run.account.run(recorded.forget_bad_rows(run.layout, batch))
 
 
-def _record_bad_rows(run: Run, load: Load, source: Source) -> None:
+def record_bad_rows(run: Run, load: Load, source: Source, *, of_recalled: bool) -> None:
+    """Either those of the new files, or those of the recalled ones."""
+    path = f"SUBSTR(a.{FILE}, {len(RECALLED) + 1})" if of_recalled else f"a.{FILE}"
     rows = (
-        f"SELECT a.{NAME}, PLACE, COLUMN_NAME, REASON, a.{FILE} "
+        f"SELECT a.{NAME}, PLACE, COLUMN_NAME, REASON, {path} "
         f"FROM {BAD_ROWS} b JOIN {source.accepted()} a ON a.{FILE} = b.{FILE} "
-        f"WHERE NOT STARTSWITH(a.{FILE}, {literal(RECALLED)})"
+        f"WHERE STARTSWITH(a.{FILE}, {literal(RECALLED)}) = {literal(of_recalled)}"
     )
     run.account.run(recorded.add_bad_rows(run.layout, run.id, load.table, rows))
 
@@ -374,7 +383,7 @@ def _warnings(plan: Plan, rows: Sequence[Mapping[str, Any]]) -> list[str]:
     ]
     warnings += [
         f"{name_of(file.path)} has the name of a file that was loaded before, and the table now has the rows of both; "
-        "if it corrects that one, delete the earlier rows"
+        f"if it corrects that one, take that back with `{unload_command(plan.run.layout.pipeline, name_of(file.path))}`"
         for file in plan.corrections()
     ]
     if len(warnings) > MAX_WARNINGS:

@@ -1,0 +1,53 @@
+"""What making a load's table again from its archive would do."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC
+
+from piste.client.corrections.plan import Effect, Plan
+from piste.client.errors import ClientError
+from piste.client.pipelines.graph import Graph
+from piste.client.statements import StageRunner, rows_of
+from piste.contract.corrections import FileChoice
+from piste.contract.descriptions import Load
+from piste.contract.layout import INGESTING
+from piste.contract.table_files import Recipe, TableFiles, some_names
+from piste.sql.quoting import literal, parse_name, qualified
+from piste.wording import counted
+
+
+def files_of(graph: Graph, load: Load) -> TableFiles:
+    *schema, name = (graph.handle.database, *parse_name(load.table))[-3:]
+    shown = rows_of(graph.connection, f"SHOW TABLES IN SCHEMA {qualified(*schema)} STARTS WITH {literal(name)}")
+    if not (created_at := next((row["created_on"] for row in shown if row["name"] == name), None)):
+        raise ClientError(
+            f"the table {load.table} is gone, or this role cannot see it; run `pulumi up --refresh` to make it again"
+        )
+    layout = graph.handle.layout
+    return TableFiles(StageRunner(graph.connection), layout, load, created_at.astimezone(UTC), [layout.name(INGESTING)])
+
+
+def with_loads(plan: Plan, tables: Sequence[TableFiles], choice: FileChoice | None = None) -> Plan:
+    """Adds what the plan does to these loads: in a rebuild, or with `choice` in an unload."""
+    actions, losses, notes = list[Effect](), list[Effect](), list[str]()
+    for table in tables:
+        step, recipe = table.load.step, table.recipe(choice)
+        text = f"is built again from {counted(len(recipe.read), 'archived file')}" if recipe.read else "is emptied"
+        if recipe.subtracted is not None:
+            text = "keeps all its other rows as they are"
+        if choice and (files := table.originals(table.chosen(choice))):
+            text = f"{'gets back' if choice.undo else 'gives up'} {some_names(files)}, and {text}"
+        actions.append(Effect(step, text))
+        losses += (Effect(step, loss) for loss in recipe.losses)
+        notes += _notes(table, recipe)
+    return replace(plan, actions=actions + plan.actions, losses=losses + plan.losses, notes=notes + plan.notes)
+
+
+def _notes(table: TableFiles, recipe: Recipe) -> Iterator[str]:
+    load = table.load
+    if stand_ins := [file for file in recipe.read if file.is_duplicate]:
+        yield f"{load.step} now loads what it had turned away as a duplicate: {some_names(stand_ins)}"
+    if emptied := table.come_back(recipe):
+        yield f"{load.step} gets back what it had before its table was emptied: {some_names(emptied)}"
+    if others := len(load.users_sql) - len(table.own_hooks):
+        yield f"{load.step} runs only the pre_sql and post_sql that is DML on its table, and leaves out {others}"

@@ -1,0 +1,229 @@
+"""After a rebuild or an unload, a load's table is what a fresh one would be that had the same deliveries."""
+
+from dataclasses import replace
+
+import pytest
+
+from piste import (
+    Append,
+    DeleteInsert,
+    NotNull,
+    Overwrite,
+    OverwritePartition,
+    Pipeline,
+    Scd2,
+    Transform,
+    Upsert,
+)
+from piste.client import ClientError
+from piste.contract.requests import Request
+from tests.runtime.files.test_deliveries import Shop, load
+from tests.support.pipelines import Deployed, RecordedStack, record
+
+WRITES = {
+    "append": Append(),
+    "overwrite": Overwrite(),
+    "partition": OverwritePartition("id"),
+    "replace": DeleteInsert("id"),
+    "upsert": Upsert("id"),
+    "deletes": Upsert("id", timestamp="day", delete_when="v = 'x'"),
+    "versions": Scd2("id", close_missing=True),
+    "dated": Scd2("id", timestamp="day"),
+}
+
+
+class Corrected(Shop):
+    def correct(self, plan, allow_data_loss=False, **options):
+        correction = replace(plan.correction, allow_data_loss=allow_data_loss)
+        self.runner.config = Request(token="t", correction=correction).config()
+        try:
+            return "".join(self.runner.run(*correction.steps, **options).values())
+        finally:
+            self.runner.config = "{}"
+
+    def unload(self, *names, **options):
+        assert self.correct(self.plan_unload(*names, **options)) == ""
+
+    def rebuild(self, **options):
+        return self.correct(self.plan_rebuild(*self.steps), **options)
+
+    def prune(self, name):
+        self.sql(f"remove @piste_shop.archive pattern = '.*{name}.*'")
+
+
+@pytest.fixture
+def shop(deploy, connect, tmp_path):
+    return Corrected(deploy, connect, tmp_path)
+
+
+@pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
+def test_a_table_is_as_if_the_delivery_had_never_come_and_then_as_if_it_had_stayed(shop, write):
+    dated = {
+        "columns": {"id": "int", "v": "string", "day": "date"},
+        "computed": {"day": "dateadd(day, ascii(v), '2026-01-01'::date)"},
+    }
+    own = {"file_column": "file", "loaded_at_column": "at"}
+    shop.deploy(load(write, files="t*.csv", **own, **dated), load(write, "fresh", files="f*.csv", **dated))
+    shop.load({"t1.csv": "1,a 2,a 3,a", "f1.csv": "1,a 2,a 3,a"})
+    shop.load({"t2.csv": "1,x 2,z 4,b"})
+    shop.load({"t3.csv": "1,c 3,a", "f3.csv": "1,c 3,a"})
+    before = shop.rows("raw.t")
+
+    shop.unload("t2.csv")
+    assert shop.table() == shop.table("fresh")
+    if isinstance(write, Scd2):
+        versions = "select id, v, is_current, valid_to is null from raw.{} order by 1, 2"
+        assert shop.sql(versions.format("t")) == shop.sql(versions.format("fresh"))
+
+    shop.unload("t2.csv", undo=True)
+    assert shop.rows("raw.t") == before  # with every file's name and every time
+    assert shop.files().keys() == {"ARCHIVE"}
+
+
+def test_an_overwrite_goes_back_to_a_superseded_snapshot_and_needs_no_earlier_one(shop):
+    shop.deploy(load(Overwrite()))
+    shop.load({"1.csv": "1,a"})
+    shop.put({"2.csv": "2,b"})
+    shop.load({"3.csv": "3,c"})
+    shop.prune("1.csv")
+    shop.unload("3.csv")
+    assert shop.table() == "2,b"
+    assert "the rows of 1.csv" in shop.plan_unload("2.csv").losses[0].text
+
+
+def test_a_file_stands_for_its_delivery_and_a_duplicate_of_another_part_takes_its_place(shop):
+    shop.deploy(load(Append(), tolerate=1))
+    shop.load({"a.csv": "1,a no,a", "b.csv": "2,bad"})
+    shop.load({"b.csv": "2,bad"})
+    shop.load({"a.csv": "1,a no,a", "b.csv": "2,good"})
+    assert "`piste unload shop b.csv`" in shop.warnings()
+    with pytest.raises(ClientError, match=r"b.csv came to raw.t in 2 deliveries; choose with --delivery") as refusal:
+        shop.plan_unload("b.csv")
+    first = [str(refusal.value).splitlines()[1].split()[0]]
+    plan = shop.plan_unload("b.csv", deliveries=first)
+    assert "whole delivery, so this includes a.csv" in plan.notes[0]
+    assert shop.correct(plan) == shop.rebuild() == ""
+    assert shop.table() == "1,a 2,good"
+    assert shop.sql("select file, line from piste_shop.rejects") == [("a.csv", 3)]
+
+    shop.sql("truncate table raw.t")
+    replay = shop.replay(archived=True)
+    assert (replay.moved, list(replay.left)) == (["a.csv", "b.csv"], ["a.csv", "b.csv"])
+    assert (shop.run(), shop.table()) == ("", "1,a 2,good")
+    shop.load({"b.csv": "2,bad"})  # on purpose
+    assert shop.rebuild() == ""
+    assert shop.table() == "1,a 2,bad 2,good"
+
+
+def test_a_late_file_does_not_bring_an_unloaded_one_back_and_nor_does_a_stage_that_keeps_it(shop):
+    shop.deploy(load(Upsert("id"), expect=[NotNull("v")]))
+    kept = {"stage": "public.box", "keep_files": True}
+    shop.put({"1.csv": "1,"})
+    assert "1.csv was rejected" in shop.run()
+    shop.deploy(load(Upsert("id"), **kept))
+    shop.put_plainly({"2.csv": "2,bad"})
+    assert shop.run() == ""
+    shop.load({"3.csv": "3,c"})
+    shop.unload("2*")
+    shop.replay()
+    assert (shop.run(), shop.table()) == ("", "1,None 3,c")
+
+
+def test_a_rebuild_uses_todays_load_and_leaves_the_rows_if_a_file_no_longer_loads(shop):
+    shop.deploy(load(Append(), computed={"run": ":run_id"}, columns={"id": "int", "v": "string", "run": "string"}))
+    for number, rows in enumerate(("1,a 2,a", "1,b", "3,")):
+        shop.load({f"{number}.csv": rows})
+    runs = dict(shop.sql("select v, run from raw.t"))
+    today = {
+        "columns": {"id": "int", "v": "string", "run": "string", "twice": "int"},
+        "computed": {"run": ":run_id", "twice": "id * 2"},
+        "post_sql": ["delete from raw.u where id = 2", "insert into public.missing select 1"],
+        "expect": [NotNull("v")],
+        "renamed_from": "raw.t",
+    }
+    shop.deploy(load(Upsert("id"), "u", **today))
+    assert "writing 2.csv failed: NotNull" in (error := shop.rebuild())
+    assert "`piste unload shop 2.csv`" in error
+    assert shop.table("u") == "1,a 1,b 2,a 3,None"
+    shop.unload("2.csv")
+    assert shop.rows("raw.u") == [(1, "b", runs["b"], 2)]
+
+
+def test_what_no_archive_has_is_lost_only_with_consent_and_an_append_unloads_without(shop):
+    shop.deploy(load(Append()))
+    shop.sql("insert into raw.t values (1, 'a')")
+    shop.load({"old.csv": "5,old"})
+    shop.load({"bad.csv": "1,a 2,b"})
+    shop.prune("old.csv")
+    shop.unload("bad.csv")
+    assert shop.table() == "1,a 5,old"
+    shop.unload("bad.csv", undo=True)
+    assert shop.table() == "1,a 1,a 2,b 5,old"
+    shop.sql("alter table raw.t add column note string")
+    shop.sql("update raw.t set note = 'mine' where id = 2")
+    assert "lacks 1 row of bad.csv" in shop.correct(shop.plan_unload("bad.csv"))
+
+    losses = " ".join(loss.text for loss in shop.plan_rebuild("raw.t").losses)
+    assert all(word in losses for word in ("old.csv", "before its first file", "column NOTE"))
+    assert "--allow-data-loss" in shop.rebuild()
+    assert shop.table() == "1,a 1,a 2,b 5,old"
+    assert (shop.rebuild(allow_data_loss=True), shop.table()) == ("", "1,a 2,b")
+    assert shop.plan_rebuild("raw.t").losses == []
+
+
+def test_a_load_that_has_moved_is_rebuilt_from_both_archives(settings, database, account, connect):
+    stack = RecordedStack(settings, database)
+
+    def deploy(name):
+        place = {"database": database, "warehouse": account.warehouse}
+        resources, handle = record(lambda: Pipeline(name, steps=[load(Append())], **place).handle)
+        stack.up(*resources)
+        return Deployed(handle, connect())
+
+    deploy("old").load("1.csv", "id,v\n1,a\n")
+    new = deploy("new")
+    new.load("2.csv", "id,v\n2,b\n")
+    new.sql("delete from raw.t")
+    assert new.rebuild("raw.t").outcome == "succeeded"
+    assert new.rows("raw.t") == [(1, "a"), (2, "b")]
+
+
+def test_many_files_cost_no_more_statements_than_a_few(shop):
+    shop.deploy(load(Upsert("id")))
+    shop.load({f"{number}.csv": f"{number},a" for number in range(250)})
+    shop.load({"bad.csv": "7,bad"})
+    shop.unload("bad.csv")
+    assert shop.sql("select count(*), max(v) from raw.t") == [(250, "a")]
+    assert len(shop.runner.sent) < 50
+
+
+def test_a_killed_unload_leaves_the_table_and_its_record_old_or_new(shop):
+    shop.deploy(load(Upsert("id")))
+    shop.load({"1.csv": "1,a"})
+    shop.load({"2.csv": "1,bad 2,bad"})
+    plan, count = shop.plan_unload("2.csv"), 0
+    while shop.correct(plan, dies_after=(count := count + 1)):
+        marked = shop.sql("select count(*) from piste_shop.files where outcome = 'unloaded'")[0][0]
+        assert (shop.table(), marked) in (("1,bad 2,bad", 0), ("1,a", 1))
+    assert count > 10
+    assert (shop.run(), shop.table(), shop.files()) == ("", "1,a", {"ARCHIVE": ["1.csv", "2.csv"]})
+
+
+def test_an_unload_brings_what_is_below_up_to_date_and_refuses_what_it_cannot_find(deploy):
+    latest = Transform("mart.latest", sql="select id, max(v) as v from raw.t group by 1", write=Upsert("id"))
+    shop = deploy(load(Append()), latest, Transform("mart.total", sql="select count(*) as n from mart.latest"))
+    shop.load("day_1.csv", "id,v\n1,a\n")
+    shop.load("day_2.csv", "id,v\n1,b\n2,b\n")
+    for names, options, message in (
+        (["dya_2.csv"], {}, "no table has loaded a file called 'dya_2.csv'; did you mean 'day_2.csv'"),
+        (["day_2.csv"], {"deliveries": ["0"]}, "no such file came in the delivery '0'; choose among"),
+        ([], {}, "name the files to unload"),
+    ):
+        with pytest.raises(ClientError, match=message):
+            shop.plan_unload(*names, **options)
+    assert [action.step for action in shop.plan_unload("day_2.csv").actions] == ["raw.t", "mart.latest", "mart.total"]
+    result = shop.unload("day_2.csv")
+    assert [step.error for step in result.failures] == []
+    assert (shop.rows("mart.latest"), shop.rows("mart.total")) == ([(1, "a")], [(1,)])
+    assert shop.status().problems == []
+    assert "has already unloaded day_2.csv" in shop.plan_unload("day_2.csv").notes[0]
