@@ -119,7 +119,7 @@ def test_a_wrong_query_is_refused_every_time(folder):
 
 
 def test_it_drops_the_longest_unused_queries_and_only_its_own_old_files(program, folder, monkeypatch):
-    monkeypatch.setattr(module, "MAX_BYTES", 150)  # two entries
+    monkeypatch.setattr(module, "MAX_BYTES", 200)  # two entries
     folder.mkdir()
     for name in ("piste-queries-earlier", "notes.txt"):
         (folder / name).touch()

@@ -17,6 +17,7 @@ from piste.cli import (
     environment,
     graph,
     init,
+    lineage,
     local,
     put,
     repair,
@@ -33,7 +34,7 @@ for _command in (
     *(status.status, status.history, graph.graph, repair.retry, repair.cancel, repair.pause, repair.resume),
     corrections.rebuild,
     corrections.unload,
-    *(environment.env, doctor.doctor),
+    *(lineage.lineage, environment.env, doctor.doctor),
 ):
     app.command()(_command)
 app.command(context_settings={"ignore_unknown_options": True})(sql.sql)  # a query may begin with a -- comment

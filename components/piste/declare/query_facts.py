@@ -6,6 +6,7 @@ from sqlglot import exp
 
 from piste.declare.determinism import is_deterministic
 from piste.declare.parsing import parse, split
+from piste.declare.query_outline import outline_of
 from piste.declare.references import references
 from piste.sql.quoting import BARE_NAME
 
@@ -17,12 +18,14 @@ def facts_of(source: str) -> list[Any]:
         raise ValueError(f"sql= has {len(statements)} statements; pass one SELECT")
     (text,) = statements
     start = source.index(text)
-    (tree,) = parse(text, first_line=source.count("\n", 0, start) + 1)
+    first_line = source.count("\n", 0, start) + 1
+    (tree,) = parse(text, first_line=first_line)
     if not isinstance(tree, exp.Query):
         raise ValueError(f"sql= is not a SELECT: {text[:60]!r}; use a Sql step for other statements")
     tables, nodes = [(each.parts, each.start) for each in references(tree)], list(tree.walk())
     has_star = any(isinstance(node, exp.Star) for node in nodes)
-    return [start, start + len(text), tables, _column_names(tree), is_deterministic(nodes), has_star]
+    outline = outline_of(tree, first_line)
+    return [start, start + len(text), tables, _column_names(tree), is_deterministic(nodes), has_star, outline]
 
 
 def _column_names(tree: exp.Query) -> list[str] | None:

@@ -11,25 +11,28 @@ from piste.sql.quoting import parse_name
 def references(query: exp.Expr) -> Iterator[Reference]:
     """Each mention of a table, CTEs excluded."""
     for table in query.find_all(exp.Table, exp.TableFromRows):
-        if table.this.is_string or isinstance(table.this, exp.DynamicIdentifier):
-            # TABLE('raw.orders') and IDENTIFIER('raw.orders')
-            yield from _named_by_text(table.this.name)
-        elif isinstance(table, exp.Table) and isinstance(table.this, exp.Identifier):
-            parts = tuple(_stored(part) for part in table.parts)
-            if len(parts) > 1 or not _is_cte(table, parts[0]):
-                # LOCAL..ORDERS leaves out the schema PUBLIC.
-                parts = (parts[0], "PUBLIC", parts[1]) if table.catalog and not table.db else parts
+        if parts := table_parts(table):
+            if not isinstance(table.this, exp.Identifier):
+                yield Reference(parts, None)
+            elif isinstance(table, exp.Table) and (len(parts) > 1 or not _is_cte(table, parts[0])):
                 yield Reference(parts, table.parts[0].meta.get("start"))
 
 
-def _named_by_text(text: str) -> Iterator[Reference]:
-    try:
-        yield Reference(parse_name(text), None)
-    except ValueError:
-        return  # a stage's path or a variable
+def table_parts(table: exp.Expr) -> tuple[str, ...]:
+    """The stored name of a table or CTE in FROM. Empty for anything else, such as a stage's path or a variable."""
+    if table.this.is_string or isinstance(table.this, exp.DynamicIdentifier):
+        try:
+            return parse_name(table.this.name)  # TABLE('raw.orders') and IDENTIFIER('raw.orders')
+        except ValueError:
+            return ()
+    if not (isinstance(table, exp.Table) and isinstance(table.this, exp.Identifier)):
+        return ()
+    parts = tuple(stored_name(part) for part in table.parts)
+    # LOCAL..ORDERS leaves out the schema PUBLIC.
+    return (parts[0], "PUBLIC", parts[1]) if table.catalog and not table.db else parts
 
 
-def _stored(part: exp.Expr) -> str:
+def stored_name(part: exp.Expr) -> str:
     return part.name if part.args.get("quoted") else part.name.upper()
 
 
@@ -44,7 +47,7 @@ def _is_cte(table: exp.Expr, name: str) -> bool:
         else:
             clause = parent.args.get("with_")
             visible = clause.expressions if clause and clause is not node else []
-        if any(_stored(cte.args["alias"].this) == name for cte in visible):
+        if any(stored_name(cte.args["alias"].this) == name for cte in visible):
             return True
         node = parent
     return False

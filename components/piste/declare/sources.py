@@ -6,7 +6,7 @@ sqlglot is imported only where text is parsed, which a program whose queries are
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from pydantic import BeforeValidator
 
@@ -16,6 +16,13 @@ from piste.declare.secrets import holds_config, secret_in
 
 if TYPE_CHECKING:
     from sqlglot import exp
+
+_FILES: dict[str, Path] = {}  # by their text, which is all that a declaration keeps
+
+
+def file_of(text: str) -> str | None:
+    """The file that SQL was read from, for a message."""
+    return str(_FILES[text]) if text in _FILES else None
 
 
 def _read(source: object) -> object:
@@ -31,6 +38,7 @@ def _read(source: object) -> object:
         raise ValueError(f"{source} is not UTF-8 text; save it as UTF-8") from None
     if key := secret_in(text):
         raise ValueError(f"{source.name} {holds_config(key)}")
+    _FILES[text] = source
     return text
 
 
@@ -49,6 +57,7 @@ class Select:
     column_names: list[str] | None  # the result's columns as SQL, if the text alone tells them
     deterministic: bool
     has_star: bool
+    outline: dict[str, Any] | None  # see query_outline.py; its lines are those of the text as it was given
 
     @classmethod
     def parse(cls, source: str) -> "Select":
@@ -56,9 +65,9 @@ class Select:
             from piste.declare.query_facts import facts_of
 
             query_cache().put(source, facts := facts_of(source))
-        start, end, tables, column_names, deterministic, has_star = facts
+        start, end, tables, column_names, deterministic, has_star, outline = facts
         mentions = tuple(Reference(tuple(parts), position) for parts, position in tables)
-        return cls(source[start:end], mentions, column_names, deterministic, has_star)
+        return cls(source[start:end], mentions, column_names, deterministic, has_star, outline)
 
     @cached_property
     def tree(self) -> "exp.Query":

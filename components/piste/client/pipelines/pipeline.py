@@ -13,7 +13,7 @@ from piste.client.errors import ClientError
 from piste.client.pipelines import controls
 from piste.client.pipelines.backfills import Backfill, BackfillResult
 from piste.client.pipelines.controls import Switch
-from piste.client.pipelines.graph import gate_of, read_graphs
+from piste.client.pipelines.graph import gate_of, model_of, read_graphs
 from piste.client.pipelines.handle import Handle
 from piste.client.pipelines.history import RunRecord, read_history
 from piste.client.pipelines.replays import Replay, replay
@@ -29,6 +29,8 @@ from piste.client.times import Moment
 
 if TYPE_CHECKING:
     from snowflake.connector import SnowflakeConnection
+
+    from piste.client.lineage import ColumnLineage
 
 
 class DeployedPipeline:
@@ -180,6 +182,14 @@ class DeployedPipeline:
 
     def resume(self) -> Switch:
         return controls.switch(self.connection, self.handle, on=True)
+
+    def lineage(self, column: str) -> "ColumnLineage":
+        """Where a column, such as `raw.orders.total`, comes from and where it goes, by the steps that are deployed."""
+        from piste.client.lineage import column_lineage  # it loads the declarations, which no other command needs
+
+        self.handle.refuse_if_plain("lineage", "its tasks declare no columns")
+        steps = model_of(read_graphs(self.connection, self.handle)).steps
+        return column_lineage(steps.values(), self.handle.database, column)
 
     def status(self, runs: int = 5) -> Status:
         return read_status(read_graphs(self.connection, self.handle), runs)

@@ -39,6 +39,7 @@ class Linked:
     queried: frozenset[str]  # those of them that its rows come from
     after: frozenset[str]  # the steps in its after=
     touched: Touched
+    tables: dict[tuple[str, ...], str]  # each name in its SELECTs, and the table that it means
     inferred: frozenset[str] = frozenset()  # the parents that only give it an order
 
 
@@ -90,7 +91,8 @@ class Linker:
 
     def link(self, step: Step) -> Linked:
         reads: set[str] = set()
-        queries, queried = {}, set()
+        queries, queried = {}, set[str]()
+        meant: dict[tuple[str, ...], str] = {}
         selects = list(step.selects) if isinstance(step, Transform | Checks) else []
         if isinstance(step, TableStep):
             selects += [entry.select for entry in step.expect if isinstance(entry, NoRows)]
@@ -98,10 +100,11 @@ class Linker:
         for select in selects:
             found = select.references
             queries[select.text] = lineage.qualify(select.text, found, lambda name: self._schema_of(name, step))
-            names = {self._in_full(entry.parts, step) for entry in found}
-            reads |= names
+            names = {entry.parts: self._in_full(entry.parts, step) for entry in found}
+            meant |= (located := {parts: self.pipeline.locate(name).sql for parts, name in names.items()})
+            reads.update(names.values())
             if isinstance(step, Transform) and any(select is own for own in step.selects):
-                queried |= {self.pipeline.locate(name).sql for name in names}
+                queried.update(located.values())
         parents = set(map(self._writer, sorted(reads)))
         condition = step.when.sql(self._task_of) if isinstance(step.when, Condition) else step.when
         if condition:
@@ -124,6 +127,7 @@ class Linker:
             frozenset(queried),
             after,
             touched_by(step, self.pipeline),
+            meant,
         )
 
     def _step(self, name: str) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from piste.compile.columns.declared import check_columns
 from piste.compile.pipelines.arrivals import Arrivals
 from piste.compile.pipelines.bodies import task_body
 from piste.compile.pipelines.describe import describe_endings, describe_step
@@ -57,6 +58,7 @@ class CompiledPipeline:
     kept_fresh: list[str] = field(default_factory=list)  # streams
     watched_stages: dict[str, str] = field(default_factory=dict)  # by the names of their streams
     file_checker: CompiledTask | None = None
+    warnings: list[str] = field(default_factory=list)
 
 
 def watcher_name(pipeline: Pipeline) -> str:
@@ -76,10 +78,10 @@ def upstream_stream(number: int) -> str:
     return f"UPSTREAM_{number}"
 
 
-def compile_pipeline(pipeline: Pipeline, owner: str) -> CompiledPipeline:
-    """`owner` is the comment that marks the tables which transforms make."""
+def compile_pipeline(pipeline: Pipeline, owner: str, has_stand_ins: bool = False) -> CompiledPipeline:
+    """`owner` is the comment that marks the tables which transforms make. Stand-ins leave the columns unchecked."""
     try:
-        return _Compiler(pipeline, owner).compile()
+        return _Compiler(pipeline, owner).compile(has_stand_ins)
     except ValueError as error:
         raise DeclarationError(f"Pipeline {pipeline.name!r}: {error}") from None
 
@@ -113,7 +115,7 @@ class _Compiler:
         self.logics = Logics(pipeline, self.linked)
         self.readiness = Readinesses(pipeline, self.linked, self.names, self.arrivals.idle_with)
 
-    def compile(self) -> CompiledPipeline:
+    def compile(self, has_stand_ins: bool) -> CompiledPipeline:
         parts = cut(self.linked, self.names, self.gate, self.pipeline.layout.prefix)
         if self.pipeline.overlap and len(parts) > 1:
             raise ValueError(f"it needs {len(parts)} graphs, whose runs cannot overlap; leave out overlap=True")
@@ -129,6 +131,7 @@ class _Compiler:
             self.streams.kept_fresh,
             self.streams.stages,
             self._file_checker(),
+            warnings=[] if has_stand_ins else check_columns(self.pipeline, self.linked),
         )
 
     def _file_checker(self) -> CompiledTask | None:

@@ -11,6 +11,7 @@ from piste.client.stack.previews import HIDDEN, Resource
 from piste.compile.datasets import name_references
 from piste.reports.review.changes import StepChange
 from piste.reports.review.outlines import upstreams_of
+from piste.reports.review.reach import reach_in
 from piste.reports.review.versions import STREAM, TABLE, VIEW, Address, Pair, address, objects_of
 from piste.sql.quoting import qualified
 
@@ -26,6 +27,7 @@ class Downstream:
     affected: dict[Key, Step] = field(default_factory=dict)
     reads: dict[Key, list[Key]] = field(default_factory=lambda: defaultdict(list))
     waiting: list[str] = field(default_factory=list)  # pipelines with a changed one in upstream=
+    columns: dict[Key, frozenset[str]] = field(default_factory=dict)  # of those that only some columns reach
     orphans: dict[Key, list[str]] = field(default_factory=dict)  # those that read what a removed step wrote
 
 
@@ -83,9 +85,36 @@ def downstream_of(
             queue.append((node.key, [address(table, node.database) for table in node.step.tables]))
             if node.step.kind != HANDOVER:
                 found.affected[node.key] = node.step
+    _narrow(found, pipelines, steps)
     touched = {pipeline for pipeline, _ in seen}
     found.waiting = [new.name for _, new in pipelines if touched.intersection(upstreams_of(new))]
     return found
+
+
+def _narrow(found: Downstream, pipelines: Sequence[Pair], steps: Sequence[StepChange]) -> None:
+    """Takes out the steps that wait for a change and read none of the columns that it reaches."""
+    for old, new in pipelines:
+        changes = [change for change in steps if change.pipeline == new.name]
+        below = {name for pipeline, name in found.affected if pipeline == new.name}
+        if not (changes and below):
+            continue
+        waiting = below | {name for name, step in new.steps.items() if step.kind == HANDOVER}
+        above = waiting | {change.step.name for change in changes}
+        waiting |= {
+            name for name in above if not above.isdisjoint(new.steps[name].parents if name in new.steps else ())
+        }
+        from_elsewhere = {
+            name
+            for name in below
+            for pipeline, writer in found.reads.get((new.name, name), ())
+            if pipeline != new.name or writer not in new.steps[name].parents
+        }
+        reached = reach_in((old, new), changes, waiting, from_elsewhere)
+        for name in below:
+            if name not in reached:
+                del found.affected[new.name, name]
+            elif (columns := reached[name]) is not None:
+                found.columns[new.name, name] = columns
 
 
 def _sources(

@@ -17,6 +17,7 @@ from piste.reports.review.markup import code, codes, fenced, row, table_head
 from piste.reports.review.sections import leading, listing, size
 from piste.reports.review.versions import Pair
 from piste.specs.names import UNKNOWN
+from piste.sql.quoting import identifier
 from piste.wording import counted
 
 MIN_DIFF = 2_500  # characters; a few diffs that can be read are worth more than many scraps
@@ -98,12 +99,18 @@ def downstream_section(below: Downstream, several: bool, room: int) -> str:
     rows = [
         row(
             _step_name(name, pipeline, several) if pipeline else "A view outside any pipeline",
-            codes(step.tables),
+            codes(step.tables) + _reached_columns(below.columns.get((pipeline, name))),
         )
         for (pipeline, name), step in below.affected.items()
     ]
     rows += [row(f"Pipeline {code(name)}, which has a changed upstream", "") for name in below.waiting]
     return listing(f"### Downstream\n\n{table_head('Step', 'Writes')}\n", rows, room)
+
+
+def _reached_columns(columns: frozenset[str] | None) -> str:
+    if columns is None:
+        return ""
+    return f" (only {codes([*map(identifier, sorted(columns))])})" if columns else " (only its checks)"
 
 
 def other_section(others: Sequence[Resource], room: int) -> str:

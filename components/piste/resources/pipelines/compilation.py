@@ -23,7 +23,7 @@ class Compilation:
         self._owner = owner
         self.pipeline = with_stand_ins(declared)
         self._waiting = {step.name for step in declared.steps if is_waiting(step)}
-        self.compiled = compile_pipeline(self.pipeline, owner)
+        self.compiled = compile_pipeline(self.pipeline, owner, has_stand_ins=is_waiting(declared))
         self._final: Output[Any] | None = None
         self.is_clone = None if databases is None else databases.apply(self._checked)
         if is_waiting(declared) or databases is not None:

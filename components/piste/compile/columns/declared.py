@@ -1,0 +1,132 @@
+"""The columns of a declared pipeline: their lineage, and the check that fails a preview."""
+
+import re
+from collections.abc import Iterator, Mapping
+from graphlib import TopologicalSorter
+
+from piste.compile.columns.lineage import Lineage
+from piste.compile.columns.relations import Further
+from piste.compile.columns.steps import Problem, Query, StepFacts, follow_columns
+from piste.compile.pipelines.edges import Linked
+from piste.declare.names import stored_column
+from piste.declare.pipelines.expectations import NoRows, References
+from piste.declare.pipelines.pipeline import Pipeline
+from piste.declare.pipelines.query_steps import Checks, SqlView
+from piste.declare.pipelines.steps import Python, Sql, Step
+from piste.declare.pipelines.table_steps import Load, TableStep, Transform
+from piste.declare.pipelines.writes import Scd2
+from piste.declare.sources import Select, SqlSource, file_of
+from piste.sql.quoting import qualified
+
+MAX_SHOWN = 20
+
+RUNS_OTHER_CODE = re.compile(r"\b(call|execute|identifier)\b", re.IGNORECASE)
+_DDL = re.compile(r"\b(alter|create|undrop)\b", re.IGNORECASE)
+_DDL_IN_PYTHON = re.compile(
+    r"\b(alter|call|execute)\b|create\s|save_?as_?table|write_pandas|or_?replace", re.IGNORECASE
+)
+
+
+def lineage_of(pipeline: Pipeline, linked: Mapping[str, Linked]) -> Lineage:
+    return _followed(pipeline, linked)[0]
+
+
+def check_columns(pipeline: Pipeline, linked: Mapping[str, Linked]) -> list[str]:
+    """Raises ValueError for columns that are surely wrong, and gives warnings of those that probably are."""
+    problems = list(dict.fromkeys(_followed(pipeline, linked)[1])) if pipeline.check_columns else []
+    is_strict = pipeline.check_columns == "strict"
+    if wrong := [f"step {step!r}, {text}" for step, text, is_sure in problems if is_sure or is_strict]:
+        more = [f"and {len(wrong) - MAX_SHOWN:,} more"] if len(wrong) > MAX_SHOWN else []
+        way_out = "If Snowflake takes this SQL as it is, give the pipeline check_columns=False"
+        raise ValueError("\n".join([*wrong[:MAX_SHOWN], *more, way_out]))
+    return [
+        f"step {step!r}, {text}\nThe step will fail unless the account has a column that the program does not declare"
+        for step, text, _ in problems[:MAX_SHOWN]
+    ]
+
+
+def _followed(pipeline: Pipeline, linked: Mapping[str, Linked]) -> tuple[Lineage, list[Problem]]:
+    steps, altered = {step.name: step for step in pipeline.steps}, _Altered(pipeline)
+    order = TopologicalSorter({name: sorted(entry.parents) for name, entry in linked.items()}).static_order()
+    facts = (_facts(steps[name], pipeline, linked[name], altered) for name in order)
+    streams = {pipeline.locate(stream.name).sql: pipeline.locate(stream.of).sql for stream in pipeline.all_streams}
+    return follow_columns(facts, streams)
+
+
+class _Altered:
+    """The tables whose columns the pipeline's own code may change: those that DDL names, or all if code is hidden."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        statements = [statement for step in pipeline.steps for statement in _statements(step)]
+        statements += [statement for ending in pipeline.endings for each in ending.statements for statement in each]
+        sources = {step.module: step for step in pipeline.steps if isinstance(step, Python)}
+        in_python = any(_DDL_IN_PYTHON.search(step.source()) for step in sources.values())
+        self._all = in_python or any(map(RUNS_OTHER_CODE.search, statements))
+        self._words = set(_words("\n".join(filter(_DDL.search, statements))))
+
+    def includes(self, name: str) -> bool:
+        return self._all or (bool(self._words) and self._words.issuperset(_words(name)))
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.upper())
+
+
+def _statements(step: Step) -> list[str]:
+    if isinstance(step, TableStep | SqlView):
+        return [*step.hooks[0], *step.hooks[1]]
+    return step.statements if isinstance(step, Sql) else []
+
+
+def _facts(step: Step, pipeline: Pipeline, linked: Linked, altered: _Altered) -> StepFacts:
+    def query(argument: str, source: SqlSource, select: Select) -> Query:
+        return Query(file_of(str(source)) or argument, select.outline, linked.tables)
+
+    def expression(argument: str, sql: str) -> Query:
+        select = Select.parse(f"SELECT {sql}\n")
+        named = (each.parts for each in select.references if len(each.parts) > 1)
+        return Query(argument, select.outline, {parts: pipeline.locate(qualified(*parts)).sql for parts in named})
+
+    facts = StepFacts(step.name, is_opaque=not isinstance(step, TableStep | Checks | Sql))
+    if statements := _statements(step):
+        facts.code_reads, facts.code_writes = [*linked.touched.reads], [*linked.touched.fills | linked.touched.clears]
+        facts.is_opaque = any(map(RUNS_OTHER_CODE.search, statements))
+    if isinstance(step, TableStep | Checks):
+        no_rows = (each for each in step.expect if isinstance(each, NoRows))
+        facts.checks = [query(f"the check {each.name!r}", each.sql, each.select) for each in no_rows]
+    if isinstance(step, TableStep | SqlView):
+        place = pipeline.locate(step.name)
+        facts.table, facts.further = place.sql, Further.UNKNOWN if altered.includes(place.name) else _further(step)
+    if isinstance(step, Transform | SqlView):
+        facts.queries = [query("sql=", step.sql, step.select)]
+    if isinstance(step, Transform) and step.first_sql is not None:
+        facts.queries = [query("first_sql=", step.first_sql, step.selects[-1]), *facts.queries]
+    if isinstance(step, Load):
+        facts.computed = {stored_column(name): expression("computed=", sql) for name, sql in step.computed.items()}
+    if isinstance(step, TableStep):
+        write = step.write
+        facts.keys = [*map(stored_column, (*write.columns, *write.tracked))]
+        facts.delete_when = expression("delete_when=", write.deletes) if write.deletes else None
+        if isinstance(write, Scd2):
+            moment, facts.compares_all = stored_column(write.timestamp) if write.timestamp else "", not write.tracked
+            facts.added = dict(zip(map(stored_column, write.added_columns), (moment, moment, ""), strict=True))
+        if step.types:
+            facts.declared = [name for name in map(stored_column, step.table_columns) if name not in facts.added]
+        facts.checked = [*_checked(step, facts.table, pipeline)]
+    return facts
+
+
+def _further(step: TableStep | SqlView) -> Further:
+    if isinstance(step, SqlView):
+        return Further.NONE
+    if step.adopt:
+        return Further.UNKNOWN
+    # A program has always been able to read a column that was added by hand to a table with declared columns.
+    return Further.KEPT if step.types and not step.allow_data_loss else Further.NONE
+
+
+def _checked(step: TableStep, table: str, pipeline: Pipeline) -> Iterator[tuple[str, str]]:
+    for each in step.expect:
+        yield from ((table, stored_column(column)) for column in each.columns_used)
+        if isinstance(each, References):
+            yield from ((pipeline.locate(each.table).sql, stored_column(column)) for column in each.to or each.columns)
