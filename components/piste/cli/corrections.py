@@ -87,6 +87,7 @@ def carry_out(
             "actions": [asdict(action) for action in plan.actions],
             "losses": [asdict(loss) for loss in plan.losses],
             "notes": plan.notes,
+            "files": plan.files,
         }
         if dry_run:
             report(document | {"run": None})
@@ -114,3 +115,24 @@ def _show(plan: Plan) -> None:
         say(("  note: ", "yellow"), text)
     for loss in plan.losses:
         say(("  loss: ", "bold red"), f"{loss.step}: {loss.text}")
+
+
+def restore(
+    pipeline: PipelineName,
+    before: Annotated[str, typer.Option("--before", metavar="RUN", help="The id of the first run to take back.")],
+    yes: Yes = False,
+    dry_run: DryRun = False,
+    allow_data_loss: AllowDataLoss = False,
+    stack: StackName = None,
+    output: OutputFormat = Output.TEXT,
+) -> None:
+    """Put a pipeline's tables and positions back as they were before a run, and pause it."""
+    carry_out(
+        pipeline,
+        stack,
+        output,
+        lambda deployed: deployed.plan_restore(before),
+        yes=yes,
+        dry_run=dry_run,
+        allow_data_loss=allow_data_loss,
+    )

@@ -35,6 +35,8 @@ for _command in (
     corrections.rebuild,
     corrections.unload,
     *(lineage.lineage, environment.env, doctor.doctor),
+    corrections.restore,
+    *(environment.env, doctor.doctor),
 ):
     app.command()(_command)
 app.command(context_settings={"ignore_unknown_options": True})(sql.sql)  # a query may begin with a -- comment

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
+from ..sql.errors import code_of
 from ..sql.privileges import MISSING_CODES
 from ..sql.stages import Listing, Runner, copy_renamed
 from .audit.files import Record
@@ -23,8 +24,7 @@ class Archive:
             try:
                 self._list(stage, days)
             except Exception as error:
-                # Snowpark's errors and the client's have other names for the code.
-                if getattr(error, "sql_error_code", getattr(error, "code", None)) not in MISSING_CODES:
+                if code_of(error) not in MISSING_CODES:
                     raise
         self._list(layout.name(ARCHIVE), days)
 

@@ -38,6 +38,7 @@ class Correction:
     refreshed: list[str] = field(default_factory=list)  # that run as in any run
     holds: dict[str, list[str]] = field(default_factory=dict)  # by step, those that keep rows made from its table
     whole_sources: list[str] = field(default_factory=list)  # the steps whose sources keep all that they ever had
+    before: str = ""  # the id of the first run that a restore takes back
     allow_data_loss: bool = False
     files: FileChoice | None = None
 

@@ -382,6 +382,10 @@ class Load(TableWrite):
     tolerate_percent: float = 0
 
     @property
+    def written_columns(self) -> list[str]:
+        return [*(field.column for field in self.fields), *self.computed]
+
+    @property
     def tolerates(self) -> bool:
         return bool(self.tolerate_rows or self.tolerate_percent)
 

@@ -35,6 +35,7 @@ _TIMES = (
     "changed_at",
     "inputs_changed_at",
     "corrected_at",
+    "restored_to",
     "trimmed_at",
     "archive_trimmed_to",
 )
@@ -46,6 +47,15 @@ class Doubt(TypedDict):
     run: str
     owed: bool  # whether the schedule comes back to its window
     error: str
+
+
+class Rewind(TypedDict):
+    """A stream that a restore has yet to make again."""
+
+    step: str  # its reader
+    stream: str
+    at: str  # the offset's time, or nothing for now
+    rows: int  # that it must then have; -1 if that cannot be told
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +90,9 @@ class Position:
     held: str = ""  # why no ordinary run may write its table, until that is corrected or accepted
     corrected_at: datetime | None = None  # when a correction last changed its rows
     correction: str = ""  # the pipeline's: the command of one that has begun and not succeeded
+    restored_to: datetime | None = None  # the pipeline's, by the last restore
+    rewinds: list[Rewind] = field(default_factory=list)  # which that restore still owes
+    requeued_to: str = ""  # the latest claim among the files that a restore has given back to a load
     failures: dict[str, list[str]] = field(default_factory=dict)  # the pipeline's failed runs, by their window's start
     unfinished: dict[str, list[str]] = field(default_factory=dict)  # digests of committed statements, by window
     in_doubt: dict[str, Doubt] = field(default_factory=dict)  # by window
@@ -167,6 +180,10 @@ def of_table(layout: Layout, created_at: datetime) -> str:
 
 def forget(layout: Layout, entries: Iterable[str]) -> str:
     return f"DELETE FROM {layout.name(POSITIONS)} WHERE ENTRY IN ({literals(entries)})"
+
+
+def forget_steps(layout: Layout, steps: Iterable[str]) -> str:
+    return f"DELETE FROM {layout.name(POSITIONS)} WHERE STEP IN ({literals(steps)})"
 
 
 def version_of(table: str) -> str:

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -43,8 +44,11 @@ class Listed:
 
     @property
     def base_tables(self) -> list[str]:
-        listed = re.findall(r'(?:"[^"]*"|[^,"])+', self.row["base_tables"] or "")
-        return [qualified(*parse_name(table.strip())) for table in listed]
+        return base_tables(self.row)
+
+    @property
+    def is_on_table(self) -> bool:
+        return str(self.row["source_type"]).lower() == "table"
 
     @property
     def made_at(self) -> str:
@@ -133,10 +137,25 @@ def last_success(layout: Layout, step: str) -> str:
     )
 
 
+def offset_of(stream: str) -> str:
+    """SQL for the time, in nanoseconds, of the last change that it has passed. It fails for a stream on a view."""
+    return f"SYSTEM$STREAM_GET_TABLE_TIMESTAMP({literal(stream)})"
+
+
+def base_tables(stream: Any) -> list[str]:
+    """The tables under a listed stream, in full."""
+    if str(stream["source_type"]).lower() not in ("table", "view", "dynamic table"):
+        return []
+    listed = re.findall(r'(?:"[^"]*"|[^,"])+', stream["base_tables"] or "")
+    with suppress(ValueError):  # a sentence stands there once the source is dropped
+        return [qualified(*parse_name(name.strip())) for name in listed]
+    return []
+
+
 def extend_retention(query: Query, stream: Any) -> None:
     """Has the tables under a listed stream keep unread changes for longest, unless someone has chosen a limit."""
     if str(stream["source_type"]).lower() not in ("table", "view"):
         return
-    for table in Listed("", stream).base_tables:
+    for table in base_tables(stream):
         if not any(row["level"] for row in query(f"SHOW PARAMETERS LIKE '{_EXTENSION}' IN TABLE {table}")):
             query(f"ALTER TABLE {table} SET {_EXTENSION} = {MAX_UNREAD_DAYS}")

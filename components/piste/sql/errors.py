@@ -17,6 +17,11 @@ def is_data_error(error: BaseException) -> bool:
     return str(getattr(cause, "sqlstate", "")).startswith("22") and getattr(cause, "errno", 0) >= 100_000
 
 
+def code_of(error: BaseException) -> int | None:
+    """Snowflake's number for the error. Snowpark's errors and the client's have other names for it."""
+    return getattr(error, "sql_error_code", getattr(error, "code", None))
+
+
 def message_of(error: BaseException) -> str:
     """An error's text without the query id and codes that the client libraries put before it."""
     text = str(getattr(error, "raw_message", None) or getattr(error, "message", None) or error)

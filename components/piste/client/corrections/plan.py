@@ -31,6 +31,7 @@ class Plan:
     actions: list[Effect]  # parents first
     losses: list[Effect] = field(default_factory=list)  # that need `allow_data_loss`
     notes: list[str] = field(default_factory=list)  # what it leaves behind, and what else it affects
+    files: list[str] = field(default_factory=list)  # that will load again after a restore, in their order
 
     def refuse_losses(self) -> None:
         if self.losses:

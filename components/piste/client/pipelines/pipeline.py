@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from piste.client.corrections.plan import Plan
 from piste.client.corrections.rebuilds import plan_accept, plan_rebuild
+from piste.client.corrections.restore import plan_restore
 from piste.client.corrections.unloads import plan_unload
 from piste.client.errors import ClientError
 from piste.client.pipelines import controls
@@ -171,6 +172,14 @@ class DeployedPipeline:
 
     def retry(self, run: str | None = None) -> RunResult:
         return self.start_retry(run).result()
+
+    def plan_restore(self, before: str) -> Plan:
+        """Checks a restore and changes nothing. `before` is a run's id, or the start of it."""
+        return plan_restore(read_graphs(self.connection, self.handle), before)
+
+    def restore(self, before: str, *, allow_data_loss: bool = False) -> RunResult:
+        """Pauses the pipeline, and puts its tables and positions back as they were when that run began."""
+        return self.plan_restore(before).run(allow_data_loss=allow_data_loss)
 
     def cancel(self) -> list[RunResult]:
         """Stops the runs in flight, and gives how each ended."""

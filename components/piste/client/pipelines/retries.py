@@ -13,7 +13,7 @@ from piste.client.pipelines.runs import Run
 from piste.client.pipelines.starting import is_busy, wait_for_deploy, wait_until_idle
 from piste.client.polling import polls
 from piste.client.statements import Row, rows_of
-from piste.contract.audit import FAILED, windows as recorded
+from piste.contract.audit import FAILED, restores, windows as recorded
 from piste.contract.run_state import RunState
 from piste.sql.quoting import literal
 
@@ -54,6 +54,10 @@ def _failed_run(graphs: Sequence[Graph], run: str | None) -> RunRecord:
         hint = f"; for an earlier one that did, use `piste retry {name} --run {older.id}`" if older else ""
         which = f"run {record.id}" if run else "the last run"
         raise ClientError(f"there is nothing to retry: {which} of {name!r} did not fail{hint}")
+    if run and not first.model.plain and rows_of(first.connection, restores.was_undone(first.handle.layout, record.id)):
+        raise ClientError(
+            f"there is nothing to retry: a restore has taken run {record.id} back; use `piste run {name}`"
+        )
     if run and record.window and _is_mended(first, record):
         raise ClientError(
             f"there is nothing to retry: another run has succeeded for {times.shown_window(record.window, first.zone)}"

@@ -156,6 +156,11 @@ def inserts(layout: Layout, rows: Mapping[str, Sequence[Row]]) -> Iterator[str]:
             yield f"INSERT ALL {' '.join(clauses)} SELECT COLUMN1 AS DESTINATION, {selected} FROM VALUES {values}"
 
 
+def with_member(details: Mapping[str, Any], name: str, sql: str) -> Computed:
+    """DETAILS with one more member, which the account works out."""
+    return Computed(f"OBJECT_INSERT(PARSE_JSON({_constant(dict(details))})::OBJECT, {literal(name)}, {sql})")
+
+
 def drain(layout: Layout, stream: str) -> str:
     """Consumes a stream. DML that reads one does so even if it writes no row."""
     return f"INSERT INTO {layout.name(AUDIT)} (FORMAT) SELECT 0 FROM {stream} WHERE 0 = 1"
@@ -170,9 +175,9 @@ def finding(result: Mapping[str, Any]) -> str:
 
 def _selected(column: str, kind: str, computed: str | None) -> str:
     """VALUES holds only constants."""
-    if computed:
-        return f"NVL({column}::{kind}, {computed})"
-    return f"PARSE_JSON({column})" if kind in ("ARRAY", "OBJECT") else column
+    if kind in ("ARRAY", "OBJECT"):
+        return f"NVL(PARSE_JSON({column}), {computed}::VARIANT)" if computed else f"PARSE_JSON({column})"
+    return f"NVL({column}::{kind}, {computed})" if computed else column
 
 
 def _constant(value: Any) -> str:

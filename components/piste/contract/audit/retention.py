@@ -6,6 +6,7 @@ from ...sql.binding import constant
 from ...sql.quoting import literal
 from ..layout import AUDIT, FILES, POSITIONS, Layout
 from . import SKIPPED, SUCCEEDED
+from .restores import RESTORE
 
 
 def trim(layout: Layout, before: datetime, *, has_files: bool) -> str:
@@ -14,6 +15,7 @@ def trim(layout: Layout, before: datetime, *, has_files: bool) -> str:
     kept = [
         # Backfills, `status` and the pipelines that wait for this one know a window by its run's own row.
         f"KIND = 'run' AND (OUTCOME <> {literal(SKIPPED)} OR DETAILS:idle::BOOLEAN)",
+        f"KIND = {literal(RESTORE)}",  # which tells whose runs no longer count
         # A step that begins to use the window goes on from its last success, or from all if it has no position.
         f"{succeeded} AND ENDED_AT IN (SELECT MAX(ENDED_AT) FROM {audit} WHERE {succeeded} GROUP BY STEP)",
         f"{succeeded} AND KIND IN ('transform', 'sql', 'python') "

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from ...sql.quoting import literal, literals
 from ..layout import AUDIT, POSITIONS, Layout
 from . import ACTIONS, AUDIT_COLUMNS, FAILED, SKIPPED, SUCCEEDED
+from .restores import still_counts
 
 ENDING = "ending"  # the kind of a row for one of the user's endings
 
@@ -133,8 +134,8 @@ def last_gates_and_runs(layout: Layout, limit: int) -> str:
 
 def any_whole_success(layout: Layout) -> str:
     """A row if a run has succeeded with all of its steps, whatever its window."""
-    whole = f"KIND = 'run' AND OUTCOME = {literal(SUCCEEDED)} AND DETAILS:steps IS NULL"
-    return f"SELECT 1 FROM {layout.name(AUDIT)} WHERE {whole} LIMIT 1"
+    whole = f"KIND = 'run' AND OUTCOME = {literal(SUCCEEDED)} AND DETAILS:steps IS NULL AND DETAILS:correction IS NULL"
+    return f"SELECT 1 FROM {layout.name(AUDIT)} WHERE {whole} AND {still_counts(layout)} LIMIT 1"
 
 
 def latest(layout: Layout, limit: int, id_prefix: str | None, *, skipped: bool, days: int | None) -> str:

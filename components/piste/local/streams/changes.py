@@ -11,6 +11,7 @@ from piste.local.core.engine import Engine
 from piste.local.core.results import Relation, Result
 from piste.local.core.session import Session
 from piste.local.core.storage import ROW_ID, AsOf, Table, TableColumn, drop_rows
+from piste.local.core.versions import version_at
 from piste.local.errors import SqlError, unsupported
 from piste.local.sql import sources, writes
 from piste.local.sql.policies import protect
@@ -141,6 +142,15 @@ def has_data(session: Session, stream: Entry) -> bool:
             if stream.id in ledger.offsets:
                 set_offset(session.engine, stream, ledger.offsets[stream.id][0])
     return False
+
+
+def version_passed(session: Session, stream: Entry) -> int:
+    """The table's latest version at or before the offset. Turning change tracking on makes one."""
+    table, offset = _readable_source(session, stream), abs(session.engine.ledger.offsets[stream.id][0])
+    latest = ", ".join(f"max({column}) FILTER ({column} <= {offset})" for column in ("_born", "_died"))
+    [changed] = session.cursor.execute(f"SELECT {latest} FROM {Table(table).target}").fetchall()
+    start = max(version_at(table.created_on), table.properties.get("tracked_from", 0))
+    return int(max(start, session.engine.versions.start_of(table.id), *filter(None, changed)))
 
 
 def set_offset(engine: Engine, stream: Entry, version: int, moved: datetime | None = None) -> None:

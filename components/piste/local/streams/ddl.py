@@ -154,6 +154,18 @@ def stream_has_data(session: Session, arguments: list[Any]) -> bool:
     return changes.has_data(session, stream)
 
 
+@system_function("SYSTEM$STREAM_GET_TABLE_TIMESTAMP", returns=INTEGER)
+def stream_table_timestamp(session: Session, arguments: list[Any]) -> int:
+    if len(arguments) != 1:
+        raise compilation("SYSTEM$STREAM_GET_TABLE_TIMESTAMP takes the name of one stream.", 938, "22023")
+    stream = session.find("STREAM", parse_name(arguments[0]), "SELECT")
+    if stream.properties["source_type"] == "View":
+        raise compilation("SYSTEM$STREAM_GET_TABLE_TIMESTAMP is not supported for a stream on a view.")
+    if stream.properties["source_type"] != "Table":
+        raise unsupported("SYSTEM$STREAM_GET_TABLE_TIMESTAMP for a stream that is not on a table")
+    return changes.version_passed(session, stream) * 1000  # a version counts microseconds
+
+
 @system_function("SYSTEM$LAST_CHANGE_COMMIT_TIME", returns=INTEGER)
 def last_change_commit_time(session: Session, arguments: list[Any]) -> int:
     """It rises with any DML on the table, or on one under the view, whether or not that changed a row."""

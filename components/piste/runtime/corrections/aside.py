@@ -42,6 +42,7 @@ class Aside:
     run: Run
     table: str
     types: Mapping[str, str]  # of all of the table's columns, with their collations
+    rows: str = ASIDE  # or a query in brackets, for rows that need not be made
 
     @classmethod
     def of(cls, run: Run, table: str, retyped: Mapping[str, str] | None = None) -> Self:
@@ -76,10 +77,13 @@ class Aside:
             f"DELETE FROM {self.table} t USING ({self._surplus(self.types)}) s "
             f"WHERE {_same(self._forms(self.types, 't.'), parts)}"
         )[0][0]
-        inserted = self._insert_surplus(self.table, of=ASIDE, over=self.table)
+        inserted = self._insert_surplus(self.table, of=self.rows, over=self.table)
         results = evaluate(run, (check for check in checks if not check.before_write), {})
         details = {"expectations": results} if results else {}
         return Report(rows={"inserted": inserted, "deleted": deleted}, details=details, value=str(inserted))
+
+    def differs(self) -> bool:
+        return bool(self.run.account.run(self._surplus(self.types, having="SUM(_PISTE_SIDE) <> 0") + " LIMIT 1"))
 
     def rows_lacking(self, columns: Iterable[str]) -> int:
         """How many of the table's rows have no match aside in these columns, each match counting once."""
@@ -109,7 +113,7 @@ class Aside:
 
     def _surplus(self, columns: Iterable[str], having: str = "SUM(_PISTE_SIDE) > 0") -> str:
         values, parts = self._aliased(columns), ", ".join(self._parts(columns))
-        both = f"SELECT {values}, 1 AS _PISTE_SIDE FROM {self.table} UNION ALL SELECT {values}, -1 FROM {ASIDE}"
+        both = f"SELECT {values}, 1 AS _PISTE_SIDE FROM {self.table} UNION ALL SELECT {values}, -1 FROM {self.rows}"
         return f"SELECT {parts}, SUM(_PISTE_SIDE) AS _PISTE_MORE FROM ({both}) GROUP BY {parts} HAVING {having}"
 
     def _forms(self, columns: Iterable[str], alias: str = "") -> list[str]:

@@ -1,21 +1,26 @@
 """The root task: opens the run, gives it a window, and decides whether there is anything to do."""
 
 import json
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import asdict, replace
 from typing import Any
 
 from ...contract import audit, signals, spans
-from ...contract.audit import CURRENT, UP_TO_DATE, windows as recorded
+from ...contract.audit import CURRENT, UP_TO_DATE, restores, windows as recorded
 from ...contract.corrections import Correction
 from ...contract.descriptions import Gate
+from ...contract.layout import OPEN_SIGNALS
 from ...contract.positions import WATCHED, owed_time
 from ...contract.requests import CATCH_UP_KEY, Request, request_in
+from ...contract.restoring.streams import standing
 from ...contract.run_state import Cause, RunState, idle_reason
 from ...contract.schedules import EPOCH, Schedule, Window
-from ...contract.streams import list_streams, stale_streams
+from ...contract.streams import Listed, list_streams, stale_streams
 from ...contract.upstream import UPSTREAM_KEY
 from ...sql.quoting import literal
 from ..context import Context
+from ..corrections.restore import restore
+from ..corrections.rewinds import rewind_streams
 from ..files.claiming import Claimed, claim_files
 from ..files.landing import import_files
 from ..task_run import Report, Run
@@ -24,6 +29,7 @@ from . import arrivals, chain, outcome, progress, retention, turns, upstream
 
 def open_run(context: Context, gate: Gate) -> Report:
     run = context.run
+    listed: dict[str, Listed] = {}
     if context.earlier is not None:
         report = Report(value=context.earlier)
     elif gate.first_step:
@@ -31,9 +37,10 @@ def open_run(context: Context, gate: Gate) -> Report:
         report = Report(value=run.id)
     else:
         progress.recover(run, gate.schedule)
-        warnings = retention.trim(run, gate)
+        warnings = rewind_streams(run, is_late=True)
         report = _decide(context, gate)
-        report.warnings += warnings
+        # A correction may need the very files that are due.
+        report.warnings += warnings + ([] if run.state.correction else retention.trim(run, gate))
         if not report.skipped:
             # So that a run which never ends is followed by another.
             run.move(settled=False, is_green=False, has_started=run.position.has_started or not run.state.correction)
@@ -46,10 +53,21 @@ def open_run(context: Context, gate: Gate) -> Report:
     if report.skipped:
         outcome.conclude_at_gate(run, report)
     else:
-        run.record(report)
+        _record_with_offsets(run, gate, report, listed)
         # A step's WHEN reads this, and without it none starts.
         run.account.run(f"CALL SYSTEM$SET_RETURN_VALUE({literal(report.value)})")
     return report
+
+
+def _record_with_offsets(run: Run, gate: Gate, report: Report, listed: dict[str, Listed]) -> None:
+    """A restore must know how the streams stood. One that cannot be asked is its reader's failure, not the gate's."""
+    own = {*gate.signals, replace(run.layout, database=None).name(OPEN_SIGNALS)}
+    if read := {name: stream for name, stream in listed.items() if name not in own}:
+        with suppress(Exception):
+            details = run.audit_row(report)["DETAILS"]
+            run.record(report, DETAILS=audit.with_member(details, restores.OFFSETS, standing(read)))
+            return
+    run.record(report)
 
 
 def _decide(context: Context, gate: Gate) -> Report:
@@ -98,6 +116,8 @@ def _open_correction(run: Run, gate: Gate, correction: Correction, config: dict[
         return busy
     if gate.overlap:
         turns.wait_for_others(run)
+    if correction.kind == "restore":
+        return restore(run, gate, correction)
     run.move(correction=correction.command)
     return Report(value=run.id)
 

@@ -250,7 +250,8 @@ class Plan:
     def _is_loose(self, file: File) -> bool:
         came, rules = origin(file.path), self.load.deliveries
         is_told = rules.by == "file" or came.release or declared_group(file.path, rules)
-        return came.is_loose and not is_told and not file_paths.archived_as(file.path)
+        was_loaded = bool(came.claim) and came.claim <= self.run.position.requeued_to  # before a restore
+        return came.is_loose and not (is_told or was_loaded) and not file_paths.archived_as(file.path)
 
     def _refuse_ambiguous_snapshots(self) -> None:
         """Under Overwrite it does not matter what files are if a later delivery replaces them all."""

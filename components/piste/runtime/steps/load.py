@@ -213,7 +213,7 @@ def write_files(run: Run, load: Load, source: Source, writing: Writing, loose: S
     # The rows that become first versions here must not pass for the work of a delivery.
     settle(replace(run, started_at=run.started_at - TICK), load)
     report, counts = Report(behind=run.state.held_files.get(load.step, "")), Counter[str]()
-    columns = [*(field.column for field in load.fields), *load.computed]
+    columns = load.written_columns
     types = {field.column: field.type for field in load.fields}
     files: list[File] = []
     try:

@@ -103,11 +103,18 @@ def position_on_success(context: Context, step: StepDescription, declared: Decla
         **({} if is_untouched else {"shape": "", "rows": 0}),
         **({"form": ""} if position.behind or run.state.force or position.definition != definition else {}),
         "lost": "" if context.unread else run.position.lost,
+        **({"columns": columns} if (columns := _declared_columns(step)) else {}),
         "versions": context.versions or {},
         "target": target_of(step) if readiness.repeatable else "",
         "settled": settled or readiness.waits or isinstance(step, Load),
         "inputs_changed_at": run.started_at if changed else run.position.inputs_changed_at,
     }
+
+
+def _declared_columns(step: StepDescription) -> list[str]:
+    if isinstance(step, Load):
+        return step.written_columns
+    return list(step.columns) if isinstance(step, Transform) else []
 
 
 def _is_behind(context: Context, step: StepDescription, definition: str) -> bool:

@@ -70,6 +70,11 @@ def the_offset_is_ignored(monkeypatch):
     reads_as(monkeypatch, r" AT \(STREAM => '[^']*'\)", "")
 
 
+@breaks("offset-as-time")
+def the_time_is_before_the_version(monkeypatch):
+    reads_as(monkeypatch, r" AT \(TIMESTAMP", " BEFORE (TIMESTAMP")
+
+
 @breaks("stage-stream")
 def an_overwritten_file_is_no_change(monkeypatch):
     reads_as(monkeypatch, "OVERWRITE = TRUE", "OVERWRITE = FALSE")

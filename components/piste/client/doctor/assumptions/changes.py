@@ -6,6 +6,9 @@ from piste.client.doctor.assumptions.assumption import Assumption, expect
 from piste.client.doctor.assumptions.scratch import Scratch
 from piste.client.statements import clear_errors
 from piste.contract.positions import DDL, has_data, version_of
+from piste.contract.restoring.past import at
+from piste.contract.restoring.streams import moment_of
+from piste.contract.streams import offset_of
 from piste.sql.quoting import identifier, literal, stage_path
 from piste.sql.stages import refresh_sql
 
@@ -81,6 +84,22 @@ def _offset_across_views(scratch: Scratch) -> None:
     expect("the stream's rows", scratch.sql(f"SELECT N FROM {stream}"), [{"N": 20}])
 
 
+def _offset_as_time(scratch: Scratch) -> None:
+    table, sink, stream = (scratch.name(f"REWOUND_{each}") for each in ("TABLE", "SINK", "STREAM"))
+    for statement in (
+        f"CREATE TABLE {table} (N INT)",
+        f"CREATE STREAM {stream} ON TABLE {table}",
+        f"INSERT INTO {table} SELECT 1",
+        f"CREATE TABLE {sink} AS SELECT N FROM {stream}",
+        f"INSERT INTO {table} SELECT 2",
+    ):
+        scratch.sql(statement)
+    offset = moment_of(int(scratch.value(f"SELECT {offset_of(stream)}")))
+    scratch.sql(f"INSERT INTO {sink} SELECT N FROM {stream}")
+    scratch.sql(f"CREATE OR REPLACE STREAM {stream} ON TABLE {table} {at(offset)}")
+    expect("the stream's rows", scratch.sql(f"SELECT N FROM {stream}"), [{"N": 2}])
+
+
 def _stage_stream(scratch: Scratch) -> None:
     stage, stream, sink = (scratch.name(f"WATCHED_{each}") for each in ("STAGE", "STREAM", "SINK"))
     scratch.sql(f"CREATE STAGE {stage} DIRECTORY = (ENABLE = TRUE)")
@@ -127,6 +146,12 @@ ASSUMPTIONS = (
         "A stream on a view can be made at the offset of a stream on another view of the same tables.",
         "editing a SqlView that Changes follows",
         _offset_across_views,
+    ),
+    Assumption(
+        "offset-as-time",
+        "A stream that is made at the time which SYSTEM$STREAM_GET_TABLE_TIMESTAMP gave has the same changes again.",
+        "restoring a reader whose stream had changes",
+        _offset_as_time,
     ),
     Assumption(
         "stage-stream",

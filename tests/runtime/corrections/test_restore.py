@@ -1,0 +1,291 @@
+"""After a restore and a revert, the tables are those that the right program would have made."""
+
+from datetime import timedelta
+
+import pytest
+
+from piste import (
+    Ack,
+    Append,
+    Changes,
+    Cron,
+    DeleteInsert,
+    Load,
+    Overwrite,
+    OverwritePartition,
+    Scd2,
+    Sql,
+    Transform,
+    Upsert,
+)
+from piste.client import ClientError
+from piste.contract.requests import Request
+from tests.runtime.steps.test_crashes import crash_points
+from tests.support.in_process import Runner
+
+COLUMNS = {"id": "int", "v": "int"}
+WRITES = {
+    "append": Append(),
+    "upsert": Upsert("id", timestamp="v", delete_when="v = 9"),
+    "overwrite": Overwrite(),
+    "partition": OverwritePartition("id"),
+    "replace": DeleteInsert("id"),
+    "versions": Scd2("id"),
+}
+
+
+def load(name="a", factor=1, columns=COLUMNS, **options):
+    options |= {"columns": columns | {"n": "int"}, "computed": {"n": f"v * {factor}"}}
+    return Load(f"raw.{name}", files=f"{name}*.csv", **options)
+
+
+def reader(name, source, factor=1, **options):
+    """With the stream that it reads."""
+    query = f"select id, v * {factor} as v from mid.new_{name} where metadata$action = 'INSERT'"
+    stream = Changes(f"mid.new_{name}", of=source, **options)
+    return Transform(f"mid.{name}", query, write=Append(), columns=COLUMNS), stream
+
+
+def with_readers(deploy, steps, readers, **options):
+    return deploy(*steps, *(step for step, _ in readers), streams=[stream for _, stream in readers], **options)
+
+
+def last_run(shop):
+    return shop.history(1)[0].id
+
+
+def restore(shop, run, **options):
+    result = shop.restore(run, **options)
+    assert (result.outcome, result.failures) == ("succeeded", [])
+    return result
+
+
+def behind(shop):
+    return {each.step: each.reason for each in shop.status().behind}
+
+
+def test_every_strategy_ends_as_under_the_right_program_and_a_restore_can_be_undone(deploy):
+    def program(factor):
+        return deploy(*(load(name, factor, write=write) for name, write in WRITES.items()))
+
+    def deliver(shop, day, rows):
+        shop.load({f"{name}{day}.csv": f"id,v\n{rows}\n" for name in WRITES})
+
+    def state():
+        tables = {name: shop.rows(f"(select id, v, n from raw.{name})") for name in WRITES}
+        files = shop.rows("(select file from piste_shop.files)")
+        return tables, shop.rows("(select to_json(key_values) from piste_shop.deletes)"), files, shop.files()
+
+    shop = program(1)
+    deliver(shop, 1, "1,1\n2,1")
+    before = state()
+    deliver(program(100), 2, "1,2\n3,2")
+    first = last_run(shop)
+    deliver(shop, 3, "1,3\n2,9")
+    wrong = state()
+
+    plan = shop.plan_restore(first[:8])
+    assert plan.files == [f"{name}{day}.csv" for day in (2, 3) for name in sorted(WRITES)]
+    assert "goes back from 6 rows to 2; will load append2.csv, append3.csv again" in str(plan.actions)
+    restored = restore(shop, first)
+    assert state()[:3] == before[:3]
+    assert (shop.files()["INGESTING"], shop.history(1)[0].correction) == (sorted(plan.files), "restore")
+    assert len(shop.history()) == 4
+
+    restore(shop, restored.id)
+    assert state() == wrong
+    restore(shop, first)
+    assert program(1).run().error is None
+    tables, deletes, files, stages = state()
+    assert tables == {
+        "append": [(1, 1, 1), (1, 2, 2), (1, 3, 3), (2, 1, 1), (2, 9, 9), (3, 2, 2)],
+        "upsert": [(1, 3, 3), (3, 2, 2)],
+        "overwrite": [(1, 3, 3), (2, 9, 9)],
+        "partition": [(1, 3, 3), (2, 9, 9), (3, 2, 2)],
+        "replace": [(1, 3, 3), (2, 9, 9), (3, 2, 2)],
+        "versions": [(1, 1, 1), (1, 2, 2), (1, 3, 3), (2, 1, 1), (2, 9, 9), (3, 2, 2)],
+    }
+    assert (deletes, files, stages) == wrong[1:]
+    assert shop.status().problems == []
+
+
+def test_files_load_again_without_their_ack_and_plain_uploads_stay_apart(deploy, tmp_path):
+    shop = deploy(load("a", write=Overwrite()), load("b", write=Overwrite(), preload=Ack("b.done")))
+    runs = []
+    for day in (1, 2):
+        (tmp_path / f"a{day}.csv").write_text(f"id,v\n{day},1\n")
+        shop.sql(f"put file://{tmp_path}/a{day}.csv @piste_shop.incoming")
+        shop.put(f"b{day}x.csv", f"id,v\n{day},1\n")
+        shop.load({f"b{day}y.csv": f"id,v\n{day},2\n", "b.done": ""})
+        runs.append(last_run(shop))
+    restore(shop, runs[0])
+    assert shop.rows("raw.a") == shop.rows("raw.b") == []
+    assert shop.run().error is None
+    assert (shop.rows("raw.a"), shop.rows("raw.b")) == ([(2, 1, 1)], [(2, 1, 1), (2, 2, 2)])
+
+
+def test_streams_give_each_change_once(deploy, sql):
+    sql("create table public.theirs (id int, v int)")
+
+    def program(factor):
+        readers = [reader("own", "raw.a", factor), reader("added", "raw.a", factor, append_only=True)]
+        return with_readers(deploy, [load(write=Upsert("id"))], [*readers, reader("theirs", "public.theirs", factor)])
+
+    def tables():
+        return [shop.rows(f"mid.{name}") for name in ("own", "added", "theirs")]
+
+    shop = program(1)
+    sql("insert into public.theirs values (1, 1)")
+    shop.load("a1.csv", "id,v\n1,1\n")
+    very_first = last_run(shop)
+    sql("insert into public.theirs values (2, 2)")
+    sql("grant select on stream mid.new_theirs to role public")
+    program(100).load("a2.csv", "id,v\n1,2\n2,2\n")
+    first, wrong = last_run(shop), tables()
+    sql("insert into public.theirs values (3, 3)")
+
+    program(1)
+    restored = restore(shop, first)
+    assert (tables(), shop.status().problems) == ([[(1, 1)]] * 3, [])
+    assert "PUBLIC" in str(sql("show grants on stream mid.new_theirs"))
+    assert shop.run().error is None
+    assert tables() == [[(1, 1), (1, 2), (2, 2)], [(1, 1), (2, 2)], [(1, 1), (2, 2), (3, 3)]]
+
+    restore(shop, restored.id)
+    assert shop.run().error is None
+    assert tables() == [*wrong[:2], [*wrong[2], (3, 3)]]
+    assert (list(shop.files()), shop.status().problems) == (["ARCHIVE"], [])
+
+    restore(shop, very_first)
+    assert shop.run().error is None
+    assert tables() == [[(1, 2), (2, 2)], [(1, 2), (2, 2)], [(1, 1), (2, 2), (3, 3)]]
+
+
+def test_changes_that_waited_are_read_again_or_their_reader_is_held(deploy):
+    shop = with_readers(deploy, [load()], [reader("all", "raw.a"), reader("added", "raw.a", append_only=True)])
+    shop.load("a1.csv", "id,v\n1,1\n")
+    shop.sql("insert into raw.a values (2, 2, 2)")
+    shop.load("a2.csv", "id,v\n3,3\n")
+    plan = shop.plan_restore(last_run(shop))
+    assert ["held for `piste rebuild`" in action.text for action in plan.actions] == [False, True, False]
+    assert "mid.added is held" in plan.run().warnings[0]
+    assert "piste rebuild shop mid.added" in shop.run().error
+    assert (shop.rows("mid.all"), shop.rows("mid.added")) == ([(1, 1), (2, 2), (3, 3)], [(1, 1)])
+    assert list(behind(shop)) == ["mid.added"]
+
+
+def test_tables_and_columns_that_came_since_are_named_and_a_rewritten_column_needs_consent(deploy):
+    told = Sql("tell", "create or replace table public.told as select 1 as n")
+    shop = deploy(load("a"), load("b"), told)
+    shop.load({"a1.csv": "id,v\n1,1\n", "b1.csv": "id,v\n1,1\n"})
+    shop.load("a2.csv", "id,v\n2,2\n")
+    first = last_run(shop)
+    wider, more = (
+        load("a", columns=COLUMNS | {"id": "string"}, allow_data_loss=True),
+        load("b", columns=COLUMNS | {"more": "int"}),
+    )
+    deploy(wider, more, told, Transform("mart.b", "select id from raw.b", write=Append()))
+    shop.load("b2.csv", "id,v,more\n2,2,2\n")
+
+    plan = shop.plan_restore(first)
+    actions = {action.step: action.text for action in plan.actions}
+    assert "keeps the new MORE, with no values" in actions["raw.b"]
+    assert actions["mart.b"] == "was made since, so its 2 rows will be deleted"
+    assert any("what tell did since stays, as in PUBLIC.TOLD" in note for note in plan.notes)
+    with pytest.raises(ClientError, match=r"raw\.a: time travel has no values of ID"):
+        plan.run()
+    assert len(shop.rows("raw.a")) == 2
+    restore(shop, first, allow_data_loss=True)
+    assert (shop.rows("(select id, more from raw.b)"), shop.rows("mart.b")) == ([(1, None)], [])
+    assert "piste rebuild shop raw.a" in behind(shop)["raw.a"]
+
+
+@pytest.mark.own_account
+def test_windows_are_owed_again_and_what_is_out_of_reach_is_refused(account, deploy, sql):
+    sql("create table public.told (at timestamp_ltz)")
+
+    def program(value):
+        hours = Transform("mart.hours", f"select hour(:window_start) as h, {value} as v", write=Append())
+        return deploy(hours, Sql("tell", "insert into public.told select :window_start"), trigger=Cron("0 * * * *"))
+
+    def state():
+        return shop.rows("mart.hours"), len(shop.rows("public.told")), shop.status().state
+
+    shop = program(1)
+    account.clock.advance(timedelta(minutes=70))
+    program(2)
+    account.clock.advance(timedelta(hours=2))
+    runs = [run.id for run in reversed(shop.history())]
+    assert "is owed again" in str(shop.plan_restore(runs[1]).notes)
+    restore(shop, runs[1])
+    assert state() == ([(0, 1)], 3, "paused")
+    assert "it has not written" in behind(shop)["mart.hours"]
+    later = deploy(
+        Sql("work", "select 1"), name="later", trigger=Cron("0 * * * *"), upstream=[vars(shop.handle) | {"format": 1}]
+    )
+    later.pause()
+    hour = ("2030-01-01T02:00", "2030-01-01T03:00")
+    assert "has not published" in later.start(window=hour).result().reason
+    program(1)
+    shop.backfill(*hour)
+    assert later.start(window=hour).result().outcome == "succeeded"
+    shop.resume()
+    account.clock.advance(timedelta(hours=1))
+    right = [(0, 1), (1, 1), (2, 1), (3, 1)], 4, "started"
+    assert state() == right
+
+    sql("alter table mart.hours set data_retention_time_in_days = 0")
+    with pytest.raises(ClientError, match=r"time travel on \w+\.MART\.HOURS does not reach .* no run can be restored"):
+        shop.restore(runs[2])
+    assert state() == right
+
+
+def test_a_dropped_table_or_a_pruned_file_names_the_earliest_run_that_works(deploy):
+    shop, runs = deploy(load(), Transform("mart.a", "select * from raw.a")), []
+    for day in (1, 2, 3):
+        shop.load(f"a{day}.csv", f"id,v\n{day},1\n")
+        runs.append(last_run(shop))
+    shop.sql("remove @piste_shop.archive pattern = '.*a1.csv.*'")
+    with pytest.raises(ClientError, match=f"lacks 1 file .* a1.csv; the earliest that works is --before {runs[1]}"):
+        shop.restore(runs[0])
+    shop.sql("create or replace table mart.a clone mart.a")
+    with pytest.raises(ClientError, match=r"MART\.A was dropped and made again"):
+        shop.restore(runs[2])
+    with pytest.raises(ClientError, match="has no run 'nonsense'"):
+        shop.restore("nonsense")
+    assert len(shop.rows("raw.a")) == 3
+
+
+def test_a_restore_that_dies_leaves_whole_tables_and_the_next_run_is_right(deploy, connect, sql):
+    sql("create table public.theirs (id int, v int)")
+    shop = with_readers(deploy, [load()], [reader("own", "raw.a"), reader("theirs", "public.theirs")])
+    steps, runner = ("raw.a", "mid.own", "mid.theirs"), Runner(shop, connect)
+
+    def sizes():
+        return sql("select (select count(*) from raw.a), (select count(*) from mid.own), count(*) from mid.theirs")[0]
+
+    def deliver(number):
+        sql(f"insert into public.theirs values ({number}, 1)")
+        shop.put(f"a{number}.csv", f"id,v\n{number},1\n")
+        assert runner.run(*steps) == {}
+
+    def restore_last(**options):
+        runner.config = Request(token="t", correction=shop.plan_restore(runner.group).correction).config()
+        errors, runner.config = runner.run(**options), "{}"
+        return errors
+
+    deliver(1)
+    deliver(2)
+    assert restore_last() == {}
+    points = crash_points(runner.sent)
+    begin, commit = (runner.sent.index(word) + 1 for word in ("BEGIN TRANSACTION", "COMMIT"))
+    assert runner.run(*steps) == {}
+    # Within the transaction, one point stands for all.
+    for point in (point for point in points if not begin <= point < commit - 1):
+        assert restore_last(dies_after=point) == {"gate": "died"}, point
+        assert sizes() == ((2, 2, 2) if point < commit else (1, 1, 1)), point
+        assert runner.run(*steps) == {}, point
+        assert (sizes(), shop.files()) == ((2, 2, 2), {"ARCHIVE": ["a1.csv", "a2.csv"]}), point
+        if point < commit:  # so that the last run is again the one that loaded the file
+            restore(shop, shop.sql("select run_id from piste_shop.files where file = 'a2.csv'")[0][0])
+            assert runner.run(*steps) == {}
