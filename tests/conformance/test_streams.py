@@ -25,6 +25,20 @@ def test_only_committed_dml_moves_the_offset(sql, changes):
     assert changes() == []
 
 
+def test_an_offset_is_told_as_the_time_of_the_last_version_before_it(sql, changes):
+    asked = "select system$stream_get_table_timestamp('s')"
+    sql("insert into t values (2, 'b')")
+    sql("insert into sink select k from s")
+    [(offset,)] = sql(asked)
+    sql("insert into t values (3, 'c')")
+    assert sql(asked) == [(offset,)]
+    assert sql(f"select k from t at (timestamp => to_timestamp_ltz({offset}, 9)) order by 1") == [(1,), (2,)]
+    sql("create view v as select k from t")
+    sql("create stream on_view on view v")
+    with pytest.raises(ProgrammingError, match="view"):
+        sql("select system$stream_get_table_timestamp('on_view')")
+
+
 def test_a_transaction_sees_changes_up_to_its_start(sql, connect, changes):
     sql("insert into t values (2, 'b')")
     sql("begin")

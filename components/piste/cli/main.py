@@ -32,11 +32,8 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for _command in (
     *(demo.demo, init.init, diff.diff, init.infer, adopt.adopt, put.put, put.replay, run.run, backfill.backfill),
     *(status.status, status.history, graph.graph, repair.retry, repair.cancel, repair.pause, repair.resume),
-    corrections.rebuild,
-    corrections.unload,
+    *(corrections.rebuild, corrections.unload, corrections.restore),
     *(lineage.lineage, environment.env, doctor.doctor),
-    corrections.restore,
-    *(environment.env, doctor.doctor),
 ):
     app.command()(_command)
 app.command(context_settings={"ignore_unknown_options": True})(sql.sql)  # a query may begin with a -- comment

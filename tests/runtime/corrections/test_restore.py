@@ -172,6 +172,21 @@ def test_changes_that_waited_are_read_again_or_their_reader_is_held(deploy):
     assert "piste rebuild shop mid.added" in shop.run().error
     assert (shop.rows("mid.all"), shop.rows("mid.added")) == ([(1, 1), (2, 2), (3, 3)], [(1, 1)])
     assert list(behind(shop)) == ["mid.added"]
+    assert shop.rebuild("mid.added", allow_data_loss=True).outcome == "succeeded"
+    assert shop.rows("mid.added") == shop.rows("mid.all")
+
+
+def test_an_unload_is_undone_but_a_file_that_came_since_stays_unloaded(deploy):
+    shop = deploy(load())
+    shop.load("a1.csv", "id,v\n1,1\n")
+    shop.load("a2.csv", "id,v\n2,2\n")
+    second = last_run(shop)
+    assert shop.unload("a1.csv", "a2.csv").outcome == "succeeded"
+    restore(shop, second)
+    assert shop.run().error is None
+    assert shop.rows("raw.a") == [(1, 1, 1)]
+    assert shop.rebuild("raw.a").outcome == "succeeded"
+    assert shop.rows("raw.a") == [(1, 1, 1)]
 
 
 def test_tables_and_columns_that_came_since_are_named_and_a_rewritten_column_needs_consent(deploy):
