@@ -181,8 +181,9 @@ def test_windows_and_a_stream_on_a_view_carry_over(stacks, account, database, em
     account.clock.advance(timedelta(days=1))
     assert (len(prod.rows("mart.days")), len(clone.rows("mart.days"))) == (2, 1)
     clone.load("orders_2.csv", "id,email\n3,c\n")
-    assert clone.rows("mart.days")[:2] == [("2030-01-01",), ("2030-01-02",)]
-    assert len(clone.rows("mart.days")) == len(set(clone.rows("mart.days")))
+    assert clone.rows("mart.days") == [("2030-01-01",), ("2030-01-03",)]
+    clone.backfill("2030-01-01", "2030-01-03")
+    assert clone.rows("mart.days") == [("2030-01-01",), ("2030-01-02",), ("2030-01-03",)]
     assert clone.rows("mart.log") == [(1,), (3,)]
     assert [each.step for each in clone.status().behind if each.step == "mart.log"] == []
 
@@ -195,7 +196,7 @@ def test_a_platform_is_cloned_for_every_stack_on_it_with_its_masks_and_without_i
         Table("ref.rates", columns={"rate": "int"}, **place)
         Sequence("ref.numbers", **place)
         entities = Package("crm", [Entity("customer", {"id": "int"}, key="id")])
-        Dataset("crm", entities, platform=platform, database=platform.database, environment="any")
+        Dataset("crm", entities, platform=platform)
         return platform.handle
 
     def shop(platform):
@@ -203,14 +204,14 @@ def test_a_platform_is_cloned_for_every_stack_on_it_with_its_masks_and_without_i
         return Pipeline("shop", platform=platform, steps=steps(), trigger=OnFiles()).handle
 
     def as_role(role, text):
-        cursor = connect(role=role, database=None, schema=None).cursor()
+        cursor = connect(role=role, database=None, schema=None, warehouse=role.partition("_")[0] + "_WH").cursor()
         cursor.execute("use secondary roles none")
         return cursor.execute(text).fetchall()
 
     closed = stacks.up("prod", lambda: base("prod"))
     with pytest.raises(DeclarationError, match="its owner can deploy it with allow_clones=True"):
         stacks.up("pr", lambda: base("pr", clone_of=closed))
-    original = stacks.up("prod", lambda: base("prod", allow_clones=True))
+    original = stacks.up("prod", lambda: base("prod", allow_clones="with files"))
     prod = stacks.pipeline(stacks.up("shop-prod", lambda: shop(original)))
     prod.pause()
     prod.put("orders_1.csv", "id,email\n1,a\n")
@@ -218,7 +219,7 @@ def test_a_platform_is_cloned_for_every_stack_on_it_with_its_masks_and_without_i
     for statement in (
         "insert into prod.ref.rates values (7)",
         "insert into prod.ref.notes values (8)",
-        "insert into prod.crm.customer (id) values (9)",
+        "insert into crm_prod.crm.customer (id) values (9)",
         "create masking policy prod.ref.hidden as (v string) returns string -> '***'",
         "alter table prod.raw.orders modify column email set masking policy prod.ref.hidden",
         "create row access policy prod.ref.nobody as (n int) returns boolean -> false",
@@ -234,19 +235,32 @@ def test_a_platform_is_cloned_for_every_stack_on_it_with_its_masks_and_without_i
     assert ran(clone.run()) == set()
     assert clone.status().state == "manual"
     assert as_role("PR_READER", "select * from pr.raw.orders") == [(1, "***")]
-    assert as_role("PR_READER", "select rate, id from pr.ref.rates, pr.crm.customer") == [(7, 9)]
+    assert as_role("PR_READER", "select rate, id from pr.ref.rates, crm_pr.crm.customer") == [(7, 9)]
     assert as_role("PR_READER", "select * from pr.ref.notes") == []
     assert as_role("PR_DEPLOYER", "select pr.ref.numbers.nextval")[0][0] > drawn
     for role, table in (("PROD_READER", "pr.raw.orders"), ("PR_DEPLOYER", "prod.raw.orders")):
         with pytest.raises(Exception, match="does not exist or not authorized"):
             as_role(role, f"select * from {table}")
 
+    clone.sql("update raw.orders set id = 5")
+    assert clone.rebuild("raw.orders").outcome == "succeeded"
+    assert clone.sql("select id from raw.orders") == [(1,)]
+    with pytest.raises(Exception, match=r"privilege|not authorized"):
+        as_role("PR_DEPLOYER", "remove @prod.piste_shop.archive")
+    assert prod.files() == {"ARCHIVE": ["orders_1.csv"]}
+    sql("revoke role prod_file_reader from role pr_deployer")
+    clone.connection.cursor().execute("use role pr_deployer")
+    clone.connection.cursor().execute("use secondary roles none")
+    clone.connection.cursor().execute("use warehouse pr_wh")
+    with pytest.raises(ClientError, match=r"orders_1\.csv.*with files"):
+        clone.rebuild("raw.orders")
+
     stacks.destroy("shop-pr")
     stacks.destroy("pr")
     assert [
         row[1] for what in ("databases", "roles", "warehouses") for row in sql(f"show {what} like 'PR\\\\_%'")
     ] == []
-    assert sql("show databases like 'PR'") == []
+    assert sql("show databases like '%PR'") == []
     assert prod.rows("raw.orders") == [(1, "***")]
 
 
@@ -273,7 +287,7 @@ def test_a_clone_that_cannot_be_made_changes_nothing(stacks, database, empty, sq
 
     handle = stacks.up("prod", lambda: program(database))
     blind = role("blind", f"usage, create schema on database {empty}")
-    with pytest.raises(ClientError, match=f"the role {blind} cannot read it.*allow_clones=True"):
+    with pytest.raises(ClientError, match=f"the role {blind.name.upper()} cannot read it.*allow_clones=True"):
         stacks.up("blind", lambda: program(empty, clone_of=handle, role=blind.name))
     assert schemas(sql, empty) == {"PUBLIC"}
 
@@ -332,3 +346,30 @@ def test_what_would_reach_the_original_is_refused_in_the_preview(step, options, 
 
 def test_a_schema_or_a_comment_may_have_the_name_of_the_original():
     assert declared(Transform("prod.a", "select prod.n from mart.prod as prod -- not prod.raw.orders")).resources
+
+
+@pytest.mark.pulumi
+@pytest.mark.own_account
+def test_a_pull_request_is_deployed_run_and_destroyed_from_the_command_line(project, sql):
+    project.write_program("""
+        stack = pulumi.get_stack()
+        original = None
+        if stack != "test":
+            original = pulumi.StackReference("organization/test/test").require_output("platform")
+        platform = Platform(f"shop_{stack}", allow_clones=original is None, clone_of=original)
+        steps = [Transform("mart.a", "select 1 as n"), Transform("mart.b", f"select n + {len(stack)} as n from mart.a")]
+        Pipeline("shop", platform=platform, steps=steps)
+        pulumi.export("platform", platform.handle)
+    """)
+    project.up()
+    project.piste("run", "shop")
+    project.pulumi("stack", "init", "pr")
+    project.pulumi("up", "--yes")
+    assert project.preview() == {"read": 1}
+    print(project.piste("run", "shop").output)
+    assert sql("select * from shop_pr.mart.b, shop_test.mart.b") == [(3, 5)]
+    status = project.piste("status", "shop").output
+    print(status)
+    assert "of SHOP_TEST as of" in status
+    assert "warning" not in project.pulumi("destroy", "--yes", "--skip-preview").output
+    assert [row for what in ("databases", "roles", "warehouses") for row in sql(f"show {what} like 'SHOP_PR%'")] == []

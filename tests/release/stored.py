@@ -8,7 +8,7 @@ from pathlib import Path
 
 from piste.client.pipelines import handle
 from piste.client.queries import handles as query_handles
-from piste.contract import audit, descriptions, requests, signals
+from piste.contract import audit, clones, descriptions, requests, signals
 from piste.contract.datasets import layout, rollup, transactions
 from piste.dynamodb import piste_changes
 from piste.local.core import folder
@@ -35,6 +35,7 @@ VERSIONS = {
     "A rollup's tables": [rollup.FORMAT],
     "A DynamoDB change record": [piste_changes.COPY_FORMAT, rollup.RECORD_FORMAT],
     "A resource's state": [lifecycle.STATE_VERSION],
+    "A clone's record": [clones.FORMAT],
     "Ownership mark": [marks.FORMAT],
     "The note of an unfinished change": [notes.FILE_FORMAT],
     "A local account's folder": [folder.FORMAT],

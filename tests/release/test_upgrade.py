@@ -10,13 +10,14 @@ from datetime import datetime, timedelta
 import pytest
 from pulumi.runtime.proto import provider_pb2 as pb
 
+from piste import Append, Changes, Load, Pipeline, Transform
 from piste.client import ClientError, DeployedDataset, DuplicateKey, KeyReused, TransactionError
 from piste.local.account import LocalAccount
 from piste.local.core.folder import FORMAT
 from tests.release.stored import BUCKET, name_of
 from tests.support.accounts import open_connection, settings_for, warm_workers
 from tests.support.engine import Engine, encoded
-from tests.support.pipelines import Deployed
+from tests.support.pipelines import Deployed, RecordedStack, record
 from tests.support.stack import Declared, Refused
 
 pytestmark = pytest.mark.local_only
@@ -80,6 +81,19 @@ def test_a_stored_table_has_history_from_this_opening_on(opened):
     shop.sql("delete from mart.seen")
     assert rows
     assert sorted(shop.sql("select * from mart.seen before (statement => last_query_id())")) == rows
+
+
+def test_a_stored_pipeline_can_be_cloned(opened, stored):
+    opened.sql("create database trial")
+    orders = Load("raw.orders", files="orders_*.csv", columns={"id": "int"})
+    seen = Transform("mart.seen", "select id from raw.new_orders", write=Append())
+    options = {"streams": [Changes("raw.new_orders", of=orders, append_only=True)], "clone_of": stored.handle("shop")}
+    resources, handle = record(lambda: Pipeline("shop", steps=[orders, seen], database="trial", **options).handle)
+    RecordedStack(settings_for(opened.account), "TRIAL").up(*resources)
+    clone = Deployed(handle, opened.connection)
+    for table in ("raw.orders", "mart.seen"):
+        assert clone.rows(f"trial.{table}") == clone.rows(f"acme.{table}") != []
+    assert [each.step for each in clone.status().behind] == ["mart.seen"]  # its stream had a change to give
 
 
 def test_an_account_runs_its_old_code_and_then_upgrades_in_place(aws, opened, stored):

@@ -30,6 +30,6 @@ def read_record(query: Callable[[str], Iterable[Any]], database: str) -> CloneRe
     for row in query(f"SHOW SCHEMAS LIKE {literal(SCHEMA)} IN DATABASE {qualified(database)}"):
         try:
             return CloneRecord(**json.loads(row["comment"]))
-        except (TypeError, ValueError):  # someone has written over it
+        except (TypeError, ValueError):  # someone has written over it, or a later release has
             return CloneRecord(stack="unknown", original="another database")
     return None

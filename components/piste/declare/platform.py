@@ -163,7 +163,7 @@ class Platform(Model):
     storage: InstanceOf[S3Access] | None
     allow_data_loss: bool
     adopt: bool
-    allow_clones: bool = False
+    allow_clones: bool | Literal["with files"] = False
     is_clone: bool = False
 
     def model_post_init(self, context: Any, /) -> None:

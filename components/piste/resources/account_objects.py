@@ -101,9 +101,11 @@ class AccountObjects:
         """One of another provider, for `after_all` to wait for."""
         self._made.append(resource)
 
-    def database(self, name: str, label: str, *, allow_data_loss: bool = False, adopt: bool = False) -> Named:
+    def database(self, name: str, *, allow_data_loss: bool = False, adopt: bool = False, cloned: bool = False) -> Named:
         """The administrator would own PUBLIC, so it is left for the deployer to make when it is needed."""
-        keeping = _keeping(name, allow_data_loss, adopt)
+        keeping = _keeping(name, allow_data_loss or cloned, adopt and not cloned)
+        # Under one label, adding clone_of= to a live stack would make its database one that a destroy drops.
+        label = "cloned-database" if cloned else "database"
         return self._named(self._sdk.Database, label, name, keeping, drop_public_schema_on_creation=True)
 
     def warehouse(self, name: str, declared: Warehouse) -> Named:
@@ -191,6 +193,22 @@ class AccountObjects:
         self.grant_in(f"{label}-schemas", role, ["USAGE"], "SCHEMAS", database)
         for plural in READABLE:
             self.grant_in(f"{label}-{plural.lower().replace(' ', '-')}", role, ["SELECT"], plural, database)
+
+    def grant_cloning(self, cloner: Named, database: Named) -> None:
+        """No role holds the cloner, except a clone's deployer while that is being filled."""
+        self.grant_reading("cloner", cloner, database)
+        self.grant_in("cloner-streams", cloner, ["SELECT"], "STREAMS", database)
+        self.grant_in("cloner-sequences", cloner, ["USAGE"], "SEQUENCES", database)
+
+    def grant_reading_files(self, role: Named, database: Named) -> None:
+        """READ is for internal stages alone, and does not allow REMOVE."""
+        self.grant("file-reader-database", role, ["USAGE"], "DATABASE", database)
+        self.grant_in("file-reader-schemas", role, ["USAGE"], "SCHEMAS", database)
+        self.grant_in("file-reader-stages", role, ["READ"], "STAGES", database)
+
+    def wait_for(self, check: Output[Any]) -> None:
+        """So that a refusal comes before the first change."""
+        self.account = Output.all(self.account, Output.unsecret(check)).apply(lambda known: known[0])
 
     def _grant(
         self,

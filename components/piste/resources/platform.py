@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import pulumi
 from pulumi import Input, Output, ResourceOptions
@@ -15,7 +15,7 @@ from piste.declare.secrets import kept_secret, refusing_secrets
 from piste.resources.account_objects import AccountObjects, Named, existing
 from piste.resources.clones import Clone, original_handle
 from piste.specs.clones import SAME_DATABASE
-from piste.sql.quoting import parse_name
+from piste.sql.quoting import identifier, parse_name
 
 HANDLE_FORMAT = 1
 
@@ -50,7 +50,16 @@ class Wiring:
 
 
 _WIRED = ("database", "warehouse", "deployer", "runner", "reader")
-_OPTIONAL = ("cloner", "clone_of", "service_user", "storage_integration", "iam_user_arn", "external_id", "trust_policy")
+_OPTIONAL = (
+    "cloner",
+    "file_reader",
+    "clone_of",
+    "service_user",
+    "storage_integration",
+    "iam_user_arn",
+    "external_id",
+    "trust_policy",
+)
 
 
 class Platform(pulumi.ComponentResource):
@@ -68,6 +77,7 @@ class Platform(pulumi.ComponentResource):
     runner: Output[str]
     reader: Output[str]
     cloner: Output[str] | None = None
+    file_reader: Output[str] | None = None
     clone_of: Output[str] | None = None
     service_user: Output[str] | None = None
     storage_integration: Output[str] | None = None
@@ -92,7 +102,7 @@ class Platform(pulumi.ComponentResource):
         storage: S3Access | None = None,
         allow_data_loss: bool = False,
         adopt: bool = False,
-        allow_clones: bool = False,
+        allow_clones: bool | Literal["with files"] = False,
         clone_of: Input[Mapping[str, Any]] | None = None,
         opts: ResourceOptions | None = None,
     ) -> None:
@@ -115,12 +125,16 @@ class Platform(pulumi.ComponentResource):
         original = None if clone_of is None else original_handle(clone_of, f"Platform {name!r}", self._checked_original)
         super().__init__("piste:index:Platform", name, None, opts)
         self._made = made = AccountObjects(self, name)
-        if original is not None:  # so that a refusal comes before the first change
-            made.account = Output.all(made.account, Output.unsecret(original)).apply(lambda known: known[0])
+        if original is not None:
+            made.wait_for(original)
         named = {"database": self._database(), "warehouse": self._warehouse(), **self._roles()}
         self._grant(**named)
         if allow_clones:
-            named["cloner"] = self._cloner(named["database"])
+            named["cloner"] = made.role("cloner", platform.stored_name("cloner"))
+            made.grant_cloning(named["cloner"], named["database"])
+        if allow_clones == "with files":
+            named["file_reader"] = made.role("file-reader", platform.stored_name("file_reader"))
+            made.grant_reading_files(named["file_reader"], named["database"])
         if service_user:
             role, user = named[service_user.role], platform.stored_name("service")
             named["service_user"] = made.service_user(user, service_user, role, named["warehouse"])
@@ -132,13 +146,16 @@ class Platform(pulumi.ComponentResource):
             self.clone_of = original["database"]
             place = {"database": "database", "role": "deployer", "reader": "reader"}
             own = {field: made.after_all(named[label].sql) for field, label in place.items()}
-            made.add(
-                Clone(name, self, named["warehouse"].sql, original=self.clone_of, cloner=original["cloner"], **own)
-            )
+            roles = {"cloner": original["cloner"], "file_reader": original.apply(lambda it: it.get("file_reader"))}
+            made.add(Clone(name, self, named["warehouse"].sql, original=self.clone_of, **roles, **own))
         made.guard()
         for output, each in named.items():
             setattr(self, output, made.after_all(each.sql))
         outputs = {key: value for key in (*_WIRED, *_OPTIONAL) if (value := getattr(self, key)) is not None}
+        self._original = original
+        self._datasets: dict[str, str] = {}  # the databases that datasets of this program make for themselves
+        if allow_clones:  # an output is worked out only after the program's own code has run to its end
+            outputs["datasets"] = Output.from_input(None).apply(lambda _: self._datasets)
         self.handle = Output.from_input({"format": HANDLE_FORMAT, "name": name, **outputs})
         self.register_outputs({"handle": kept_secret(self.handle), DEPLOYED_TO: made.account})
 
@@ -154,23 +171,13 @@ class Platform(pulumi.ComponentResource):
             )
         return handle
 
-    def _cloner(self, database: Named) -> Named:
-        """No role holds it, except a clone's deployer while that is being filled."""
-        made = self._made
-        cloner = made.role("cloner", self._declared.stored_name("cloner"))
-        made.grant_reading("cloner", cloner, database)
-        made.grant_in("cloner-streams", cloner, ["SELECT"], "STREAMS", database)
-        made.grant_in("cloner-sequences", cloner, ["USAGE"], "SEQUENCES", database)
-        return cloner
-
     def _database(self) -> Named:
         platform = self._declared
         if platform.database is not None:
             return existing(platform.database)
         name = platform.stored_name()
-        # Under one label, adding clone_of= to a live platform would make its database one that a destroy drops.
-        label = "cloned-database" if platform.is_clone else "database"
-        return self._made.database(name, label, allow_data_loss=platform.allow_data_loss, adopt=platform.adopt)
+        keeping = {"allow_data_loss": platform.allow_data_loss, "adopt": platform.adopt, "cloned": platform.is_clone}
+        return self._made.database(name, **keeping)
 
     def _warehouse(self) -> Named:
         warehouse = self._declared.warehouse
@@ -206,6 +213,19 @@ class Platform(pulumi.ComponentResource):
         for label, role in {"reader": reader, **({} if reader.ours else {"runner": runner})}.items():
             made.grant(f"{label}-warehouse", role, ["USAGE"], "WAREHOUSE", warehouse)
             made.grant_reading(label, role, database)
+
+
+def original_of_dataset(platform: Platform, name: str, database: str) -> Output[dict[str, Any]] | None:
+    """Notes a dataset that makes its own database. In a clone, gives the `original` of that and its `cloner`."""
+    platform._datasets[name] = identifier(database)
+
+    def found(handle: Mapping[str, Any]) -> dict[str, Any]:
+        original = (handle.get("datasets") or {}).get(name)
+        if original == identifier(database):
+            raise DeclarationError(f"Dataset {name!r}: {SAME_DATABASE}; give it another environment=")
+        return {"original": original, "cloner": handle["cloner"], "platform": handle["database"]}
+
+    return None if platform._original is None else platform._original.apply(found)
 
 
 def wiring(platform: Platform | Input[Mapping[str, Any]], subject: str) -> Wiring:

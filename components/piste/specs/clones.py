@@ -16,15 +16,16 @@ class CloneSpec(Spec):
     kind: ClassVar[str] = "Clone"
     name_form: ClassVar[str] = "name"
 
-    original: str = Field(description="The other database. Like the next two, it counts only at creation.")
-    audit: str | None = Field(None, description="That of a pipeline there, which the role must be able to read.")
+    original: str | None = Field(None, description="The other database, if any. It counts only at creation.")
+    audit: str | None = Field(None, description="A table of Piste's own there, which the role must be able to read.")
     cloner: str | None = Field(None, description="A role that reads it all, which the login lends meanwhile.")
+    file_reader: str | None = Field(None, description="A role that reads its archives, which the login grants.")
     reader: str | None = Field(None, description="A role that gets every new table, but may not see rejected values.")
 
     def checked(self) -> Self:
         with about("clone_of"):
-            original = strict_name(self.original)
-            roles = {name: strict_name(role) for name in ("cloner", "reader") if (role := getattr(self, name))}
-        if original == self.database != UNKNOWN:
+            given = {field: getattr(self, field) for field in ("original", "cloner", "file_reader", "reader")}
+            names = {field: strict_name(name) for field, name in given.items() if name}
+        if names.get("original") == self.database != UNKNOWN:
             raise ValueError(f"{SAME_DATABASE}; pass another database= or platform=")
-        return self.replace(original=original, **roles)
+        return self.replace(**names)

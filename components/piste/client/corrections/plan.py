@@ -11,6 +11,7 @@ from piste.client.pipelines.runs import Run
 from piste.contract.corrections import Correction
 from piste.contract.requests import Request
 
+_ORIGINALS_FILES = '. A clone reads its original\'s archive only if that platform had allow_clones="with files"'
 MAX_LOSSES_NAMED = 10
 
 
@@ -36,9 +37,10 @@ class Plan:
     def refuse_losses(self) -> None:
         if self.losses:
             named = "; ".join(f"{loss.step}: {loss.text}" for loss in self.losses[:MAX_LOSSES_NAMED])
+            hint = _ORIGINALS_FILES if self.graphs[0].handle.clone else ""
             raise ClientError(
                 f"nothing was changed, because this would lose what cannot be made again ({named}); "
-                "to accept that, pass --allow-data-loss (allow_data_loss=True)"
+                f"to accept that, pass --allow-data-loss (allow_data_loss=True){hint}"
             )
 
     def start(self, on_wait: Callable[[], object] = lambda: None, *, allow_data_loss: bool = False) -> Run:

@@ -93,6 +93,11 @@ def _refuse_gaps(
     chosen = (path for path in paths if not patterns or file_paths.matches(path, patterns))
     taken = (path for path in chosen if any(file_paths.matches(path, load.files) for load in loads))
     if gone := set(map(file_paths.first_claimed_as, taken)) - kept:
+        if handle.clone:
+            raise ClientError(
+                f"a clone has none of its original's files, and so lacks {len(gone):,} of these; choose others with "
+                "--files, or pass --partial to replay those that were put here. Nothing was moved"
+            )
         raise ClientError(
             f"the archive's retention has removed {len(gone):,} of these files, such as "
             f"{file_paths.name_of(min(gone))}; choose later ones with --files, or pass --partial to replay what is "

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from piste.contract import audit, positions
 from piste.contract.clones import read_record
 from piste.contract.descriptions import StreamReader
-from piste.contract.layout import DELETES, FILES, POSITIONS, Layout
+from piste.contract.layout import ARCHIVE, DELETES, FILES, POSITIONS, Layout
 from piste.contract.positions import PIPELINE, WATCHED, Position, Positions
 from piste.contract.streams import Listed, with_repair
 from piste.provider.account import Account, Path
@@ -35,6 +35,7 @@ class CarryOver:
         for layout in layouts_of(self._original.tables, self._database):
             for table in filter(self._has, map(layout.name, (FILES, DELETES))):
                 self._account.run(self._moving_records(table))
+            self._point_to_archive(layout)
             if self._has(layout.name(POSITIONS)):
                 found = _positions(self._account, layout)
                 found.pop(WATCHED, None)
@@ -83,6 +84,13 @@ class CarryOver:
             for name, old in (row.values() for row in rows)
             if name and old and (new := self._created_at(name, old)) != old
         ]
+
+    def _point_to_archive(self, layout: Layout) -> None:
+        """The files stay with the original, where a run only reads them, if it may."""
+        files, there = layout.name(FILES), replace(layout, database=self._original.database).name(ARCHIVE)
+        columns = self._account.show("COLUMNS", parse_name(files)) if self._has(files) else []
+        if any(column["column_name"] == "ARCHIVE" for column in columns):
+            self._account.run([f"UPDATE {files} SET ARCHIVE = {literal(there)} WHERE ARCHIVE IS NULL"])
 
     def _has(self, table: str) -> bool:
         return parse_name(table)[1:] in self._original.tables

@@ -35,15 +35,17 @@ class CloneKind(Kind[CloneSpec]):
         return False
 
     def deploy(self, op: Operation, new: CloneSpec, old: CloneSpec | None) -> str:
-        with op.account.lock("clone", new.database):
-            record = None if old else read_record(op.account.query, new.path[0])
+        if old or not new.original:
+            return ""
+        with op.account.lock("clone"):  # clones may share a database, or the role that they borrow
+            record = read_record(op.account.query, new.path[0])
             if record and (record.stack, record.original) != (op.mark.stack, new.original):
                 raise DeployError(
                     f"{new.database} already holds a clone of {record.original}, by the stack {record.stack}; "
                     "give this one a database of its own"
                 )
-            if not (old or (record and record.at)):
-                _clone(op, new, again=record is not None)
+            if not (record and record.at):
+                _clone(op, new, new.original, again=record is not None)
         return ""
 
     def refresh(self, op: Operation, old: CloneSpec) -> Live[CloneSpec]:
@@ -54,16 +56,16 @@ class CloneKind(Kind[CloneSpec]):
 
     def delete(self, op: Operation, old: CloneSpec) -> None:
         if old.database not in op.program.clones:  # else another pipeline still lives on it
-            with op.account.lock("clone", old.database):
+            with op.account.lock("clone"):
                 _remove(op.account, old)
 
 
-def _clone(op: Operation, spec: CloneSpec, *, again: bool) -> None:
+def _clone(op: Operation, spec: CloneSpec, source: str, *, again: bool) -> None:
     """`again` if an attempt was cut short. Nothing has used what that made, so it is all made anew."""
     account, database = op.account, spec.path[0]
-    record, schema = CloneRecord(stack=op.mark.stack, original=spec.original), qualified(database, SCHEMA)
+    record, schema = CloneRecord(stack=op.mark.stack, original=source), qualified(database, SCHEMA)
     with _reading(account, spec):
-        original = _read(account, spec)
+        original = _read(account, spec, *parse_name(source))
         if not again:
             _refuse_clashes(account, original, database)
             account.run([f"CREATE SCHEMA {schema} COMMENT = {record.comment}"])
@@ -74,6 +76,8 @@ def _clone(op: Operation, spec: CloneSpec, *, again: bool) -> None:
             with suppress(StatementFailed):  # Pulumi will have no resource to destroy
                 _remove(account, spec)
             raise
+    if spec.file_reader:
+        account.login.run([f"GRANT ROLE {spec.file_reader} TO ROLE {account.role}"])
     record = replace(record, at=original.at.isoformat(), unread=sorted(qualified(*path) for path in original.unread))
     account.run([f"ALTER SCHEMA {schema} SET COMMENT = {record.comment}"])
     account.forget_listings()
@@ -81,7 +85,7 @@ def _clone(op: Operation, spec: CloneSpec, *, again: bool) -> None:
 
 @contextmanager
 def _reading(account: Account, spec: CloneSpec) -> Iterator[None]:
-    """Lends the original's cloner, so that no run of the clone has any privilege on the original."""
+    """Lends the original's cloner, so that no run of the clone can read its tables or move its streams."""
     if not spec.cloner:
         yield
         return
@@ -98,12 +102,10 @@ def _reading(account: Account, spec: CloneSpec) -> Iterator[None]:
         account.login.run([f"REVOKE ROLE {spec.cloner} FROM ROLE {account.role}"])
 
 
-def _read(account: Account, spec: CloneSpec) -> Original:
-    [database] = parse_name(spec.original)
+def _read(account: Account, spec: CloneSpec, database: str) -> Original:
     refusal = DeployError(
-        f"{spec.original} was not cloned, since the role {account.role} cannot read it. Its owner can deploy its "
-        f"Platform with allow_clones=True and grant that one's CLONER role to {account.role}, or else grant SELECT "
-        "on its tables and streams. Check too that it is still deployed, in this account"
+        f"{spec.original} was not cloned, since it is gone or the role {account.role} cannot read it. Its owner can "
+        "grant that role SELECT on its tables and streams, or the CLONER role of a Platform with allow_clones=True"
     )
     try:
         original = read_original(account, database)

@@ -20,10 +20,10 @@ _WRITING = ["INSERT", "UPDATE", "DELETE"]
 
 
 def make_database(
-    made: AccountObjects, name: str, deployer: Role, runner: Role, reader: Role, **keeping: bool
+    made: AccountObjects, name: str, deployer: Role, runner: Role, reader: Role, cloner: Role, **keeping: bool
 ) -> Output[str]:
     """The reader also reads what pipelines put there later. So does the runner, which may not hold the reader."""
-    database = made.database(name, "database", **keeping)
+    database = made.database(name, **keeping)
     if deployer is not None:
         made.grant("deployer-database", existing(deployer), ["CREATE SCHEMA", "USAGE"], "DATABASE", database)
     if runner is not None:
@@ -33,6 +33,8 @@ def make_database(
         made.grant_in("runner-tasks", existing(runner), ["MONITOR", "OPERATE"], "TASKS", database)
     if reader is not None:
         made.grant_reading("reader", existing(reader), database)
+    if cloner is not None:
+        made.grant_cloning(existing(cloner), database)
     return database.sql
 
 

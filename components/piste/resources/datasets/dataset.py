@@ -8,7 +8,8 @@ import pulumi
 from pulumi import Input, Output, ResourceOptions
 
 from piste.compile.datasets.dataset import compile_dataset, refreshed_tables
-from piste.contract.datasets.layout import SHARED_SCHEMA, DatasetLayout
+from piste.contract.datasets.layout import OWN_SCHEMA, SHARED_SCHEMA, DatasetLayout
+from piste.contract.datasets.transactions import LOG
 from piste.declare.datasets import dataset as declared
 from piste.declare.datasets.dataset import Package, Place
 from piste.declare.errors import DeclarationError
@@ -16,12 +17,13 @@ from piste.declare.platform import S3Access
 from piste.declare.secrets import kept_secret, refusing_secrets
 from piste.resources.account_objects import AccountObjects
 from piste.resources.base import SnowflakeObject
+from piste.resources.clones import Clone
 from piste.resources.datasets import objects
 from piste.resources.datasets.access import add_grants, make_database, make_integration
 from piste.resources.datasets.objects import Planned
 from piste.resources.datasets.site import Site
 from piste.resources.datasets.transactions import add_transactions
-from piste.resources.platform import Platform, wiring
+from piste.resources.platform import Platform, original_of_dataset, wiring
 from piste.resources.procedure import Procedure
 from piste.resources.storage import FileFormat, Stage, Table
 from piste.specs.expected import ExpectedObjectsSpec
@@ -102,12 +104,20 @@ class Dataset(pulumi.ComponentResource):
             adopt=adopt,
         )
         compiled = compile_dataset(dataset, None if isinstance(database, Output) else dataset.stored_database)
-        cloned = None
+        cloned = origin = cloner = None
         if platform is not None:
             wired = wiring(platform, f"Dataset {name!r}")
             warehouse, role = _either(warehouse, wired.warehouse), _either(role, wired.deployer)
             runner, reader = _either(runner, wired.runner), _either(reader, wired.reader)
-            cloned = wired.databases_if_clone(database, f"Dataset {name!r}")
+            if isinstance(platform, Platform) and database is None and create_entities:
+                origin, cloner = original_of_dataset(platform, name, dataset.stored_database), platform.cloner
+            if origin is None:
+                cloned = wired.databases_if_clone(database, f"Dataset {name!r}")
+            else:
+                names = origin.apply(
+                    lambda it: [*parse_name(it["original"] or it["platform"]), dataset.stored_database]
+                )
+                cloned = Output.unsecret(names)
         self._clone = None if cloned is None else cloned.apply(lambda known: bool(known) or None)  # for each child
         access = _access(dataset, aws_role, storage_integration)
         if dataset.stage_urls and not access:
@@ -119,9 +129,20 @@ class Dataset(pulumi.ComponentResource):
         storage_integration = identifier(integration) if access else storage_integration
         if create_entities and (own_database or access):
             made = AccountObjects(self, name)
+            if origin is not None:
+                made.wait_for(origin)
             if own_database:
-                keeping = {"allow_data_loss": allow_data_loss, "adopt": adopt}
-                database = make_database(made, dataset.stored_database, role, runner, reader, **keeping)
+                keeping = {"allow_data_loss": allow_data_loss, "adopt": adopt, "cloned": origin is not None}
+                database = make_database(made, dataset.stored_database, role, runner, reader, cloner, **keeping)
+            if origin is not None:
+                source = {
+                    "original": origin["original"],
+                    "cloner": origin["cloner"],
+                    "audit": qualified(OWN_SCHEMA, LOG),
+                }
+                made.add(
+                    Clone(name, self, warehouse, database=made.after_all(database), role=role, reader=reader, **source)
+                )
             if access:
                 s3 = make_integration(made, integration, access, role)
                 self.iam_user_arn, self.external_id, self.trust_policy = (
