@@ -54,6 +54,7 @@ def refusal(*steps, **options):
         "select id, name from orders natural join customers",
         "select 1 as x from orders o join (select 1 as k) a on id = k join customers c on c.id = k",
         "select 1 as x from customers c join (orders o join (select 1 as k) a on o.id = a.k) on o.total = c.id",
+        "select 1 as x from orders join (select 1 as id) a using (id) join (select 1 as k) b on k = total, orders z",
         "select name from customers c where exists (select 1 from orders where customer_id = c.id and id > name)",
         "select f.value:sku as sku, index, this from orders, lateral flatten(input => lines) f",
         "select f.key, seq from orders o, table(flatten(o.lines)) f",
@@ -164,6 +165,13 @@ def test_tables_that_code_may_alter_pass(tmp_path):
     assert warnings(Transform("mart.a", "select id from orders", post_sql=alter), steps[1]) == []
     assert warnings(Transform("mart.a", "select id from orders", adopt=True, write=Upsert("id")), steps[1]) == []
     assert "no column MORE" in refusal(*steps, Sql("s", "alter table other.t add column more int"))
+
+
+def test_a_query_that_was_sound_is_checked_again_when_its_table_changes():
+    reader = Transform("mart.b", "select total from a")
+    assert warnings(Transform("mart.a", "select id, total from orders"), reader) == []
+    for _ in range(2):
+        assert "no column TOTAL" in refusal(Transform("mart.a", "select id from orders"), reader)
 
 
 def test_the_check_can_be_switched_off():

@@ -8,7 +8,7 @@ from piste.client.model import HANDOVER, Step
 from piste.compile.columns.declared import RUNS_OTHER_CODE
 from piste.compile.columns.lineage import Lineage, Link, TableColumn
 from piste.compile.columns.relations import Further
-from piste.compile.columns.steps import Query, StepFacts, follow_columns
+from piste.compile.columns.steps import NO_OUTLINE, Query, StepFacts, follow_columns
 from piste.contract.descriptions import Load, Statements, TableWrite, Transform
 from piste.declare.sources import Select
 from piste.sql.quoting import identifier, parse_name, qualified, single_name
@@ -58,7 +58,7 @@ def column_lineage(steps: Iterable[Step], database: str, column: str) -> ColumnL
 def lineage_of(steps: Iterable[Step], database: str) -> Lineage:
     """`steps` has parents first, and `database` is the stored name of the pipeline's."""
     steps = [step for step in steps if step.kind != HANDOVER]
-    return follow_columns((facts_of(step, database) for step in steps), streams_of(steps))[0]
+    return follow_columns((facts_of(step, database) for step in steps), streams_of(steps))
 
 
 def streams_of(steps: Iterable[Step]) -> dict[str, str]:
@@ -101,7 +101,7 @@ def facts_of(step: Step, database: str) -> StepFacts:
     # References() reads a table that is in none of the step's SQL, and the description does not say which columns.
     named = {table for query in (*facts.queries, *facts.checks) for table in query.tables.values()}
     others = sorted(set(declared.reads) - named - set(facts.code_reads))
-    facts.checks = [*facts.checks, *(Query("", None, {(table,): table}) for table in others)]
+    facts.checks = [*facts.checks, *(Query("", NO_OUTLINE, {(table,): table}) for table in others)]
     return facts
 
 
@@ -130,7 +130,7 @@ def _query(sql: str, database: str) -> Query:
     try:
         select = Select.parse(sql)
     except ValueError:
-        return Query("", None, {name: _located(name, database) for name in access_of(sql).reads})
+        return Query("", NO_OUTLINE, {name: _located(name, database) for name in access_of(sql).reads})
     return Query("", select.outline, {each.parts: _located(each.parts, database) for each in select.references})
 
 

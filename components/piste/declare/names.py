@@ -1,5 +1,6 @@
 """The names of tables, columns and steps, compared as Snowflake compares them."""
 
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
@@ -20,6 +21,7 @@ class ObjectName(NamedTuple):
     name: str
 
     @classmethod
+    @functools.lru_cache(maxsize=4096)  # a pipeline names each table many times
     def parse(cls, text: str) -> "ObjectName":
         match parse_name(text):
             case (name,):
@@ -32,7 +34,12 @@ class ObjectName(NamedTuple):
 
     @property
     def sql(self) -> str:
-        return qualified(*filter(None, self))
+        return _as_sql(self)
+
+
+@functools.lru_cache(maxsize=4096)
+def _as_sql(name: ObjectName) -> str:
+    return qualified(*filter(None, name))
 
 
 def stored_column(text: str) -> str:

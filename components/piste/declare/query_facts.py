@@ -1,5 +1,6 @@
 """What compiling needs to know of a query, found by parsing it."""
 
+import json
 from typing import Any
 
 from sqlglot import exp
@@ -24,7 +25,7 @@ def facts_of(source: str) -> list[Any]:
         raise ValueError(f"sql= is not a SELECT: {text[:60]!r}; use a Sql step for other statements")
     tables, nodes = [(each.parts, each.start) for each in references(tree)], list(tree.walk())
     has_star = any(isinstance(node, exp.Star) for node in nodes)
-    outline = outline_of(tree, first_line)
+    outline = json.dumps(outline_of(tree, first_line), separators=(",", ":"))
     return [start, start + len(text), tables, _column_names(tree), is_deterministic(nodes), has_star, outline]
 
 

@@ -6,7 +6,7 @@ sqlglot is imported only where text is parsed, which a program whose queries are
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, cast
 
 from pydantic import BeforeValidator
 
@@ -57,7 +57,7 @@ class Select:
     column_names: list[str] | None  # the result's columns as SQL, if the text alone tells them
     deterministic: bool
     has_star: bool
-    outline: dict[str, Any] | None  # see query_outline.py; its lines are those of the text as it was given
+    outline: str  # as JSON, which most previews need not read; see query_outline.py
 
     @classmethod
     def parse(cls, source: str) -> "Select":

@@ -6,7 +6,7 @@ from graphlib import TopologicalSorter
 
 from piste.compile.columns.lineage import Lineage
 from piste.compile.columns.relations import Further
-from piste.compile.columns.steps import Problem, Query, StepFacts, follow_columns
+from piste.compile.columns.steps import Query, StepFacts, find_problems, follow_columns
 from piste.compile.pipelines.edges import Linked
 from piste.declare.names import stored_column
 from piste.declare.pipelines.expectations import NoRows, References
@@ -28,12 +28,12 @@ _DDL_IN_PYTHON = re.compile(
 
 
 def lineage_of(pipeline: Pipeline, linked: Mapping[str, Linked]) -> Lineage:
-    return _followed(pipeline, linked)[0]
+    return follow_columns(_all_facts(pipeline, linked), _streams(pipeline))
 
 
 def check_columns(pipeline: Pipeline, linked: Mapping[str, Linked]) -> list[str]:
     """Raises ValueError for columns that are surely wrong, and gives warnings of those that probably are."""
-    problems = list(dict.fromkeys(_followed(pipeline, linked)[1])) if pipeline.check_columns else []
+    problems = find_problems(_all_facts(pipeline, linked), _streams(pipeline)) if pipeline.check_columns else []
     is_strict = pipeline.check_columns == "strict"
     if wrong := [f"step {step!r}, {text}" for step, text, is_sure in problems if is_sure or is_strict]:
         more = [f"and {len(wrong) - MAX_SHOWN:,} more"] if len(wrong) > MAX_SHOWN else []
@@ -45,12 +45,14 @@ def check_columns(pipeline: Pipeline, linked: Mapping[str, Linked]) -> list[str]
     ]
 
 
-def _followed(pipeline: Pipeline, linked: Mapping[str, Linked]) -> tuple[Lineage, list[Problem]]:
+def _all_facts(pipeline: Pipeline, linked: Mapping[str, Linked]) -> Iterator[StepFacts]:
     steps, altered = {step.name: step for step in pipeline.steps}, _Altered(pipeline)
     order = TopologicalSorter({name: sorted(entry.parents) for name, entry in linked.items()}).static_order()
-    facts = (_facts(steps[name], pipeline, linked[name], altered) for name in order)
-    streams = {pipeline.locate(stream.name).sql: pipeline.locate(stream.of).sql for stream in pipeline.all_streams}
-    return follow_columns(facts, streams)
+    return (_facts(steps[name], pipeline, linked[name], altered) for name in order)
+
+
+def _streams(pipeline: Pipeline) -> dict[str, str]:
+    return {pipeline.locate(stream.name).sql: pipeline.locate(stream.of).sql for stream in pipeline.all_streams}
 
 
 class _Altered:

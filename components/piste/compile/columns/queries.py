@@ -131,7 +131,9 @@ class Resolver:
         start = place
         while start and "on" in sources[start]:
             start -= 1
-        return self._sources(uses, replace(scope, outer=scope, entries=scope.entries[start : place + 1]), ctes)
+        for first in (0, start):
+            scope = replace(scope, outer=scope, entries=scope.entries[first : place + 1], aliases={})
+        return self._sources(uses, scope, ctes)
 
     def _entry(self, source: Outline, scope: Scope, ctes: Ctes) -> Entry:
         alias, label = source.get("alias", ""), ""

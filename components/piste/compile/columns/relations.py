@@ -87,12 +87,12 @@ def merged(several: Iterable[Sources]) -> Sources:
     return NOTHING.union(*several)
 
 
-def influence(sources: Iterable[Source]) -> Sources:
-    return frozenset(Source(table, column, False, sure) for table, column, _, sure in sources)
+def influence(sources: Sources) -> Sources:
+    return sources and frozenset(Source(table, column, False, sure) for table, column, _, sure in sources)
 
 
-def doubtful(sources: Iterable[Source]) -> Sources:
-    return frozenset(Source(table, column, direct, False) for table, column, direct, _ in sources)
+def doubtful(sources: Sources) -> Sources:
+    return sources and frozenset(Source(table, column, direct, False) for table, column, direct, _ in sources)
 
 
 def called(rest: Sources, name: str) -> Sources:

@@ -1,11 +1,12 @@
 """Works out the columns of a pipeline's tables, from the loads down."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from piste.compile.columns.lineage import Lineage, StepLineage
-from piste.compile.columns.queries import Outline, Resolver, as_stream
+from piste.compile.columns.queries import Resolver, as_stream
 from piste.compile.columns.relations import (
     ANY,
     NOTHING,
@@ -19,14 +20,17 @@ from piste.compile.columns.relations import (
     merged,
 )
 from piste.compile.columns.scopes import Entry, Scope, no_column
+from piste.declare.query_cache import query_cache
 from piste.sql.quoting import identifier
+
+NO_OUTLINE = "null"  # of SQL that could not be read
 
 
 class Query(NamedTuple):
     """`label` says where it is declared, and `tables` has the full name of each table that it names."""
 
     label: str
-    outline: Outline | None  # None if it could not be read
+    outline: str  # as JSON, or NO_OUTLINE
     tables: Mapping[tuple[str, ...], str]
 
 
@@ -57,12 +61,15 @@ class Problem(NamedTuple):
     is_sure: bool
 
 
-def follow_columns(steps: Iterable[StepFacts], streams: Mapping[str, str]) -> tuple[Lineage, list[Problem]]:
+def follow_columns(steps: Iterable[StepFacts], streams: Mapping[str, str]) -> Lineage:
     """`steps` has parents first, and `streams` has the table of each stream."""
-    follower = _Follower(streams)
-    found = [(step, follower.written(step)) for step in steps]
-    lineage = Lineage({step.name: follower.with_checks(step, written) for step, written in found})
-    return lineage, follower.problems
+    return _Follower(streams).follow(steps)
+
+
+def find_problems(steps: Iterable[StepFacts], streams: Mapping[str, str]) -> list[Problem]:
+    checker = _Checker(streams)
+    checker.follow(steps)
+    return list(dict.fromkeys(checker.problems))
 
 
 class _Follower:
@@ -71,20 +78,25 @@ class _Follower:
         self._streams = streams
         self._tables: dict[str, Relation] = {}
 
-    def written(self, step: StepFacts) -> StepLineage:
+    def follow(self, steps: Iterable[StepFacts]) -> Lineage:
+        """Checks come last, since one may read the table of any step."""
+        found = [(step, self._written(step)) for step in steps]
+        return Lineage({step.name: self._with_checks(step, written) for step, written in found})
+
+    def _written(self, step: StepFacts) -> StepLineage:
         if not step.table:
             return StepLineage(step.name)
         if step.declared:
-            self._tables[step.table] = Relation.of_table(step.table, [*step.declared, *step.added], step.further)
+            self._tables[step.table] = self._table(step.table, [*step.declared, *step.added], step.further)
         results = self._results(step)
         rows = [self._deciding(step, result) for result in results]
         columns = self._columns(step, results)
         further = self._further(step, results)
-        self._tables[step.table] = Relation.of_table(step.table, columns, further)
+        self._tables[step.table] = self._table(step.table, columns, further)
         rest = merged(result.unnamed[1] for result in results) if step.queries and not step.declared else NOTHING
         return StepLineage(step.name, step.table, columns, further is not Further.UNKNOWN, rest, merged(rows))
 
-    def with_checks(self, step: StepFacts, written: StepLineage) -> StepLineage:
+    def _with_checks(self, step: StepFacts, written: StepLineage) -> StepLineage:
         if not (step.checked or step.checks or step.code_reads or step.code_writes or step.is_opaque):
             return written
         checked = [self._need(step, "expect=", table, self._relation(table), name) for table, name in step.checked]
@@ -110,7 +122,7 @@ class _Follower:
             for _ in range(2):
                 del self.problems[count:]
                 names, further = self._columns(step, both), self._further(step, both)
-                self._tables[step.table] = Relation.of_table(step.table, names, further)
+                self._tables[step.table] = self._table(step.table, names, further)
                 both = [*results, self._resolve(step, last)]
             return both
         return [*results, self._resolve(step, last)]
@@ -165,10 +177,10 @@ class _Follower:
             name = query.tables.get(parts)
             return (name, self._relation(name)) if name else ("", Relation.unknown())
 
-        if query.outline is not None:
+        if (outline := json.loads(query.outline)) is not None:
             resolver, outer = Resolver(table), Scope(entries=[Entry("", "the rows", over)]) if over else None
             try:
-                result = resolver.query(query.outline, outer, {})
+                result = resolver.query(outline, outer, {})
             except RecursionError:
                 pass
             else:
@@ -178,7 +190,29 @@ class _Follower:
         tables = (self._streams.get(name, name) for name in query.tables.values())
         return Relation.unknown(UNKNOWN.union(Source(name, ANY) for name in tables))
 
+    def _table(self, table: str, names: Iterable[str], further: Further) -> Relation:
+        return Relation.of_table(table, names, further)
+
     def _relation(self, table: str) -> Relation:
         if table in self._streams and self._streams[table] not in self._streams:
             return as_stream(self._relation(self._streams[table]))
         return self._tables.get(table) or Relation.of_table(table, (), Further.UNKNOWN)
+
+
+class _Checker(_Follower):
+    """Follows names alone. The cache has the result of each query that was sound with the same columns before."""
+
+    def _table(self, table: str, names: Iterable[str], further: Further) -> Relation:
+        return Relation([(name, NOTHING) for name in names], further, in_order=False)
+
+    def _resolve(self, step: StepFacts, query: Query, over: Relation | None = None) -> Relation:
+        if over:
+            return super()._resolve(step, query, over)
+        tables = ((parts, self._relation(name)) for parts, name in query.tables.items())
+        key = f"\0{query.outline}{[(parts, int(table.further), *table.named) for parts, table in tables]}"
+        if known := query_cache().get(key):
+            return Relation([(name, NOTHING) for name in known[0]], Further(known[1]))
+        count, result = len(self.problems), super()._resolve(step, query)
+        if len(self.problems) == count:
+            query_cache().put(key, [[name for name, _ in result.columns], result.further])
+        return result

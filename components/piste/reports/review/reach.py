@@ -1,5 +1,6 @@
 """Which columns of a pipeline a change reaches. When in doubt, all of a step is reached."""
 
+import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import zip_longest
@@ -40,7 +41,7 @@ def reach_in(
         steps = [step for name, step in version.steps.items() if name in edits or name in below]
         edited = {name: edit[side] for name, edit in edits.items() if edit}
         facts = (edited.get(step.name) or facts_of(step, _database(version)) for step in steps if step.kind != HANDOVER)
-        sides.append(follow_columns(facts, streams_of(steps))[0].steps)
+        sides.append(follow_columns(facts, streams_of(steps)).steps)
     made = {table for step in versions[1].steps.values() for table in step.tables}
     reached: dict[str, Columns] = {name: None for name, edit in edits.items() if not edit}
     tables: dict[str, frozenset[str]] = {_EDIT: frozenset([ANY])}
@@ -126,7 +127,7 @@ def _edit(change: StepChange, versions: tuple[Version, Version]) -> list[StepFac
     sides = [facts_of(step, _database(version)) for step, version in zip((old, new), versions, strict=True)]
     for facts, marked in zip(sides, trees, strict=True):
         facts.queries = [
-            query._replace(outline=outline_of(tree), tables={**query.tables, (_EDIT,): _EDIT})
+            query._replace(outline=json.dumps(outline_of(tree)), tables={**query.tables, (_EDIT,): _EDIT})
             for query, tree in zip(facts.queries, marked, strict=True)
         ]
     # Its hooks may copy what has changed to any table.
@@ -138,7 +139,7 @@ def _apart_from_columns(step: Step) -> object:
     description, declared = step.description, step.declared
     if not (description and declared):
         return None
-    rest = replace(description, readiness=Readiness(), declared=replace(declared, sql=[]))
+    rest = replace(description, readiness=Readiness(), declared=replace(declared, sql=[], logic=[]))
     if isinstance(rest, Transform):
         return replace(rest, sql="", first_sql="", columns={})
     if isinstance(rest, Load) and rest.file_format.header and not (rest.file_format.positions or rest.tolerates):
