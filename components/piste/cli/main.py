@@ -10,6 +10,7 @@ import typer
 from piste.cli import (
     adopt,
     backfill,
+    compare,
     corrections,
     demo,
     diff,
@@ -33,7 +34,7 @@ for _command in (
     *(demo.demo, init.init, diff.diff, init.infer, adopt.adopt, put.put, put.replay, run.run, backfill.backfill),
     *(status.status, status.history, graph.graph, repair.retry, repair.cancel, repair.pause, repair.resume),
     *(corrections.rebuild, corrections.unload, corrections.restore),
-    *(lineage.lineage, environment.env, doctor.doctor),
+    *(compare.compare, lineage.lineage, environment.env, doctor.doctor),
 ):
     app.command()(_command)
 app.command(context_settings={"ignore_unknown_options": True})(sql.sql)  # a query may begin with a -- comment

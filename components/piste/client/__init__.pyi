@@ -1,3 +1,4 @@
+from .comparisons.results import Comparison as Comparison, TableComparison as TableComparison
 from .corrections.plan import Effect as Effect, Plan as Plan
 from .datasets.dataset import DeployedDataset as DeployedDataset
 from .datasets.selections import Expand as Expand

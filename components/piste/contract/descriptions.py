@@ -63,6 +63,7 @@ class Declared:
     logic: list[str] = field(
         default_factory=list
     )  # if it keeps rows: a digest of how it makes them, also by former names
+    former_columns: dict[str, str] = field(default_factory=dict)  # of its renamed columns; all are stored names
     migrated: bool = False  # from format 1, which lacks `graph`, `after`, `when` and `reads`
 
     @property
@@ -231,6 +232,7 @@ class Check:
     always: bool = False  # it depends on the time, so it is checked even when nothing is written
     row: str = ""  # true of a query's row that would make it fail, if the write can tell by that
     expectation: str = ""  # the class of the one that was declared; empty for a rule that Piste adds
+    unique: list[str] = field(default_factory=list)  # the stored names of the columns that it holds to be a key
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -460,16 +462,20 @@ def digest(text: str) -> str:
 
 def description_in(task_body: str) -> Description | None:
     """What a task runs, or None if it does not call the runtime."""
+    return None if (text := text_in(task_body)) is None else read(text)
+
+
+def text_in(task_body: str) -> str | None:
+    """That description as it is stored."""
     # A user's own procedure may end in the same name, but is given no description.
     if not re.search(rf'{PROCEDURE}"?\(.*(format|kind) = ', task_body, re.DOTALL):
         return None
     try:
         if task_body.startswith(_BLOCK_WRAPPER):
             task_body = read_literal(task_body.removeprefix(_BLOCK_WRAPPER))
-        text = read_literal(re.split(rf'{PROCEDURE}"?\(', task_body, maxsplit=1)[-1])
+        return read_literal(re.split(rf'{PROCEDURE}"?\(', task_body, maxsplit=1)[-1])
     except ValueError as error:
         raise _unreadable(error) from None
-    return read(text)
 
 
 def _unreadable(error: Exception) -> UnreadableDescription:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from zoneinfo import ZoneInfo
 
+from piste.client.comparisons.results import Comparison
 from piste.client.corrections.plan import Plan
 from piste.client.corrections.rebuilds import plan_accept, plan_rebuild
 from piste.client.corrections.restore import plan_restore
@@ -199,6 +200,38 @@ class DeployedPipeline:
         self.handle.refuse_if_plain("lineage", "its tasks declare no columns")
         steps = model_of(read_graphs(self.connection, self.handle)).steps
         return column_lineage(steps.values(), self.handle.database, column)
+
+    def compare(
+        self,
+        other: "DeployedPipeline",
+        *,
+        tables: str | Sequence[str] = (),
+        keys: Mapping[str, str | Sequence[str]] | None = None,
+        ignore: str | Sequence[str] = (),
+        values: int = 0,
+        latest: bool = False,
+        on_progress: Callable[[int, int], object] = lambda done, total: None,
+    ) -> Comparison:
+        """How this pipeline's tables differ from those of `other`, the same pipeline in another stack.
+
+        `keys` gives the columns that match a table's rows, and `ignore` those to leave out. `values` is the size of
+        the samples. The original of a clone is read as it was cloned, unless `latest` is set.
+        """
+        from piste.client.comparisons.compare import compare  # which brings sqlglot
+
+        def several(names: str | Sequence[str]) -> Sequence[str]:
+            return [names] if isinstance(names, str) else names
+
+        return compare(
+            (other.connection, other.handle),
+            (self.connection, self.handle),
+            tables=several(tables),
+            keys={table: several(columns) for table, columns in (keys or {}).items()},
+            ignore=several(ignore),
+            values=values,
+            latest=latest,
+            on_progress=on_progress,
+        )
 
     def status(self, runs: int = 5) -> Status:
         return read_status(read_graphs(self.connection, self.handle), runs)

@@ -1,11 +1,12 @@
 """Expectations as queries that return the offending rows."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from piste.compile.pipelines.templates import columns, verbatim
 from piste.contract.descriptions import Check
 from piste.contract.scratch import FILE, PRESENT
-from piste.declare.names import ObjectName
+from piste.declare.names import ObjectName, stored_column
 from piste.declare.pipelines.expectations import (
     AcceptedValues,
     Expectation,
@@ -35,9 +36,8 @@ def compile_checks(step: TableStep, table: str, queries: Mapping[str, str]) -> l
     for expectation in step.expect:
         sql, always = _offending(expectation, rows, key, queries), isinstance(expectation, Freshness)
         declared, row = type(expectation).__name__, _offending_row(step, expectation)
-        checks.append(
-            Check(name=expectation.label, sql=sql, warn=expectation.warn, always=always, row=row, expectation=declared)
-        )
+        check = Check(name=expectation.label, sql=sql, warn=expectation.warn, always=always, row=row)
+        checks.append(replace(check, expectation=declared, unique=_unique_columns(expectation)))
         if isinstance(expectation, Unique) and _swallows_repeats(step):
             # The write keeps one row for a key, so on the table alone the expectation could not fail.
             sql = _repeats(columns(expectation.columns), "{source}", f", {FILE}")
@@ -45,6 +45,11 @@ def compile_checks(step: TableStep, table: str, queries: Mapping[str, str]) -> l
                 Check(name=f"{expectation.label} within a file", sql=sql, warn=expectation.warn, before_write=True)
             )
     return checks
+
+
+def _unique_columns(expectation: Expectation) -> list[str]:
+    meant = expectation.same_as if isinstance(expectation, ImportedTest) else expectation
+    return [*map(stored_column, meant.columns)] if isinstance(meant, Unique) else []
 
 
 def conflict_in(step: Transform) -> str:

@@ -54,7 +54,7 @@ def describe_step(
     if isinstance(step, TableStep | SqlView):
         declared = partial(declared, allow_data_loss=step.allow_data_loss)
     if isinstance(step, TableStep):
-        declared = partial(declared, adopted=step.adopt)
+        declared = partial(declared, adopted=step.adopt, former_columns=step.former_names)
     if isinstance(step, TableStep) and step.renamed_from:
         declared = partial(declared, renamed_from=pipeline.locate(step.renamed_from).sql)
     match step:

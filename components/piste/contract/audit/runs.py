@@ -1,14 +1,16 @@
 """The audit's queries about runs and their tasks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
+from uuid import uuid4
 
 from ...sql.quoting import literal, literals
 from ..layout import AUDIT, POSITIONS, Layout
-from . import ACTIONS, AUDIT_COLUMNS, FAILED, SKIPPED, SUCCEEDED
+from . import ACTIONS, AUDIT_COLUMNS, FAILED, NOW, SKIPPED, SUCCEEDED, inserts
 from .restores import still_counts
 
 ENDING = "ending"  # the kind of a row for one of the user's endings
+COMPARISON = "compare"  # the kind of a row that belongs to no run
 
 _FIELDS = ", ".join(AUDIT_COLUMNS)
 # Snowflake retries a run for 14 days, and a run takes up to 7. This spares a query the older part of the audit.
@@ -183,8 +185,13 @@ def task_times(layout: Layout, days: int) -> str:
     """Each task's mean SECONDS in the runs that started steps, also those in which it was left out."""
     return (
         f"SELECT TASK, AVG({_SECONDS}) AS SECONDS FROM {layout.name(AUDIT)} "
-        f"WHERE KIND <> 'run' AND NOT ({_IDLE_GATE}) AND {_within(days)} GROUP BY TASK"
+        f"WHERE KIND NOT IN ('run', {literal(COMPARISON)}) AND NOT ({_IDLE_GATE}) AND {_within(days)} GROUP BY TASK"
     )
+
+
+def record_comparison(layout: Layout, started_at: datetime, details: Mapping[str, object]) -> str:
+    row = {"RUN_ID": str(uuid4()), "KIND": COMPARISON, "OUTCOME": SUCCEEDED, "DETAILS": details}
+    return next(inserts(layout, {AUDIT: [{**row, "STARTED_AT": started_at, "ENDED_AT": NOW}]}))
 
 
 def _within(days: int) -> str:

@@ -98,7 +98,7 @@ def _columns(session: Session, database: str) -> Result:
                 position,
                 column.default,
                 _yes_or_no(column.nullable),
-                type_.kind.replace("VARCHAR", "TEXT"),
+                type_.kind.replace("VARCHAR", "TEXT").removeprefix("STRUCTURED "),
             )
             digits = (type_.precision, type_.scale) if type_.kind == "NUMBER" else (None, None)
             measures = type_.length or None, *digits, type_.scale if type_.kind.startswith("TIME") else None

@@ -1,0 +1,1 @@
+"""Compares the tables of one pipeline in two stacks."""
