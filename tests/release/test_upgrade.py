@@ -142,6 +142,18 @@ def test_an_account_runs_its_old_code_and_then_upgrades_in_place(aws, opened, st
     assert stack.warnings == []
 
 
+def test_files_that_a_release_loaded_can_be_rebuilt_from_and_unloaded(aws, opened):
+    opened.engine.stack.up(*opened.declared())
+    shop = opened.pipeline("shop")
+    rows = shop.rows("raw.orders")
+    plan = shop.plan_rebuild("raw.orders", "raw.prices")
+    assert [loss.text for loss in plan.losses] == ["1 row more than its files had"]  # which was inserted by hand
+    assert plan.run(allow_data_loss=True).outcome == "succeeded"
+    assert (shop.rows("raw.orders"), shop.rows("raw.prices")) == ([row for row in rows if row[0] != 4], [(7,)])
+    assert [step.error for step in shop.unload("prices_1.csv").failures] == []
+    assert shop.rows("raw.prices") == []
+
+
 def test_an_opened_folder_says_that_it_has_todays_format(opened, tmp_path):
     assert json.loads((tmp_path / "account.json").read_text())["format"] == FORMAT
 

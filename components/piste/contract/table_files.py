@@ -91,10 +91,11 @@ class Recipe:
     losses: list[str] = field(default_factory=list)
     # If set, the table keeps its rows but for those of these files, and `read` has only what it gains.
     subtracted: list[Delivered] | None = None
+    compared: list[Delivered] = field(default_factory=list)  # read only to tell which of the table's keys they brought
 
     @property
     def recalled(self) -> list[Delivered]:
-        return [*(self.subtracted or ()), *self.read]
+        return [*(self.subtracted or ()), *self.read, *self.compared]
 
 
 class TableFiles:
@@ -188,6 +189,8 @@ class TableFiles:
                 recipe.lost += parts
         for found in (recipe.read, recipe.replaced, recipe.lost):
             found.sort(key=lambda file: arrival_order(file.path))
+        if self.load.strategy.key:
+            recipe.compared = [file for file in recipe.unloaded if file.source]
         recipe.losses = [*self._lost_files(recipe.lost), *self._lost_rows(), *self._lost_values(recipe.read)]
         return recipe
 
@@ -227,14 +230,18 @@ class TableFiles:
             yield f"the rows of {some_names(missing)}, which the archive no longer has{parts}"
 
     def _lost_rows(self) -> Iterator[str]:
-        records = self._records
-        if any(each.target_was_empty or (self.load.overwrites and each.was_written) for each in records):
+        """The keys that no file has are found by the rebuild itself, which reads the files."""
+        records, load = self._records, self.load
+        if load.overwrites and any(each.was_written for each in records):
             return
-        if not (records and records[0].written_at):  # an earlier release did not record whether the table was empty
-            added = self._account.run(self._queries.rows_added())[0]["ADDED"] if records else 0
-            if self._account.run(f"SELECT COUNT(*) AS N FROM {self._table}")[0]["N"] <= added:
-                return
-        yield "the rows that the table had before its first file, which no archive has"
+        was_empty = any(each.target_was_empty for each in records)
+        if records and records[0].written_at and not was_empty:
+            yield "the rows that the table had before its first file, which no archive has"
+        elif not (self.own_hooks and was_empty):
+            held = (file for file in self.files if file.outcome not in (UNLOADED, DUPLICATE))
+            loaded = sum(max(record.good_rows or 0 for record in file.records) for file in held)
+            if (more := self._account.run(f"SELECT COUNT(*) AS N FROM {self._table}")[0]["N"] - loaded) > 0:
+                yield f"{counted(more, 'row')} more than its files had"
 
     def _lost_values(self, files: Iterable[Delivered]) -> Iterator[str]:
         load, hooks = self.load, "\n".join(self.own_hooks).upper()

@@ -171,6 +171,16 @@ def test_what_no_archive_has_is_lost_only_with_consent_and_an_append_unloads_wit
     assert shop.plan_rebuild("raw.t").losses == []
 
 
+def test_an_unload_refuses_to_lose_a_key_that_no_file_brought(shop):
+    shop.deploy(load(Upsert("id")))
+    shop.load({"1.csv": "1,a 2,a"})
+    shop.load({"2.csv": "1,b 2,b 3,b"})
+    shop.sql("insert into raw.t values (9, 'mine')")
+    plan = shop.plan_unload("2.csv")
+    assert "the rows of 1 key that no archived file has would be lost" in shop.correct(plan)
+    assert (shop.correct(plan, allow_data_loss=True), shop.table()) == ("", "1,a 2,a")
+
+
 def test_a_load_that_has_moved_is_rebuilt_from_both_archives(settings, database, account, connect):
     stack = RecordedStack(settings, database)
 

@@ -27,6 +27,7 @@ class Record:
     run_id: str
     recorded_at: datetime
     written_at: datetime | None
+    good_rows: int | None
     archive: str | None
     target_was_empty: bool | None
     same_table: bool
@@ -95,21 +96,14 @@ class OfTable:
         """An earlier release kept no time of writing, and began its versions when the step did."""
         if all(record.written_at for record in records):
             return records
-        query = f"SELECT RUN_ID, MIN(STARTED_AT) AS STARTED_AT FROM ({self._audited('WRITTEN_AT IS NULL')}) GROUP BY 1"
+        files = f"SELECT RUN_ID, FILE FROM {self.layout.name(FILES)} WHERE {self._is_own} AND WRITTEN_AT IS NULL"
+        # The step may have had another name, so its rows are known by a file.
+        query = (
+            f"SELECT a.RUN_ID, MIN(STARTED_AT) AS STARTED_AT FROM {self.layout.name(AUDIT)} a JOIN ({files}) f "
+            "ON f.RUN_ID = a.RUN_ID AND f.FILE = a.FILES[0]::VARCHAR WHERE a.KIND = 'load' GROUP BY 1"
+        )
         starts = {row["RUN_ID"]: row["STARTED_AT"] for row in account.run(query)}
         return [replace(each, written_at=each.written_at or starts.get(each.run_id)) for each in records]
-
-    def rows_added(self) -> str:
-        """How many more rows the writes of its files have inserted than deleted."""
-        return f"SELECT NVL(SUM(ROWS_INSERTED - NVL(ROWS_DELETED, 0)), 0) AS ADDED FROM ({self._audited('TRUE')})"
-
-    def _audited(self, condition: str) -> str:
-        """The audit's rows of the writes. The step may have had another name, so they are known by a file."""
-        files = f"SELECT DISTINCT RUN_ID, FILE FROM {self.layout.name(FILES)} WHERE {self._is_own} AND {condition}"
-        return (
-            f"SELECT a.* FROM {self.layout.name(AUDIT)} a JOIN ({files}) f "
-            "ON f.RUN_ID = a.RUN_ID AND f.FILE = a.FILES[0]::VARCHAR WHERE a.KIND = 'load'"
-        )
 
     def put_back(self, run: str, moment: datetime, reason: str) -> str:
         """Makes the records say what they said before a moment.
@@ -140,7 +134,8 @@ class OfTable:
         # A clone has records from before it was made.
         emptied = self._aggregate("MAX(RECORDED_AT)", f"TARGET_WAS_EMPTY AND TARGET = {literal(self.table)}", EPOCH)
         return (
-            "SELECT PATH, OUTCOME, CONTENT_KEY, TARGET, RUN_ID, RECORDED_AT, WRITTEN_AT, ARCHIVE, TARGET_WAS_EMPTY, "
+            "SELECT PATH, OUTCOME, CONTENT_KEY, TARGET, RUN_ID, RECORDED_AT, WRITTEN_AT, "
+            "ROWS_READ - ROWS_REJECTED AS GOOD_ROWS, ARCHIVE, TARGET_WAS_EMPTY, "
             f"{self._is_own} AS SAME_TABLE, RECORDED_AT >= {emptied} AS SINCE_EMPTIED FROM {records}"
         )
 

@@ -28,6 +28,7 @@ from ..steps.reading.reader import File
 from ..task_run import Report, Run
 from .aside import Aside
 from .holds import record_correction
+from .losses import refusal
 
 MAX_FAULTS_NAMED = 10
 UNWANTED = "PISTE_UNWANTED"
@@ -48,7 +49,7 @@ class _Rewrite(Plan):
         self.delivered = {RECALLED + file.path: file for file in recipe.recalled}
         self._table = table
         history.table_is_empty = not (load.overwrites and recipe.replaced)
-        super().__init__(run, load, history, list(self.delivered))
+        super().__init__(run, load, history, _copies([*(recipe.subtracted or ()), *recipe.read]))
 
     def writing(self, without: Collection[str] = ()) -> Writing:
         load = self.load
@@ -103,10 +104,7 @@ def rebuild_load(run: Run, load: Load, correction: Correction, earlier: str | No
     table = TableFiles(run.account, run.layout, load, history.table_created_at)
     recipe = table.recipe(correction.files)
     if recipe.losses and not correction.allow_data_loss:
-        raise StepFailed(
-            f"nothing was changed, because this would lose {'; and '.join(recipe.losses)}. "
-            f"To accept that, use `{correction.command} --allow-data-loss`"
-        )
+        raise refusal(run, f"{'; and '.join(recipe.losses)} would be lost")
     if load.declared and recipe.subtracted is None:
         run.on_success["logic"] = load.declared.logic
     table.archive.recall({file.path: file.source for file in recipe.recalled if file.source})
@@ -128,14 +126,16 @@ def _rewrite(run: Run, load: Load, history: History, table: TableFiles, recipe: 
     )
     plan = _Rewrite(writer, load, history, table, recipe)
     is_whole = recipe.subtracted is None
-    rows = take_in(run, load, plan.files, plan.mark_duplicates if is_whole else lambda: None) if plan.files else ""
+    files = [*plan.files, *map(File, _copies(recipe.compared))]
+    rows = take_in(run, load, files, plan.mark_duplicates if is_whole else lambda: None) if files else ""
     plan.judge()
     if faulty := [file for file in plan.files if file.fault]:
         faults = [f"{name_of(file.path)} no longer loads: {file.fault}" for file in faulty[:MAX_FAULTS_NAMED]]
         raise _FilesFail(run, faults, faulty[0])
-    source = Source(run, load, rows, len(plan.files), plan.loaded_at())
-    if (writing := plan.writing()).rounds:
-        source.prepare(writing)
+    source = Source(run, load, rows, len(files), plan.loaded_at())
+    source.prepare(writing := plan.writing())
+    if load.strategy.key and not load.pre_sql + load.post_sql and len(recipe.compared) == len(recipe.unloaded):
+        _refuse_other_keys(run, load, source, files)
     if not is_whole:
         aside.create(UNWANTED)
         writing = plan.writing(without=set(_copies(recipe.subtracted or ())))
@@ -167,6 +167,24 @@ def _rewrite(run: Run, load: Load, history: History, table: TableFiles, recipe: 
 
 def _copies(files: Iterable[Delivered]) -> list[str]:
     return [RECALLED + file.path for file in files]
+
+
+def _refuse_other_keys(run: Run, load: Load, source: Source, files: list[File]) -> None:
+    """Someone else has written those. If a file that is unloaded cannot be read, it may have brought any."""
+    assert run.state.correction
+    if (
+        run.state.correction.allow_data_loss
+        or any(file.fault for file in files)
+        or not any(file.rows for file in files)
+    ):
+        return
+    source.accept(Writing([Round([files], run.started_at)]))
+    key = ", ".join(load.strategy.key)
+    filled = " AND ".join(f"{column} IS NOT NULL" for column in load.strategy.key)  # as a new column is not
+    others = f"SELECT {key} FROM {load.table} WHERE {filled} MINUS SELECT {key} FROM {source.query()}"
+    if count := run.execute(f"SELECT COUNT(*) FROM ({others})")[0][0]:
+        raise refusal(run, f"the rows of {counted(count, 'key')} that no archived file has would be lost")
+    source.clear()
 
 
 def _keep_others(aside: Aside, plan: _Rewrite, source: Source, recipe: Recipe) -> None:
@@ -228,7 +246,8 @@ def _file_rows(plan: _Rewrite, writing: Writing, recipe: Recipe) -> list[dict[st
         } | values
 
     rows = [
-        row(plan.delivered[file.path], DUPLICATE if file.duplicate else REAPPLIED, CONTENT_KEY=file.content_key)
+        row(plan.delivered[file.path], DUPLICATE if file.duplicate else REAPPLIED)
+        | {"CONTENT_KEY": file.content_key, "ROWS_READ": file.rows, "ROWS_REJECTED": file.bad_rows}
         for file in plan.files
         if plan.delivered[file.path] not in subtracted
     ]
