@@ -160,9 +160,9 @@ def test_a_reader_that_is_removed_and_comes_back_is_behind_until_its_table_is_fi
     shop.stack.up(*record(lambda: Pipeline("shop", steps=[load], **place).handle)[0])
     shop.pipeline.load("2.csv", "id\n2\n")
     pipeline = shop.up()
-    assert "truncate MART.LOG" in pipeline.status().behind[0].reason
+    assert "piste rebuild shop mart.log" in pipeline.status().behind[0].reason
     pipeline.load("3.csv", "id\n3\n")
-    assert "truncate MART.LOG" in pipeline.status().behind[0].reason
+    assert "piste rebuild shop mart.log" in pipeline.status().behind[0].reason
     pipeline.sql("truncate table mart.log")
     assert pipeline.run().error is None
     assert (pipeline.rows("mart.log"), pipeline.status().problems) == ([(1,), (2,), (3,)], [])
