@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal, Self
 
+from ..sql.quoting import parse_name
+from ..sql.redirecting import words
 from .descriptions import Description, TableWrite, Transform
 
 Kind = Literal["rebuild", "accept", "unload", "restore"]
@@ -61,8 +63,8 @@ def accumulates(step: Description | None) -> bool:
 
 
 def reads_itself(step: Transform) -> bool:
-    """A repeatable step does not, though its checks may name its table."""
-    return not step.readiness.repeatable and step.table in step.sql
+    own = parse_name(step.table)[-2:]
+    return not step.readiness.repeatable and any(parts[-2:] == own for *_, parts in words(step.sql))
 
 
 def changed_logic(old: Description | None, new: Description | None) -> bool:

@@ -207,3 +207,13 @@ def test_a_secret_that_changes_beside_a_step_is_named():
 def test_a_new_time_zone_is_one_line():
     before, after = pipeline(orders()), pipeline(orders(), timezone="Asia/Tokyo")
     assert edited_lines(reviewed(before, after).markdown) == ["- timezone: UTC", "+ timezone: Asia/Tokyo"]
+
+
+@pytest.mark.parametrize(
+    ("query", "is_told"), [("select id + 1 as id from raw.orders", True), ("SELECT id\nFROM raw.orders", False)]
+)
+def test_it_tells_that_older_rows_keep_the_old_logic(query, is_told):
+    old, new = (
+        pipeline(orders(), Transform("mart.a", sql, write=Append())) for sql in ("select id from raw.orders", query)
+    )
+    assert ("The logic of `mart.a` changes" in reviewed(old, new).markdown) == is_told

@@ -336,3 +336,19 @@ def test_the_command_shows_its_plan_and_needs_an_answer(deploy, add, cli):
     assert shop.rows("mart.t") == [(1, 1)]
     assert "1 inserted, 1 deleted" in piste("rebuild shop mart.t --yes").out
     assert "rebuild" in piste("history shop -n 1").out
+
+
+def test_a_step_that_reads_its_own_table_starts_from_an_empty_one_and_a_retry_finishes_it(deploy, add):
+    def program(factor):
+        query = f"select id, v * {factor} as v from public.source where id > (select nvl(max(t.id), 0) from Mart.T)"
+        return deploy(Transform("mart.t", query, write=Append(), columns={"id": "int", "v": "int"}))
+
+    add(1, 2)
+    program(1).run()
+    shop, faults = program(10), Faults()
+    faults.broken.add("mart.t")
+    with faults.injected():
+        assert shop.rebuild("mart.t").outcome == "failed"
+    assert shop.rows("mart.t") == [(1, 1), (2, 2)]
+    succeeds(shop.retry())
+    assert (shop.rows("mart.t"), shop.status().warnings) == ([(1, 10), (2, 20)], [])

@@ -195,7 +195,7 @@ class Rebuilds:
         if later := [name for name in left if lineage.is_derived(name) and not lineage.accumulates(name)]:
             yield f"the next run brings {_listed(later)} up to date"
         if own := [name for name in left if not lineage.is_derived(name) and lineage.steps[name].kind != "checks"]:
-            yield f"it does not run {_listed(own)}, so what they made from the old rows stays"
+            yield f"it does not run {_listed(own)}, whose results stay as they are"
         if hooked := [
             name for name, step in self._transforms.items() if len(step.users_sql) > 1 + bool(step.first_sql)
         ]:
