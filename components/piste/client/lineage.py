@@ -9,7 +9,7 @@ from piste.compile.columns.declared import RUNS_OTHER_CODE
 from piste.compile.columns.lineage import Lineage, Link, TableColumn
 from piste.compile.columns.relations import Further
 from piste.compile.columns.steps import NO_OUTLINE, Query, StepFacts, follow_columns
-from piste.contract.descriptions import Load, Statements, TableWrite, Transform
+from piste.contract.descriptions import Load, Statements, StreamReader, TableWrite, Transform
 from piste.declare.sources import Select
 from piste.sql.quoting import identifier, parse_name, qualified, single_name
 from piste.sql.table_access import access_of
@@ -62,9 +62,9 @@ def lineage_of(steps: Iterable[Step], database: str) -> Lineage:
 
 
 def streams_of(steps: Iterable[Step]) -> dict[str, str]:
-    """The table of each stream that a transform reads."""
-    transforms = (step.description for step in steps if isinstance(step.description, Transform))
-    return {stream.name: stream.source for transform in transforms for stream in transform.streams}
+    """The table of each stream that a step consumes."""
+    readers = (step.description for step in steps if isinstance(step.description, StreamReader))
+    return {stream.name: stream.source for reader in readers for stream in reader.streams}
 
 
 def queries_of(step: Step) -> list[str]:

@@ -84,7 +84,8 @@ class Scope:
             return text, not _differs_in_case(qualifier, aliases)
         known = [column for entry in entries for column in entry.relation.named]
         if not qualifier:
-            known += [alias for alias, sources in self.aliases.items() if sources is not None]
+            earlier = (alias for alias, sources in self.aliases.items() if sources is not None)
+            known += [alias for alias in earlier if _is_slip(name, alias) or _differs_in_case(name, [alias])]
         labels = " or ".join(dict.fromkeys(entry.label for entry in entries))
         return no_column(name, labels or "the query", known, further)
 
