@@ -180,7 +180,8 @@ def _rewind(found: Survey, streams: StreamsThen, step: StreamReader, read: Strea
     past, name = found.past, step.step
     then, table = past.positions_then[_name_then(past, step)], found.tables.get(name)
     from_now = Rewind(step=name, stream=read.name, at="", rows=-1)
-    if isinstance(step, TableWrite) and not (table and table.rows_then) and (then.lost or not then.ran_at):
+    had_not_begun = isinstance(step, TableWrite) and not (table and table.rows_then) and (then.lost or not then.ran_at)
+    if had_not_begun and found.streams[read.name].base_tables:
         found.positions[name] = replace(found.positions[name], lost=STARTS_OVER if table else "")
         return from_now
     try:

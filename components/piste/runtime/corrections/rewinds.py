@@ -9,7 +9,8 @@ from ...contract.positions import PIPELINE, Positions, Rewind
 from ...contract.restoring.past import NO_HISTORY, at
 from ...contract.restoring.survey import held
 from ...contract.streams import Listed, list_streams
-from ...sql.errors import code_of
+from ...sql.errors import code_of, message_of
+from ...sql.privileges import MISSING_CODES
 from ..steps.streams import find_streams, replace_stream
 from ..task_run import Run
 from .aside import Aside, declared_types
@@ -44,6 +45,8 @@ def rewind_streams(run: Run, *, is_late: bool = False) -> list[str]:
 
 def _rewind(run: Run, rewind: Rewind, stream: Listed, is_late: bool) -> str:
     """Gives the reason if the stream is not right afterwards."""
+    if not stream.base_tables:
+        return "its table is gone"
     offset = f" {at(datetime.fromisoformat(rewind['at']))}" if rewind["at"] else ""
     try:
         if is_late and not offset and rewind["rows"] == 0 and _has_changed(run, stream):
@@ -51,9 +54,11 @@ def _rewind(run: Run, rewind: Rewind, stream: Listed, is_late: bool) -> str:
         on = f"{str(stream.row['source_type']).upper()} {stream.row['table_name']}{offset}"
         replace_stream(run, stream, on, stream.row["comment"] or "")
     except Exception as error:
-        if code_of(error) not in NO_HISTORY:
-            raise
-        return "time travel does not reach back to its offset"
+        if code_of(error) in NO_HISTORY:
+            return "time travel does not reach back to its offset"
+        if code_of(error) in MISSING_CODES:  # which no later gate would get past either
+            return message_of(error)
+        raise
     # Of rows that are equal, the restore may have kept others than the stream knew.
     if offset and 0 <= rewind["rows"] != run.account.run(f"SELECT COUNT(*) FROM {stream.name}")[0][0]:
         return "it has other changes than those that waited"
