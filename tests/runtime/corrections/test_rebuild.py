@@ -25,6 +25,7 @@ from piste import (
     Upsert,
 )
 from piste.client import ClientError
+from piste.compile.pipelines import parts
 from piste.local.core.session import Session
 from tests.runtime.histories.faults import Faults
 from tests.support.audits import at
@@ -352,3 +353,13 @@ def test_a_step_that_reads_its_own_table_starts_from_an_empty_one_and_a_retry_fi
     assert shop.rows("mart.t") == [(1, 1), (2, 2)]
     succeeds(shop.retry())
     assert (shop.rows("mart.t"), shop.status().warnings) == ([(1, 10), (2, 20)], [])
+
+
+def test_it_goes_on_through_chained_graphs(deploy, add, monkeypatch):
+    monkeypatch.setattr(parts, "MAX_TASKS", 3)
+    add(1)
+    deploy(newer(), newer(name="mart.copy", source="mart.t")).run()
+    shop = deploy(newer("v * 10"), newer(name="mart.copy", source="mart.t"))
+    assert len(shop.plan_rebuild("mart.t").graphs) == 2
+    succeeds(shop.rebuild("mart.t", downstream=True))
+    assert (shop.rows("mart.copy"), shop.status().warnings, shop.status().problems) == ([(1, 10)], [], [])
