@@ -24,7 +24,8 @@ MAX_MENTIONS = 8  # of one query, spread evenly
 def verdict(loads: list[Load], sql: str) -> str:
     pipeline = Pipeline("tpc", steps=[*loads, SqlView("mart.result", sql)], database="DB")
     try:
-        return "warned" if check_columns(pipeline, link(pipeline, {})) else "passed"
+        check_columns(pipeline, link(pipeline, {}))
+        return "passed"
     except ValueError:
         return "failed"
 

@@ -34,13 +34,13 @@ CUSTOMERS = Load("raw.customers", files="c*", columns={"id": "int", "name": "str
 JOINED = "raw.orders o join raw.customers c on o.customer_id = c.id"
 
 
-def warnings(*steps, **options):
-    return compile_pipeline(Pipeline("shop", steps=[ORDERS, CUSTOMERS, *steps], database="DB", **options), "").warnings
+def passes(*steps, **options):
+    return compile_pipeline(Pipeline("shop", steps=[ORDERS, CUSTOMERS, *steps], database="DB", **options), "").graphs
 
 
 def refusal(*steps, **options):
     with pytest.raises(DeclarationError) as raised:
-        warnings(*steps, **options)
+        passes(*steps, **options)
     return str(raised.value)
 
 
@@ -78,7 +78,7 @@ def refusal(*steps, **options):
     ],
 )
 def test_sound_sql_and_what_cannot_be_known_pass(sql):
-    assert warnings(Transform("mart.out", sql), check_columns="strict") == []
+    assert passes(Transform("mart.out", sql))
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def test_a_wrong_column_names_the_step_the_line_and_the_nearest(sql, problem):
 @pytest.mark.parametrize("star", ["* exclude email", "* rename email as mail", "* ilike '%d'"])
 def test_a_column_that_a_star_leaves_out_is_gone_below(star):
     steps = [SqlView("mart.a", f"select {star} from customers"), Transform("mart.b", "select * from a")]
-    assert "no column EMAIL" in refusal(*steps, Transform("mart.c", "select email from b"), check_columns="strict")
+    assert "no column EMAIL" in refusal(*steps, Transform("mart.c", "select email from b"))
 
 
 def test_a_dropped_column_fails_and_names_the_file(tmp_path):
@@ -142,17 +142,17 @@ def test_streams_writes_and_a_steps_own_table_have_their_columns():
         "select id, 1 as later from live where is_current and id > (select max(first + later) from mart.own)",
         first_sql="select id, 1 as first from live",
     )
-    assert warnings(live, own, streams=[new], check_columns="strict") == []
+    assert passes(live, own, streams=[new])
     reader = Checks("c", expect=NoRows("x", "select metadata$action from mart.live"))
-    assert "no column METADATA$ACTION in MART.LIVE" in refusal(live, reader, streams=[new], check_columns="strict")
+    assert "no column METADATA$ACTION in MART.LIVE" in refusal(live, reader, streams=[new])
 
 
-@pytest.mark.parametrize("name", ["added_by_hand", "total2", '"total"'])
-def test_a_column_that_a_declared_table_may_have_all_the_same_is_a_warning(name):
-    step = Transform("mart.out", f"select {name} from orders")
-    (warning,) = warnings(step)
-    assert "there is no column" in warning
-    assert "there is no column" in refusal(step, check_columns="strict")
+def test_a_column_that_a_load_does_not_declare_fails():
+    assert "there is no column DISCOUNT in RAW.ORDERS" in refusal(Transform("mart.out", "select discount from orders"))
+
+
+def test_a_name_that_differs_only_in_case_passes():
+    assert passes(Transform("mart.out", 'select "total" from orders'))
 
 
 def test_tables_that_code_may_alter_pass(tmp_path):
@@ -160,22 +160,22 @@ def test_tables_that_code_may_alter_pass(tmp_path):
     steps = [Transform("mart.a", "select id from orders"), Transform("mart.b", "select more from a")]
     alter = "alter table mart.a add column more int"
     for code in (Sql("s", alter), Sql("s", "call tools.widen()"), Python("p", module)):
-        assert warnings(*steps, code) == []
-    assert warnings(*steps, endings=[Ending("e", on_success=alter)]) == []
-    assert warnings(Transform("mart.a", "select id from orders", post_sql=alter), steps[1]) == []
-    assert warnings(Transform("mart.a", "select id from orders", adopt=True, write=Upsert("id")), steps[1]) == []
+        assert passes(*steps, code)
+    assert passes(*steps, endings=[Ending("e", on_success=alter)])
+    assert passes(Transform("mart.a", "select id from orders", post_sql=alter), steps[1])
+    assert passes(Transform("mart.a", "select id from orders", adopt=True, write=Upsert("id")), steps[1])
     assert "no column MORE" in refusal(*steps, Sql("s", "alter table other.t add column more int"))
 
 
 def test_a_query_that_was_sound_is_checked_again_when_its_table_changes():
     reader = Transform("mart.b", "select total from a")
-    assert warnings(Transform("mart.a", "select id, total from orders"), reader) == []
+    assert passes(Transform("mart.a", "select id, total from orders"), reader)
     for _ in range(2):
         assert "no column TOTAL" in refusal(Transform("mart.a", "select id from orders"), reader)
 
 
 def test_the_check_can_be_switched_off():
-    assert warnings(Transform("mart.out", "select totl from orders"), check_columns=False) == []
+    assert passes(Transform("mart.out", "select totl from orders"), check_columns=False)
 
 
 def test_long_chains_of_ctes_and_unions_are_followed():

@@ -31,18 +31,13 @@ def lineage_of(pipeline: Pipeline, linked: Mapping[str, Linked]) -> Lineage:
     return follow_columns(_all_facts(pipeline, linked), _streams(pipeline))
 
 
-def check_columns(pipeline: Pipeline, linked: Mapping[str, Linked]) -> list[str]:
-    """Raises ValueError for columns that are surely wrong, and gives warnings of those that probably are."""
-    problems = find_problems(_all_facts(pipeline, linked), _streams(pipeline)) if pipeline.check_columns else []
-    is_strict = pipeline.check_columns == "strict"
-    if wrong := [f"step {step!r}, {text}" for step, text, is_sure in problems if is_sure or is_strict]:
+def check_columns(pipeline: Pipeline, linked: Mapping[str, Linked]) -> None:
+    """Raises ValueError for columns that a fresh deploy would not have."""
+    problems = find_problems(_all_facts(pipeline, linked), _streams(pipeline))
+    if wrong := [f"step {step!r}, {text}" for step, text in problems]:
         more = [f"and {len(wrong) - MAX_SHOWN:,} more"] if len(wrong) > MAX_SHOWN else []
         way_out = "If Snowflake takes this SQL as it is, give the pipeline check_columns=False"
         raise ValueError("\n".join([*wrong[:MAX_SHOWN], *more, way_out]))
-    return [
-        f"step {step!r}, {text}\nThe step will fail unless the account has a column that the program does not declare"
-        for step, text, _ in problems[:MAX_SHOWN]
-    ]
 
 
 def _all_facts(pipeline: Pipeline, linked: Mapping[str, Linked]) -> Iterator[StepFacts]:
@@ -123,8 +118,7 @@ def _further(step: TableStep | SqlView) -> Further:
         return Further.NONE
     if step.adopt:
         return Further.UNKNOWN
-    # A program has always been able to read a column that was added by hand to a table with declared columns.
-    return Further.KEPT if step.types and not step.allow_data_loss else Further.NONE
+    return Further.KEPT if step.types else Further.NONE
 
 
 def _checked(step: TableStep, table: str, pipeline: Pipeline) -> Iterator[tuple[str, str]]:

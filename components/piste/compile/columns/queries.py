@@ -29,7 +29,6 @@ _FLATTENED = ("SEQ", "KEY", "PATH", "INDEX", "VALUE", "THIS")
 class Mistake(NamedTuple):
     line: int
     text: str
-    is_sure: bool
 
 
 @dataclass
@@ -250,7 +249,7 @@ class Resolver:
         if found.problem and line:
             if self._may_mean_more(qualifier, name, scope):
                 return found.sources or doubtful(merged(each.everything for each in scope.outwards()))
-            self.mistakes[Mistake(line, found.problem, found.is_sure)] = None
+            self.mistakes[Mistake(line, found.problem)] = None
         return found.sources
 
     def _may_mean_more(self, qualifier: str, name: str, scope: Scope) -> bool:

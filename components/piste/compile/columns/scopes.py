@@ -22,7 +22,6 @@ class Entry(NamedTuple):
 class Found(NamedTuple):
     sources: Sources
     problem: str = ""
-    is_sure: bool = True  # of the problem
 
 
 @dataclass
@@ -74,47 +73,35 @@ class Scope:
         sources = possible[0] if len(possible) == 1 else doubtful(merged(possible))
         if further is Further.UNKNOWN:
             return Found(sources)
-        return Found(sources, *self._missing(qualifier, name, further))
+        return Found(sources, self._missing(qualifier, name))
 
-    def _missing(self, qualifier: str, name: str, further: Further) -> tuple[str, bool]:
+    def _missing(self, qualifier: str, name: str) -> str:
         entries = [entry for scope in self.outwards() for entry in scope.under(qualifier)]
         if qualifier and not entries:
             aliases = [entry.alias for scope in self.outwards() for entry in scope.entries if entry.alias]
             text = f"nothing in FROM is called {identifier(qualifier)}{nearest(qualifier, aliases)}"
-            return text, not _differs_in_case(qualifier, aliases)
+            return "" if _differs_in_case(qualifier, aliases) else text
         known = [column for entry in entries for column in entry.relation.named]
         if not qualifier:
-            earlier = (alias for alias, sources in self.aliases.items() if sources is not None)
-            known += [alias for alias in earlier if _is_slip(name, alias) or _differs_in_case(name, [alias])]
+            earlier = [alias for alias, sources in self.aliases.items() if sources is not None]
+            known += earlier if nearest(name, earlier) or _differs_in_case(name, earlier) else []
         labels = " or ".join(dict.fromkeys(entry.label for entry in entries))
-        return no_column(name, labels or "the query", known, further)
+        return no_column(name, labels or "the query", known)
 
 
-def no_column(name: str, holder: str, known: list[str], further: Further) -> tuple[str, bool]:
-    """The problem, and whether it surely is one."""
+def no_column(name: str, holder: str, known: list[str]) -> str:
+    """The problem, or nothing if the name may be right."""
+    if _differs_in_case(name, known):
+        return ""
     names = [identifier(column) for column in dict.fromkeys(known)]
     listed = ", ".join(names[:MAX_LISTED]) + (", ..." if len(names) > MAX_LISTED else "")
     hint = nearest(name, names) or (f"; there are {listed}" if names else "")
-    is_sure = further is Further.NONE or any(_is_slip(name, column) for column in known)
-    return f"there is no column {identifier(name)} in {holder}{hint}", is_sure and not _differs_in_case(name, known)
+    return f"there is no column {identifier(name)} in {holder}{hint}"
 
 
 def _differs_in_case(name: str, known: list[str]) -> bool:
     """Then it is right in an account that has QUOTED_IDENTIFIERS_IGNORE_CASE."""
     return name.upper() in map(str.upper, known)
-
-
-def _is_slip(name: str, other: str) -> bool:
-    """Whether one letter is missing, added or wrong, or two are swapped. LINE_2 and SIDE_B are no slips."""
-    ours, theirs = name, other
-    while ours and ours[:1] == theirs[:1]:
-        ours, theirs = ours[1:], theirs[1:]
-    while ours and ours[-1:] == theirs[-1:]:
-        ours, theirs = ours[:-1], theirs[:-1]
-    is_own_word = all(len(word) == 1 for word in set(name.split("_")) ^ set(other.split("_")))
-    if is_own_word or any(map(str.isdigit, ours + theirs)):
-        return False
-    return max(len(ours), len(theirs)) == 1 or (len(ours) == 2 and ours == theirs[::-1])
 
 
 def _ambiguous(name: str, holders: list[Entry]) -> str:

@@ -58,7 +58,6 @@ class StepFacts:
 class Problem(NamedTuple):
     step: str
     text: str
-    is_sure: bool
 
 
 def follow_columns(steps: Iterable[StepFacts], streams: Mapping[str, str]) -> Lineage:
@@ -161,13 +160,13 @@ class _Follower:
             for name in result.named if Further.UNKNOWN not in (step.further, result.further) else ():
                 if name not in allowed:
                     text = f"columns=: the query also returns {identifier(name)}; declare it or leave it out"
-                    self.problems.append(Problem(step.name, text, step.further is Further.NONE))
+                    self.problems.append(Problem(step.name, text))
         return result.rows | influence(merged(deciding)) if deciding else result.rows
 
     def _need(self, step: StepFacts, argument: str, holder: str, relation: Relation, name: str) -> Sources:
-        if name not in relation.named and (further := relation.unnamed[0]) is not Further.UNKNOWN:
-            text, is_sure = no_column(name, holder, [*relation.named], further)
-            self.problems.append(Problem(step.name, f"{argument}: {text}", is_sure))
+        is_missing = name not in relation.named and relation.unnamed[0] is not Further.UNKNOWN
+        if is_missing and (text := no_column(name, holder, [*relation.named])):
+            self.problems.append(Problem(step.name, f"{argument}: {text}"))
         return relation.sources_of(name)
 
     def _resolve(self, step: StepFacts, query: Query, over: Relation | None = None) -> Relation:
@@ -184,8 +183,8 @@ class _Follower:
             except RecursionError:
                 pass
             else:
-                for line, text, is_sure in sorted(resolver.mistakes) if step.name else ():
-                    self.problems.append(Problem(step.name, f"line {line} of {query.label}: {text}", is_sure))
+                for line, text in sorted(resolver.mistakes) if step.name else ():
+                    self.problems.append(Problem(step.name, f"line {line} of {query.label}: {text}"))
                 return result
         tables = (self._streams.get(name, name) for name in query.tables.values())
         return Relation.unknown(UNKNOWN.union(Source(name, ANY) for name in tables))

@@ -58,7 +58,6 @@ class CompiledPipeline:
     kept_fresh: list[str] = field(default_factory=list)  # streams
     watched_stages: dict[str, str] = field(default_factory=dict)  # by the names of their streams
     file_checker: CompiledTask | None = None
-    warnings: list[str] = field(default_factory=list)
 
 
 def watcher_name(pipeline: Pipeline) -> str:
@@ -122,6 +121,8 @@ class _Compiler:
         graphs: list[dict[str, CompiledTask]] = []
         for part, following in reversed(list(zip(parts, [*parts[1:], None], strict=True))):
             graphs.insert(0, self._graph(part, following, graphs))
+        if self.pipeline.check_columns and not has_stand_ins:
+            check_columns(self.pipeline, self.linked)
         return CompiledPipeline(
             graphs,
             {self.names[name]: step for name, step in self.steps.items() if isinstance(step, Python)},
@@ -131,7 +132,6 @@ class _Compiler:
             self.streams.kept_fresh,
             self.streams.stages,
             self._file_checker(),
-            warnings=[] if has_stand_ins else check_columns(self.pipeline, self.linked),
         )
 
     def _file_checker(self) -> CompiledTask | None:

@@ -60,7 +60,7 @@ class Pipeline:
     schema: str | None = None
     renamed_from: str | None = None
     is_clone: StrictBool = False
-    check_columns: StrictBool | Literal["strict"] = True
+    check_columns: StrictBool = True
 
     def __post_init__(self) -> None:
         if not _NAME.fullmatch(self.name):

@@ -1,6 +1,6 @@
 """The component that deploys a pipeline."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from datetime import timedelta
 from functools import partial
@@ -45,7 +45,7 @@ class Pipeline(pulumi.ComponentResource):
     and the warehouse; `warehouse=""` then makes the tasks serverless. Every task runs in `timezone`, else in the
     trigger's zone, else in UTC. With `renamed_from`, it takes over all that the pipeline of that name had.
     With `clone_of`, the handle of a pipeline in another database, it starts from a clone of that and runs on request.
-    `check_columns=False` switches the check of columns off, and `"strict"` makes errors of its warnings.
+    `check_columns=False` switches the check of columns off.
     """
 
     handle: Output[dict[str, Any]]
@@ -84,7 +84,7 @@ class Pipeline(pulumi.ComponentResource):
         schema: str | None = None,
         renamed_from: str | None = None,
         clone_of: Input[Mapping[str, Any]] | None = None,
-        check_columns: bool | Literal["strict"] = True,
+        check_columns: bool = True,
         opts: ResourceOptions | None = None,
     ) -> None:
         if platform is not None:
@@ -140,8 +140,8 @@ class Pipeline(pulumi.ComponentResource):
         if renamed_from not in (None, name):  # Pulumi gives the children theirs, since their names begin with it
             opts = ResourceOptions.merge(opts, ResourceOptions(aliases=[pulumi.Alias(name=renamed_from)]))
         super().__init__("piste:index:Pipeline", name, None, opts)
-        self._warn(stage_stream_warnings(pipeline))
-        final(lambda _, compiled: self._warn(compiled.warnings))
+        for warning in stage_stream_warnings(pipeline):
+            pulumi.log.warn(warning, self)
         children = Children(self, compilation, database, warehouse, role, self._rejects)
         if clone_of is not None:
             source = {"original": original["database"].apply(identifier), "audit": original.apply(_audit_of)}
@@ -201,10 +201,6 @@ class Pipeline(pulumi.ComponentResource):
         names = Output.all(graph.qualified_name, warehouse)
         self.handle = kept_secret(names.apply(lambda known: final(lambda pipeline, _: handle_of(pipeline, *known))))
         self.register_outputs({"handle": self.handle})
-
-    def _warn(self, warnings: Iterable[str]) -> None:
-        for warning in warnings:
-            pulumi.log.warn(warning, self)
 
 
 def _databases(subject: str, original: str, own: str, of_platform: Databases | None) -> Databases:
