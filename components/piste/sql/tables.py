@@ -1,10 +1,13 @@
 """A table's columns and properties, and its DDL. The provider and the runtime both make their tables from this."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
-from .quoting import identifier, literal
+from .errors import code_of
+from .privileges import MISSING_CODES
+from .quoting import identifier, literal, qualified
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,3 +55,16 @@ def full_types_sql(query: str, names: Iterable[str]) -> str:
     """One row with the types of these columns of a query, members included, which reads none of its rows."""
     asked = ", ".join(f"SYSTEM$TYPEOF(q.{identifier(name)})" for name in names)
     return f"SELECT {asked} FROM (SELECT 1) o LEFT JOIN (SELECT * FROM (\n{query}\n) LIMIT 0) q ON TRUE"
+
+
+def listed_table(query: Callable[[str], Iterable[Any]], path: Sequence[str]) -> Any:
+    """The row in SHOW TABLES of the table with this full path, or None."""
+    *schema, name = path
+    pattern = re.sub(r"\W", "_", name, flags=re.ASCII)
+    try:
+        rows = query(f"SHOW TABLES LIKE {literal(pattern)} IN SCHEMA {qualified(*schema)}")
+    except Exception as error:
+        if code_of(error) not in MISSING_CODES:
+            raise
+        return None
+    return next((row for row in rows if row["name"] == name), None)

@@ -1,13 +1,10 @@
 """What a restore does to each step's table. Time travel reads the rows of then with the columns of now."""
 
-import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
 
-from ...sql.errors import code_of
-from ...sql.privileges import MISSING_CODES
-from ...sql.quoting import identifier, identifiers, literal, parse_name, qualified
+from ...sql.quoting import identifier, identifiers, parse_name
+from ...sql.tables import listed_table
 from ..corrections import accumulates
 from ..descriptions import Load, TableWrite, Transform
 from ..positions import Position
@@ -30,7 +27,7 @@ class TableThen:
 
 def own_rows(past: Past, table: str) -> dict[str, str]:
     """For one of the pipeline's own tables, if it has that, a query for the rows that it had."""
-    if (listed := _listed(past, table)) is None:
+    if (listed := listed_table(past.query, parse_name(table))) is None:
         return {}
     if listed["created_on"] > past.moment:
         return {table: _no_rows(table)}
@@ -41,7 +38,7 @@ def own_rows(past: Past, table: str) -> dict[str, str]:
 def table_then(past: Past, step: TableWrite, then: Position) -> TableThen | None:
     """None if the step has yet to make its table."""
     name = past.in_full(step.table)
-    if (listed := _listed(past, name)) is None:
+    if (listed := listed_table(past.query, parse_name(name))) is None:
         if then.ran_at:
             raise OutOfReach(f"the table {name} is gone, or this role may not select from it")
         return None
@@ -85,15 +82,3 @@ def _is_own(step: TableWrite, column: str) -> bool:
 
 def _no_rows(table: str) -> str:
     return f"SELECT * FROM {table} WHERE FALSE"
-
-
-def _listed(past: Past, table: str) -> Any:
-    *schema, name = parse_name(table)
-    pattern = re.sub(r"\W", "_", name, flags=re.ASCII)
-    try:
-        rows = past.query(f"SHOW TABLES LIKE {literal(pattern)} IN SCHEMA {qualified(*schema)}")
-    except Exception as error:
-        if code_of(error) not in MISSING_CODES:
-            raise
-        return None
-    return next((row for row in rows if row["name"] == name), None)

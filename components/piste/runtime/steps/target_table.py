@@ -10,8 +10,8 @@ from ...contract.audit import runs
 from ...contract.descriptions import Transform
 from ...sql.errors import StepFailed
 from ...sql.privileges import MISSING_CODES
-from ...sql.quoting import identifier, literal, parse_name, qualified
-from ...sql.tables import TableDefinition, TableProperties
+from ...sql.quoting import identifier, parse_name, qualified
+from ...sql.tables import TableDefinition, TableProperties, listed_table
 from ..task_run import Run
 from .target_columns import fit
 
@@ -23,15 +23,8 @@ _CHANGED_OTHERWISE = ("is_external", "is_iceberg", "is_event", "is_hybrid")  # i
 
 def find_table(run: Run, table: str) -> "Row | None":
     """The table's row in SHOW TABLES."""
-    *_, database, schema, name = run.layout.database or "", *parse_name(table)
-    pattern = re.sub(r"\W", "_", name, flags=re.ASCII)
-    try:
-        rows = run.account.run(f"SHOW TABLES LIKE {literal(pattern)} IN SCHEMA {qualified(database, schema)}")
-    except Exception as error:
-        if getattr(error, "sql_error_code", None) not in MISSING_CODES:
-            raise
-        return None
-    return next((row for row in rows if row["name"] == name), None)
+    found: Row | None = listed_table(run.account.run, (run.layout.database or "", *parse_name(table))[-3:])
+    return found
 
 
 def is_table(run: Run, name: str) -> bool:
