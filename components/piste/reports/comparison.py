@@ -91,7 +91,7 @@ def sampled(sample: SampleRow, quote: Quote = str) -> str:
 
 def markdown(found: Comparison, other: str, limit: int = MAX_CHARACTERS) -> str:
     """`other` is the other stack's name. A workflow finds its own comment by the first line."""
-    name = "/".join(re.sub(r"[^A-Za-z0-9_.-]", "_", part)[:100] for part in (found.pipeline, other))
+    name = "/".join(re.sub(r"[^A-Za-z0-9_.-]", "_", part)[:100] for part in (found.pipeline, other.rpartition("/")[2]))
     tables = worth_showing(found)
     head = [
         f"<!-- piste compare: {name} -->\n## Data of {code(found.pipeline)}, compared with {code(other)}",

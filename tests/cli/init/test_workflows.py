@@ -25,6 +25,8 @@ assert os.environ["GH_TOKEN"] == "token"
 match sys.argv[1:]:
     case ["api", "--paginate", "repos/acme/sales/issues/7/comments"]:
         print(*(json.dumps(comments[at : at + 2]) for at in range(0, len(comments) or 1, 2)), sep="")
+    case ["api", "repos/acme/sales/pulls/7"]:
+        print(json.dumps({{"state": "open"}}))
     case ["api", "--silent", "--method", method, path, "--field", field] if field.startswith("body=@"):
         if (method, path) == ("POST", "repos/acme/sales/issues/7/comments"):
             comments.append(comment := {{"id": len(comments), "user": {{"login": "github-actions[bot]"}}}})
@@ -48,6 +50,7 @@ class Runner:
             "PATH": os.pathsep.join([str(self.temp), str(tools), os.environ["PATH"]]),
             "RUNNER_TEMP": str(self.temp),
             "GITHUB_STEP_SUMMARY": str(self.temp / "summary"),
+            "GITHUB_OUTPUT": str(self.temp / "output"),
             "GITHUB_REPOSITORY": "acme/sales",
         }
 
@@ -85,9 +88,9 @@ def github():
 def test_actionlint_passes(runner):
     (runner.project / ".git").mkdir()
     done = run_command(["actionlint", "-verbose"], cwd=runner.project, env=runner.env)
-    assert "Found 0 errors in 3 files" in done.output
+    assert "Found 0 errors in 4 files" in done.output
     assert 'Rule "shellcheck" was disabled' not in done.output
-    run_command(["shellcheck", ".github/snowflake-login.sh"], cwd=runner.project, env=runner.env)
+    run_command(["shellcheck", ".github/snowflake-login.sh", ".github/comment.sh"], cwd=runner.project, env=runner.env)
 
 
 def test_no_expression_is_written_into_a_script(starter):
@@ -181,3 +184,44 @@ def test_a_deploy_and_then_a_preview_with_the_real_tools(runner, config, sql):
     assert report.startswith("<!-- piste diff: sales/prod -->\n")
     assert "+ select max(total) as largest" in report
     assert (runner.temp / "summary").read_text() == report
+
+
+def test_a_pull_request_is_cloned_run_compared_and_destroyed(runner, config, sql, database, account):
+    """The clone's role has only what the README grants."""
+    role, warehouse, committed = f"{database}_PR", account.warehouse, config.read_text()
+    for name in ("Pulumi.pr.yaml", "README.md", ".github/workflows/clone.yml"):
+        text = (runner.project / name).read_text().replace("SALES_PR_DEPLOYER", role).replace("SALES_PROD", database)
+        (runner.project / name).write_text(text.replace("SALES_PR_", f"{role}_").replace("COMPUTE_WH", warehouse))
+    runner.step("Deploy")
+    config.write_text(committed)
+    sql("insert into raw.orders values (1, 'secret', 10, null)")
+    [root] = (task[1] for task in sql("show tasks in schema piste_sales") if 'kind = "gate"' in str(task))
+    sql(f"execute task piste_sales.{root} await")
+    for grant in re.findall(rf"^.* {role}\b.*;$", (runner.project / "README.md").read_text(), re.M):
+        sql(grant)
+    sql(f"grant role {role} to user {runner.context['vars.SNOWFLAKE_USER']}")
+    sql(f"alter user {runner.context['vars.SNOWFLAKE_USER']} set default_secondary_roles = ()")
+    query = runner.project / "sql" / "customer_value.sql"
+    query.write_text(query.read_text().replace("sum(total)", "2 * sum(total)"))
+    (store := runner.temp / "comments.json").write_text("[]")
+
+    runner.env["NUMBER"] = "7; touch injected"
+    assert "must be all digits" in runner.step("Clone, run and compare", check=False).stdout
+    runner.env["NUMBER"] = "7"
+    runner.step("Is it open")
+    assert (runner.temp / "output").read_text() == "state=open\n"
+    runner.context |= {"steps.pull.outputs.state": "open", "vars.SNOWFLAKE_ROLE": role}
+    log = runner.step("Clone, run and compare").output
+    runner.step("Comment on the data")
+    [comment] = (each["body"] for each in json.loads(store.read_text()))
+    assert comment.startswith("<!-- piste compare: sales/prod -->\n")
+    assert "| `MART.CUSTOMER_VALUE` | changed | 1 row: 1 added, 1 removed |" in comment
+    assert "2 tables: 1 changed, 1 the same" in comment
+    assert "succeeded: mart.customer_value" in log and "secret" not in log + comment
+
+    del runner.context["steps.pull.outputs.state"]
+    runner.step("Clone, run and compare")
+    assert (runner.temp / "compare.md").read_text().startswith("<!-- piste compare: sales/prod -->\n")
+    assert sql(f"show databases like '{role}_7'") == []
+    assert list(runner.temp.glob("pulumi/state/.pulumi/stacks/**/pr-7.json")) == []
+    assert sql("select spent from mart.customer_value") == [(10,)]
