@@ -52,8 +52,13 @@ snapshot: setup
 	touch $@
 
 # For example: make bench ARGS="deploys --sizes 10 100"
-bench: setup .venv/peers/.installed .venv/dbt/.installed
+bench: setup .venv/peers/.installed .venv/dbt/.installed .venv/sqlmesh/.installed
 	$(BIN)/python -m benchmarks $(ARGS)
+
+.venv/sqlmesh/.installed: benchmarks/changes/requirements.txt | setup
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/sqlmesh
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/sqlmesh/bin/python -r $<
+	touch $@
 
 .venv/peers/.installed: benchmarks/tools/requirements.txt | setup
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/peers
@@ -67,3 +72,5 @@ lock: setup
 		benchmarks/tools/requirements.in -o benchmarks/tools/requirements.txt
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 		tests/importers/dbt/requirements.in -o tests/importers/dbt/requirements.txt
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		benchmarks/changes/requirements.in -o benchmarks/changes/requirements.txt

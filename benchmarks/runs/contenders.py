@@ -15,7 +15,7 @@ import snowflake.connector
 
 from benchmarks.runs.sources import SOURCES, Source
 from benchmarks.workbench import REPOSITORY
-from piste import Cron, Load, OnFiles, Pending
+from piste import Load, Pending
 from piste.client import DeployedPipeline
 from piste.importers import dbt
 from piste.local.core.engine import WAREHOUSE
@@ -150,17 +150,19 @@ class Piste(Contender):
 
     name = "Piste"
 
-    def __init__(self, served: Served, project: Path, trigger: Cron | OnFiles) -> None:
-        super().__init__(served, f"BY_PISTE_{type(trigger).__name__.upper()}")
+    def deploy(self, project: Path, **options: Any) -> None:
         loads = [
             Load(f"raw.{each.name}", files=f"{each.name}_*.csv", columns=each.types, preload=Pending(group=each.name))
             for each in SOURCES
         ]
-        options = {"database": self.database, "warehouse": WAREHOUSE, "steps": loads, "trigger": trigger}
+        options |= {"database": self.database, "warehouse": WAREHOUSE, "steps": loads}
         first = project / FIRST_MANIFEST
-        recording = record(lambda: dbt.pipeline(project, full_refresh=first, name="shop", **options), "bench", "bench")
-        deploy(recording, None, served, {})
-        self.pipeline = DeployedPipeline(recording.pipelines["shop"], self.connection)
+        recording = record(
+            lambda: dbt.pipeline(project, full_refresh=first, name="shop", **options), "bench", self.database
+        )
+        deploy(recording, None, self.served, {})
+        self.handle = recording.pipelines["shop"]
+        self.pipeline = DeployedPipeline(self.handle, self.connection)
 
     def put(self, files: Sequence[Path]) -> None:
         self.pipeline.put(*files)

@@ -1,6 +1,7 @@
 """What a run costs: its statements, the rows that it writes, its time, and a model of its credits."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -27,8 +28,12 @@ class Statement(NamedTuple):
 @dataclass(frozen=True)
 class Cost:
     statements: list[Statement]
-    rows: int
+    written: Counter[tuple[str, ...]]  # rows, by table
     seconds: float
+
+    @property
+    def rows(self) -> int:
+        return self.written.total()
 
     def credits(self, cold_python_seconds: float) -> float:
         """On an X-Small warehouse that resumes for this run alone."""
@@ -54,17 +59,18 @@ def measure(served: Served, action: Callable[[], object]) -> Cost:
         "where start_time >= %s::timestamp_tz and session_id <> %s order by start_time",
         (since.isoformat(), served.connection.session_id),
     )
-    return Cost([Statement(*row) for row in found], sum(rows), seconds)
+    return Cost([Statement(*row) for row in found], sum(rows, Counter()), seconds)
 
 
 @contextmanager
-def _rows_written() -> Iterator[list[int]]:
+def _rows_written() -> Iterator[list[Counter[tuple[str, ...]]]]:
     """Counts where the account stores rows, since its query history lacks those of COPY and CREATE TABLE AS."""
-    rows, stage = list[int](), writes.stage
+    rows, stage = list[Counter[tuple[str, ...]]](), writes.stage
 
-    def counting(*arguments: Any, **options: Any) -> Any:
-        counts = stage(*arguments, **options)
-        rows.append(counts[writes.INSERTED] + counts.get(writes.UPDATED, 0))
+    def counting(context: Any, table: Any, *arguments: Any, **options: Any) -> Any:
+        counts = stage(context, table, *arguments, **options)
+        if context.session.query.type != "CREATE_TABLE":  # a clone, for which Snowflake copies no rows
+            rows.append(Counter({table.entry.path: counts[writes.INSERTED] + counts.get(writes.UPDATED, 0)}))
         return counts
 
     with patch.object(writes, "stage", counting):
