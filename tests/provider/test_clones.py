@@ -32,6 +32,7 @@ from piste import (
 from piste.client import ClientError
 from piste.declare.errors import DeclarationError
 from piste.testing import recording, stack
+from tests.support.in_process import Runner
 from tests.support.pipelines import Deployed
 from tests.support.stack import Killed, WatchedAccount
 
@@ -157,6 +158,37 @@ def test_what_the_original_still_owed_is_owed_in_the_clone(stacks, account, data
     assert clone.start(force=True).result().outcome == "succeeded"
     assert (clone.rows("mart.log"), clone.status().behind) == ([(1,), (2,)], [])
     assert prod.sql("select id from raw.news") == [(2,)]
+
+
+def test_a_queue_that_was_emptied_gets_no_row_again_and_a_new_schema_goes_too(stacks, account, database, empty, sql):
+    def program(database, *more, **options):
+        orders = Load("raw.orders", files="orders*.csv", columns=ORDERS)
+        queue = Transform("mart.queue", "select id from raw.news", write=Append())
+        options |= {"streams": [Changes("raw.news", of=orders)], "warehouse": account.warehouse}
+        return Pipeline("shop", steps=[orders, queue, *more], database=database, **options).handle
+
+    handle = stacks.up("prod", lambda: program(database))
+    stacks.pipeline(handle).load("orders_1.csv", "id,email\n1,a\n")
+    sql("delete from mart.queue")
+    more = Transform("fresh.ids", "select id from raw.orders"), SqlView("fresh.seen", "select id from fresh.ids")
+    clone = stacks.pipeline(stacks.up("pr", lambda: program(empty, *more, clone_of=handle)))
+    clone.load("orders_2.csv", "id,email\n2,b\n")
+    assert (clone.rows("mart.queue"), clone.rows("fresh.seen")) == ([(2,)], [(1,), (2,)])
+    stacks.destroy("pr")
+    assert schemas(sql, empty) == {"PUBLIC"}
+
+
+def test_a_clone_made_in_the_middle_of_a_run_finishes_that_work_by_itself(stacks, account, database, empty, connect):
+    def program(database, **options):
+        return Pipeline("shop", steps=steps(), database=database, warehouse=account.warehouse, **options).handle
+
+    handle = stacks.up("prod", lambda: program(database))
+    prod = stacks.pipeline(handle)
+    prod.put("orders_1.csv", "id,email\n1,a\n")
+    assert Runner(prod, connect).run("raw.orders", "mart.log", "mart.ids") == {}
+    clone = stacks.pipeline(stacks.up("pr", lambda: program(empty, clone_of=handle)))
+    assert ran(clone.run()) == {"mart.total", "mart.twice"}
+    assert (clone.rows("mart.log"), clone.rows("mart.twice"), clone.status().problems) == ([(1,)], [(2,)], [])
 
 
 @pytest.mark.own_account
@@ -331,6 +363,7 @@ def test_a_clone_has_no_trigger_no_alarm_and_no_upstream_and_takes_no_shared_fil
         (Transform("mart.a", "select 1 as n", post_sql='delete from "PROD"..log'), {}, "names the original's"),
         (Sql("a", "execute immediate 'drop table prod.raw.x'"), {}, "names the original's database"),
         (Sql("a", "insert into shared.raw.x select 1"), {}, "writes SHARED.RAW.X, which is outside"),
+        (Sql("a", "call system$send_email('mail', 'a@b.c', 'x', 'y')"), {}, "sends a notification"),
         (Sql("a", "remove @raw.lake"), {}, "writes or removes files"),
         (Sql("a", "insert into a.b select * from x.y.z", when=HasData("x.y.z")), {}, "would move the stream X.Y.Z"),
         (Sql("a", "select 1"), {"endings": [Ending("e", on_success="call prod.a.b()")]}, "ending 'e' names the"),
@@ -366,10 +399,8 @@ def test_a_pull_request_is_deployed_run_and_destroyed_from_the_command_line(proj
     project.pulumi("stack", "init", "pr")
     project.pulumi("up", "--yes")
     assert project.preview() == {"read": 1}
-    print(project.piste("run", "shop").output)
+    assert "1 succeeded, 1 skipped" in project.piste("run", "shop").output
     assert sql("select * from shop_pr.mart.b, shop_test.mart.b") == [(3, 5)]
-    status = project.piste("status", "shop").output
-    print(status)
-    assert "of SHOP_TEST as of" in status
+    assert "of SHOP_TEST as of" in project.piste("status", "shop").output
     assert "warning" not in project.pulumi("destroy", "--yes", "--skip-preview").output
     assert [row for what in ("databases", "roles", "warehouses") for row in sql(f"show {what} like 'SHOP_PR%'")] == []

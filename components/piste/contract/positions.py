@@ -35,6 +35,7 @@ _TIMES = (
     "changed_at",
     "inputs_changed_at",
     "corrected_at",
+    "cloned_at",
     "restored_to",
     "trimmed_at",
     "archive_trimmed_to",
@@ -89,6 +90,7 @@ class Position:
     logic: list[str] = field(default_factory=list)  # by which its rows were made, as in `Declared`; or MIXED
     held: str = ""  # why no ordinary run may write its table, until that is corrected or accepted
     corrected_at: datetime | None = None  # when a correction last changed its rows
+    cloned_at: datetime | None = None  # when its table was made, if as a clone of the one that it had filled
     correction: str = ""  # the pipeline's: the command of one that has begun and not succeeded
     restored_to: datetime | None = None  # the pipeline's, by the last restore
     rewinds: list[Rewind] = field(default_factory=list)  # which that restore still owes

@@ -16,6 +16,7 @@ from piste.sql.table_access import access_of
 _NAME = r'(?:[\w$]+|"[^"]+")'
 # A stage may be in the original's bucket, whichever database it is in.
 _WRITES_FILES = re.compile(r"\b(?:REMOVE|RM|COPY (?:FILES )?INTO) ['@]", re.IGNORECASE)
+_NOTIFIES = re.compile(r"\bSYSTEM\$SEND_(?:EMAIL|SNOWFLAKE_NOTIFICATION)\b", re.IGNORECASE)
 _USES_DATABASE = re.compile(r"(?:^|; |BEGIN )USE DATABASE\b", re.IGNORECASE)
 
 
@@ -52,6 +53,8 @@ def _problems(pipeline: Pipeline, compiled: CompiledPipeline, original: str, own
             yield subject, f"would move the stream {qualified(*min(shared))}; declare one of its own with Changes"
         if any(map(_WRITES_FILES.search, code)):
             yield subject, f"writes or removes files, which may be the original's; {leave_out}"
+        if any(map(_NOTIFIES.search, code)):
+            yield subject, f"sends a notification; {leave_out}"
         if any(map(_USES_DATABASE.search, code)):
             yield subject, f"goes to another database with USE; {leave_out}"
 

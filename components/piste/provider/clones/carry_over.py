@@ -9,7 +9,8 @@ from piste.contract.clones import read_record
 from piste.contract.descriptions import StreamReader
 from piste.contract.layout import ARCHIVE, DELETES, FILES, POSITIONS, Layout
 from piste.contract.positions import PIPELINE, WATCHED, Position, Positions
-from piste.contract.streams import Listed, with_repair
+from piste.contract.schedules import EPOCH
+from piste.contract.streams import Listed, last_success, with_repair
 from piste.provider.account import Account, Path
 from piste.provider.clones.copies import layouts_of
 from piste.provider.clones.original import Original, listed, versions_of
@@ -39,9 +40,10 @@ class CarryOver:
             if self._has(layout.name(POSITIONS)):
                 found = _positions(self._account, layout)
                 found.pop(WATCHED, None)
-                _store(self._account, layout, {step: self._position(step, each) for step, each in found.items()})
+                carried = {step: self._position(layout, step, each) for step, each in found.items()}
+                _store(self._account, layout, carried)
 
-    def _position(self, step: str, old: Position) -> Position:
+    def _position(self, layout: Layout, step: str, old: Position) -> Position:
         if step == PIPELINE:  # the archive stays behind
             return replace(old, settled=False, archive_trimmed_to=self._original.at)
         return replace(
@@ -52,7 +54,17 @@ class CarryOver:
             target_version=old.target_version and self._version(old.target, str(old.target_version)),
             streams={self._here(name): self._stream(name, made_at) for name, made_at in old.streams.items()},
             filled=[*map(self._here, old.filled)],
+            cloned_at=self._cloned_at(layout, step, old),
         )
+
+    def _cloned_at(self, layout: Layout, step: str, reader: Position) -> datetime | None:
+        """Lest a queue that its consumer has emptied pass for a new table, and get every row again."""
+        for path in filter(self._original.tables.__contains__, map(self._path, reader.filled)):
+            made_at = self._original.tables[path]["created_on"]
+            [last] = self._account.query(last_success(layout, step))
+            if made_at == reader.cloned_at or made_at <= (last["ENDED_AT"] or reader.ran_at or EPOCH):
+                return self._created_at(qualified(*path), made_at)
+        return None
 
     def _version(self, name: str, version: str) -> str:
         """The clone's own, if the step had seen the table as it was at the instant."""

@@ -9,6 +9,7 @@ from piste.contract.streams import Listed
 from piste.provider.account import Account, Path, Row
 from piste.provider.clones.original import Objects, Original, listed, source_of, versions_of
 from piste.provider.errors import DeployError, StatementFailed
+from piste.provider.kinds.schema_contents import contents_of
 from piste.specs.marks import UNCLAIMED, Mark, marked, split_comment
 from piste.sql.binding import constant
 from piste.sql.quoting import literal, parse_name, qualified
@@ -52,7 +53,7 @@ def layouts_of(tables: Objects, database: str) -> list[Layout]:
     ]
 
 
-def remove_copies(account: Account, database: str) -> None:
+def remove_copies(account: Account, database: str, stack: str) -> None:
     """A schema that the clone made goes with whatever its runs left there, unless a stack still has something in it."""
     found = [(kind, *entry) for kind in _KINDS for entry in listed(account, f"{kind}S", database).items()]
     found += [("STAGE", *entry) for entry in listed(account, "STAGES", database).items()]
@@ -66,6 +67,9 @@ def remove_copies(account: Account, database: str) -> None:
         ]
         + [f"DROP SCHEMA IF EXISTS {qualified(database, schema)}" for schema in sorted(made)]
     )
+    for row in account.show("SCHEMAS", (database,)):  # those that the stack's new tables needed
+        if split_comment(row["comment"])[1] == Mark(stack) and not contents_of(account, (database, row["name"])):
+            account.run([f"DROP SCHEMA IF EXISTS {qualified(database, row['name'])}"])
 
 
 def _copy_tags(account: Account, original: Original, database: str, schema: str) -> None:

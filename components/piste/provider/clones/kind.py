@@ -57,7 +57,7 @@ class CloneKind(Kind[CloneSpec]):
     def delete(self, op: Operation, old: CloneSpec) -> None:
         if old.database not in op.program.clones:  # else another pipeline still lives on it
             with op.account.lock("clone"):
-                _remove(op.account, old)
+                _remove(op, old)
 
 
 def _clone(op: Operation, spec: CloneSpec, source: str, *, again: bool) -> None:
@@ -74,7 +74,7 @@ def _clone(op: Operation, spec: CloneSpec, source: str, *, again: bool) -> None:
             CarryOver(account, original, database).run()
         except (DeployError, StatementFailed):
             with suppress(StatementFailed):  # Pulumi will have no resource to destroy
-                _remove(account, spec)
+                _remove(op, spec)
             raise
     if spec.file_reader:
         account.login.run([f"GRANT ROLE {spec.file_reader} TO ROLE {account.role}"])
@@ -128,7 +128,7 @@ def _refuse_clashes(account: Account, original: Original, database: str) -> None
             )
 
 
-def _remove(account: Account, spec: CloneSpec) -> None:
-    if account.show("SCHEMAS", spec.path[:1]):
-        remove_copies(account, spec.path[0])
-        account.run([f"DROP SCHEMA IF EXISTS {qualified(spec.path[0], SCHEMA)}"])
+def _remove(op: Operation, spec: CloneSpec) -> None:
+    if op.account.show("SCHEMAS", spec.path[:1]):
+        remove_copies(op.account, spec.path[0], op.mark.stack)
+        op.account.run([f"DROP SCHEMA IF EXISTS {qualified(spec.path[0], SCHEMA)}"])

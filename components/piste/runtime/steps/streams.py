@@ -37,7 +37,10 @@ def follow_streams(context: Context, step: Transform) -> None:
     is_empty = not (table and has_rows(run, step.table))
     # A table that was emptied by hand, with nothing lost, may be a queue whose rows must not come again.
     if is_empty and (
-        not created_at or run.position.lost or not (at := last_success_at() or run.position.ran_at) or at < created_at
+        not created_at
+        or run.position.lost
+        or not (at := last_success_at() or run.position.ran_at)
+        or (at < created_at and created_at != run.position.cloned_at)
     ):
         _start_over(context, step, listed)
         listed = find_streams(run, list(listed))
