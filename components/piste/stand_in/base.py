@@ -28,20 +28,21 @@ def _keywords(text: str) -> str:
     return text
 
 
-def full_name_sql(name: str) -> str:
+def full_name_sql(name: str, size: int = 3) -> str:
     if name == UNKNOWN:
         return name
-    if len(parts := name.split(".")) != 3:
-        raise ValueError(f"{name!r} is not a name of three parts; pass a resource's fully_qualified_name")
+    if len(parts := name.split(".")) != size:
+        raise ValueError(f"{name!r} is not a name of {size} parts; pass a resource's fully_qualified_name")
     return qualified(*map(_stored, parts))
 
 
-def _checked_full(name: str) -> str:
-    full_name_sql(name)
+def _checked_full(name: str, size: int) -> str:
+    full_name_sql(name, size)
     return name
 
 
-FullName = Annotated[str, AfterValidator(_checked_full)]
+FullName = Annotated[str, AfterValidator(lambda name: _checked_full(name, 3))]
+SchemaName = Annotated[str, AfterValidator(lambda name: _checked_full(name, 2))]
 Name = Annotated[str, AfterValidator(_stored)]
 Keywords = Annotated[str, AfterValidator(_keywords)]
 

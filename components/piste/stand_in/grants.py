@@ -8,7 +8,7 @@ from piste.provider.account import Account
 from piste.provider.errors import StatementFailed
 from piste.provider.roles import is_role, rows_if_seen
 from piste.sql.quoting import identifier
-from piste.stand_in.base import Block, FullName, Keywords, Name, Resource, full_name_sql
+from piste.stand_in.base import Block, FullName, Keywords, Name, Resource, SchemaName, full_name_sql
 from piste.stand_in.objects import AccountRole
 
 
@@ -48,6 +48,7 @@ class OnAccountObject(Block):
 
 
 class OnSchema(Block):
+    schema_name: SchemaName | None = None
     all_schemas_in_database: Name | None = None
     future_schemas_in_database: Name | None = None
 
@@ -60,7 +61,7 @@ class Many(Block):
 class OnSchemaObject(Block):
     all: Many | None = None
     future: Many | None = None
-    object_type: Literal["SECRET", "NETWORK RULE"] | None = None
+    object_type: Literal["SECRET", "NETWORK RULE", "TAG", "MASKING POLICY", "ROW ACCESS POLICY"] | None = None
     object_name: FullName | None = None
 
 
@@ -120,7 +121,7 @@ class GrantPrivilegesToAccountRole(Resource):
     @property
     def _many(self) -> tuple[str, str, str] | None:
         """ALL or FUTURE, the type in the plural, and the database."""
-        if schemas := self.on_schema:
+        if (schemas := self.on_schema) and not schemas.schema_name:
             database = schemas.all_schemas_in_database or schemas.future_schemas_in_database
             return "ALL" if schemas.all_schemas_in_database else "FUTURE", "SCHEMAS", str(database)
         if (objects := self.on_schema_object) and (many := objects.all or objects.future):
@@ -133,6 +134,8 @@ class GrantPrivilegesToAccountRole(Resource):
             return f"{many[0]} {many[1]} IN DATABASE {identifier(many[2])}"
         if (inside := self.on_schema_object) and inside.object_name:
             return f"{inside.object_type} {full_name_sql(inside.object_name)}"
+        if self.on_schema and self.on_schema.schema_name:
+            return f"SCHEMA {full_name_sql(self.on_schema.schema_name, 2)}"
         one = self.on_account_object
         return f"{one.object_type} {identifier(one.object_name)}" if one else "ACCOUNT"
 

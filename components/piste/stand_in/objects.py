@@ -48,6 +48,14 @@ class AccountObject(Resource):
         """The IN of SHOW."""
         return ""
 
+    @property
+    def plural(self) -> str:
+        return f"{self.keyword}S"
+
+    def clauses(self) -> list[str]:
+        """What CREATE has between the name and the settings."""
+        return list(self.constants)
+
     def settings(self) -> dict[str, str]:
         """Each SQL property's value, as SQL."""
         values = self.model_dump(exclude_none=True, exclude={"name", *self.at_creation})
@@ -62,7 +70,7 @@ class AccountObject(Resource):
 
     def read(self, account: Account) -> Self | None:
         pattern = literal(re.sub(r"\W", "_", self.name, flags=re.ASCII))
-        for row in rows_if_seen(account, f"SHOW {self.keyword}S LIKE {pattern} {self.scope}".strip()):
+        for row in rows_if_seen(account, f"SHOW {self.plural} LIKE {pattern} {self.scope}".strip()):
             if row["name"] == self.name:
                 live = {field: value for field, value in self.found(account, row).items() if self._sets(field)}
                 return self.model_copy(update={"comment": row["comment"] or None, **live})
@@ -86,7 +94,7 @@ class AccountObject(Resource):
 
     def _create(self, account: Account, settings: dict[str, str]) -> None:
         try:
-            account.run([" ".join([f"CREATE {self.address}", *self.constants, *_assignments(settings)])])
+            account.run([" ".join([f"CREATE {self.address}", *self.clauses(), *_assignments(settings)])])
         except StatementFailed as error:
             if error.code != _EXISTS:
                 raise

@@ -26,12 +26,14 @@ from piste.stand_in.external_access import (
     SecretWithBasicAuthentication,
     SecretWithGenericString,
 )
+from piste.stand_in.governance import MaskingPolicy, RowAccessPolicy, Tag
 from piste.stand_in.grants import GrantAccountRole, GrantPrivilegesToAccountRole
 from piste.stand_in.objects import AccountRole, Database, ServiceUser, StorageIntegrationAws, Warehouse
 
 TYPES: tuple[type[Resource], ...] = (
     *(AccountRole, Database, ServiceUser, StorageIntegrationAws, Warehouse),
     *(ExternalAccessIntegration, NetworkRule, SecretWithBasicAuthentication, SecretWithGenericString),
+    *(MaskingPolicy, RowAccessPolicy, Tag),
     *(GrantAccountRole, GrantPrivilegesToAccountRole),
 )
 _LOGIN = (

@@ -87,8 +87,8 @@ def test_every_setting_is_one_of_the_sdks():
         ("grantAccountRole:GrantAccountRole", {"roleName": "R"}, "exactly one of parent_role_name, user_name"),
         (
             "grantPrivilegesToAccountRole:GrantPrivilegesToAccountRole",
-            {"accountRoleName": "R", "privileges": ["USAGE"], "onSchema": {"schemaName": "D.S"}},
-            "does not implement onSchema.schemaName",
+            {"accountRoleName": "R", "privileges": ["USAGE"], "onAccount": True, "alwaysApply": True},
+            "does not implement alwaysApply",
         ),
     ],
 )
@@ -138,3 +138,40 @@ def test_it_is_found_only_in_the_local_environment(account, tmp_path, monkeypatc
     for variable in ("PULUMI_HOME", environment.FOLDER_VARIABLE):
         monkeypatch.setenv(variable, local[variable])
     assert "PULUMI_HOME" not in environment.applied(environment.for_real_account(tmp_path))
+
+
+def test_tags_and_policies_are_made_granted_changed_and_dropped(engine, name, database, sql):
+    import pulumi_snowflake as snowflake
+
+    def program(shown, values):
+        place = {"database": database, "schema": "PUBLIC", "comment": "It's ours"}
+        arguments, role = [{"name": "V", "type": "VARCHAR(20)"}], snowflake.AccountRole("role", name=name).name
+        mask = snowflake.MaskingPolicy(
+            "mask", name="M", arguments=arguments, return_data_type="VARCHAR(20)", body=f"'{shown}'", **place
+        )
+        rows = snowflake.RowAccessPolicy("rows", name="R", arguments=arguments, body="v = 'a'", **place)
+        tag = snowflake.Tag(
+            "tag", name="T", allowed_values=values, masking_policies=[mask.fully_qualified_name], **place
+        )
+        for kind, each in {"MASKING POLICY": mask, "ROW ACCESS POLICY": rows, "TAG": tag}.items():
+            on = {"object_type": kind, "object_name": each.fully_qualified_name}
+            snowflake.GrantPrivilegesToAccountRole(
+                kind, account_role_name=role, privileges=["APPLY"], on_schema_object=on
+            )
+        on = {"schema_name": f"{database}.PUBLIC"}
+        snowflake.GrantPrivilegesToAccountRole("schema", account_role_name=role, privileges=["USAGE"], on_schema=on)
+        return role
+
+    engine.up(lambda: program("*", ["a"]))
+    assert sorted(row[1] for row in sql(f"show grants to role {name}")) == ["APPLY", "APPLY", "APPLY", "USAGE"]
+    engine.up(lambda: program("#", ["b"]))
+    sql("create table t (v varchar(20) with tag (t = 'b')) as select 'secret'")
+    assert sql("select v from t") == [("#",)]
+    sql("drop table t")
+    sql("alter masking policy m set body -> v")
+    engine.refresh()
+    engine.up(lambda: program("#", ["b"]))
+    assert sql("describe masking policy m")[0][3] == "'#'"
+    for urn, saved in reversed(engine.state.items()):
+        engine.plugin.Delete(pb.DeleteRequest(urn=urn, properties=saved.properties), Context())
+    assert sql("show tags in schema public") == sql("show masking policies in schema public") == []
