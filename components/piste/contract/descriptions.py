@@ -490,6 +490,8 @@ def _build(kind: Any, value: Any) -> Any:
         raise KeyError(value)
     if get_origin(kind) is list:
         return [_build(get_args(kind)[0], item) for item in value]
+    if get_origin(kind) is dict and is_dataclass(get_args(kind)[1]):
+        return {key: _build(get_args(kind)[1], item) for key, item in value.items()}
     if isinstance(kind, type) and is_dataclass(kind):
         types = {entry.name: entry.type for entry in fields(kind)}
         return kind(**{name: _build(types[name], item) for name, item in value.items()})

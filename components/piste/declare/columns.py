@@ -1,11 +1,27 @@
 """A column with more to it than a type."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, field
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Annotated
+
+from pydantic import AfterValidator
 
 from piste.declare.model import declaration
 from piste.declare.names import ColumnName, stored_column
-from piste.sql.quoting import identifier
+from piste.sql.quoting import identifier, literal, parse_name, qualified
+from piste.sql.tables import ColumnProperties
+
+
+def _full_name(text: str) -> str:
+    if len(parts := parse_name(text)) != 3:
+        raise ValueError(f"write {text!r} in full, as database.schema.name")
+    return qualified(*parts)
+
+
+FullName = Annotated[str, AfterValidator(_full_name)]
+Tags = Mapping[FullName, str]
 
 
 @declaration
@@ -18,6 +34,22 @@ class Column:
     type: str | None = None
     _: KW_ONLY
     renamed_from: ColumnName | None = None
+    comment: str | None = None
+    not_null: bool = False
+    default: bool | int | float | Decimal | str | datetime | date | None = None
+    tags: Tags = field(default_factory=dict)
+    mask: FullName | None = None
+
+    @property
+    def properties(self) -> ColumnProperties:
+        """Raises ValueError."""
+        return ColumnProperties(
+            comment=self.comment or "",
+            not_null=self.not_null,
+            default="" if self.default is None else literal(self.default),
+            tags=dict(self.tags),
+            mask=self.mask or "",
+        )
 
 
 def types_of(columns: Mapping[str, str | Column]) -> dict[str, str]:

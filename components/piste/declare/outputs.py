@@ -6,6 +6,7 @@ decides which resources there are. Once the outputs are known, the declaration i
 
 import dataclasses
 import itertools
+import re
 from collections.abc import Callable, Iterator, Mapping
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -19,6 +20,8 @@ T = TypeVar("T")
 _LEFT_OUT = object()
 _QUERY = "SELECT 1"
 _UNIQUE = "AWAITED_{}"
+_FULL_NAME = "AWAITED.AWAITED.AWAITED_{}"
+_NAMES = (_UNIQUE, _FULL_NAME)  # these stand in for a dict's keys too, and inside its lists
 
 
 def _left_out(names: str) -> dict[str, object]:
@@ -30,6 +33,8 @@ STAND_INS: dict[str, dict[str, object]] = {
     "Pipeline": {"parameters": "", "run_values": "NULL"}
     | _left_out("upstream_needs retries timeout overlap suspend_after_failures once timezone")
     | _left_out("error_integration success_integration"),
+    "Column": {"comment": _UNIQUE, "tags": _FULL_NAME, "mask": _FULL_NAME},
+    "ViewOptions": {"comment": _UNIQUE, "tags": _FULL_NAME, "grants": _UNIQUE, "row_access": _FULL_NAME},
     "Step": _left_out("when timeout"),
     "Sql": {"sql": _QUERY, "check": False},
     "SqlView": {"sql": _QUERY} | _left_out("secure pre_sql post_sql"),
@@ -94,6 +99,11 @@ def is_waiting(value: object) -> bool:
     return "_waiting" in getattr(value, "__dict__", ())
 
 
+def is_stand_in(value: object) -> bool:
+    """Whether it stands in for a name."""
+    return isinstance(value, str) and bool(re.fullmatch(r"(AWAITED\.AWAITED\.)?AWAITED_\d+", value))
+
+
 def with_stand_ins(declared: T) -> T:
     return vars(declared)["_waiting"].twin if is_waiting(declared) else declared
 
@@ -111,12 +121,14 @@ def _stand_in(kind: type, argument: str) -> object:
     return next((each for each in found if each is not None), None)
 
 
-def _items(value: Any) -> Any:
+def _items(value: Any, stand_in: object) -> Any:
+    if isinstance(value, Mapping) and stand_in in _NAMES:
+        return [*value, *(item for each in value.values() for item in _items(each, None))]
     return value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else (value,)
 
 
 def _awaits(kind: Any, argument: str, value: Any) -> bool:
-    for item in _items(value):
+    for item in _items(value, _stand_in(kind, argument)):
         if isinstance(item, Output):
             if _stand_in(kind, argument) is not None:
                 # The keys of a dict are names, which SQL is checked against.
@@ -126,7 +138,9 @@ def _awaits(kind: Any, argument: str, value: Any) -> bool:
     return False
 
 
-def _each(value: Any, change: Callable[[Any], Any]) -> Any:
+def _each(value: Any, change: Callable[[Any], Any], stand_in: object = None) -> Any:
+    if isinstance(value, Mapping) and stand_in in _NAMES:
+        return {change(key): _each(item, change) for key, item in value.items()}
     if isinstance(value, Mapping):
         return {key: new for key, item in value.items() if (new := change(item)) is not _LEFT_OUT}
     if isinstance(value, list | tuple):
@@ -138,9 +152,9 @@ def _stood_in(value: Any, stand_in: object) -> Any:
     def change(item: Any) -> Any:
         if not isinstance(item, Output) or stand_in is None:
             return with_stand_ins(item)
-        return _UNIQUE.format(next(_numbers)) if stand_in is _UNIQUE else stand_in
+        return str(stand_in).format(next(_numbers)) if stand_in in _NAMES else stand_in
 
-    return _each(value, change)
+    return _each(value, change, stand_in)
 
 
 def _outputs(declared: Any) -> Iterator[tuple[str, Output[Any]]]:
@@ -148,7 +162,7 @@ def _outputs(declared: Any) -> Iterator[tuple[str, Output[Any]]]:
     waiting, kind = vars(declared)["_waiting"], type(declared).__name__
     subject = f"{kind} {declared.name!r}" if hasattr(declared, "name") else kind
     for argument in waiting.awaited:
-        for item in _items(waiting.arguments[argument]):
+        for item in _items(waiting.arguments[argument], _stand_in(type(declared), argument)):
             if isinstance(item, Output):
                 yield f"{subject}: {argument}=", item
             elif is_waiting(item):
@@ -161,7 +175,10 @@ def _remade(value: Any, known: Mapping[int, Any]) -> Any:
     if not is_waiting(value):
         return value
     waiting = vars(value)["_waiting"]
-    given = {name: _each(waiting.arguments[name], lambda item: _remade(item, known)) for name in waiting.awaited}
+    given = {
+        name: _each(waiting.arguments[name], lambda item: _remade(item, known), _stand_in(type(value), name))
+        for name in waiting.awaited
+    }
     return type(value)(**{**waiting.arguments, **given})
 
 

@@ -1,5 +1,6 @@
 """Pulumi's provider protocol, over `Lifecycle`, with the package schema that the specs give."""
 
+import dataclasses
 import inspect
 import json
 import os
@@ -12,6 +13,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 import grpc
 from google.protobuf.empty_pb2 import Empty
 from pulumi.runtime.proto import plugin_pb2, provider_pb2 as pb
+from pydantic.fields import FieldInfo
 
 from piste.connection import ConnectionFailed, place_of
 from piste.connection.identity import DEPLOYED_TO, MOVE_SETTING
@@ -231,8 +233,11 @@ def package_schema(specs: Iterable[type[Spec]]) -> dict[str, Any]:
     }
 
 
-def _object(model: type[Part], parts: dict[str, Any]) -> dict[str, Any]:
-    fields = model.model_fields
+def _object(model: Any, parts: dict[str, Any]) -> dict[str, Any]:
+    if issubclass(model, Part):
+        fields = model.model_fields
+    else:
+        fields = {each.name: FieldInfo.from_annotated_attribute(each.type, each) for each in dataclasses.fields(model)}  # type: ignore[arg-type]
     return {
         "type": "object",
         "description": inspect.getdoc(model),
@@ -251,7 +256,7 @@ def _type(annotation: Any, parts: dict[str, Any]) -> dict[str, Any]:
         return _type(given[0], parts) if len(given) == 1 else {"$ref": "pulumi.json#/Any"}
     if origin is dict:
         return {"type": "object", "additionalProperties": _type(arguments[1], parts)}
-    if origin is tuple:
+    if origin in (tuple, list):
         return {"type": "array", "items": _type(arguments[0], parts)}
     if origin is Literal or annotation in _SCALARS:
         return {"type": _SCALARS.get(annotation, "string")}

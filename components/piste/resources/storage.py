@@ -4,14 +4,17 @@ The first argument is the name in Snowflake, and in Pulumi too unless `resource_
 """
 
 from collections.abc import Mapping, Sequence as Items
+from datetime import timedelta
 from typing import Any, Literal
 
 from pulumi import Input, Output, ResourceOptions
 
+from piste.declare import properties as declared
 from piste.declare.columns import Column, former_names, types_of
 from piste.declare.errors import DeclarationError
 from piste.resources.base import SnowflakeObject, name_of
 from piste.resources.program_names import all_names, note_names
+from piste.resources.properties import properties_input
 from piste.specs.derived_tables import DerivedTablesSpec
 from piste.specs.storage import FileFormatSpec, SchemaSpec, SequenceSpec, StageSpec, StreamSpec, TableSpec
 from piste.sql.quoting import identifier
@@ -50,6 +53,12 @@ class Table(SnowflakeObject):
         database: Input[str],
         columns: Mapping[str, str | Column],
         comment: Input[str] | None = None,
+        cluster_by: Items[str] | str = (),
+        transient: bool = False,
+        retention: timedelta | None = None,
+        tags: Mapping[Any, Input[str]] | None = None,
+        grants: Mapping[str, Items[Input[str]] | Input[str]] | None = None,
+        row_access: Mapping[Any, Items[str] | str] | None = None,
         keep_columns: bool = False,
         change_tracking: bool = False,
         date_order: Literal["DMY", "MDY"] | None = None,
@@ -61,10 +70,13 @@ class Table(SnowflakeObject):
         resource_name: str | None = None,
         opts: ResourceOptions | None = None,
     ) -> None:
+        options: dict[str, Any] = {"cluster_by": cluster_by, "transient": transient, "retention": retention}
+        options |= {"tags": tags or {}, "grants": grants or {}, "row_access": row_access or {}}
         fields = {
             "database": database,
             "role": role,
             **_column_fields(name, columns),
+            "properties": self._properties(name, columns, options),
             "date_order": date_order,
             "decimal": decimal,
             "keep_columns": keep_columns,
@@ -78,12 +90,16 @@ class Table(SnowflakeObject):
         super().__init__(TableSpec, name, fields, resource_name, opts)
         note_names("tables", [name, renamed_from])
 
+    def _properties(self, name: str, columns: Mapping[str, str | Column], options: Mapping[str, Any]) -> Any:
+        typed = isinstance(columns, Mapping) and all(isinstance(kind, str | Column) for kind in columns.values())
+        return properties_input(declared.Table(name, columns=columns if typed else {}, **options))
+
 
 class DerivedTables(SnowflakeObject):
     """The tables that transforms make when they run. A deploy creates none, but adopts, renames and removes them.
 
-    `tables` maps each `"schema.table"` to any of `renamed_from`, `allow_data_loss`, `adopt`, `columns` and
-    `renamed_columns`. `views` maps those that steps make to any of `allow_data_loss` and `adopt`.
+    `tables` maps each `"schema.table"` to any of `renamed_from`, `allow_data_loss`, `adopt`, `columns`,
+    `renamed_columns` and `properties`. `views` maps steps' views to `allow_data_loss`, `adopt` and `properties`.
     `steps` are all of the pipeline's, by which a deploy tells a step that has moved from one that was copied.
     """
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -10,6 +11,7 @@ from piste.declare.errors import DeclarationError
 from piste.declare.model import explain
 from piste.specs.names import UNKNOWN, legal_name, strict_name
 from piste.sql.quoting import parse_name, qualified
+from piste.sql.tables import TableProperties
 
 ROLE = "role"  # an input of every resource, but of no spec: the role that the provider acts as
 CLONE = "clone"  # another: true if the object is part of a clone, and so holds nothing that must be kept
@@ -122,6 +124,15 @@ class AdoptableSpec(Spec):
 
     comment: str = ""
     adopt: bool = Field(False, description="Whether it may take over an object that no stack manages.")
+
+
+class DescribedSpec(AdoptableSpec):
+    """A table or a view."""
+
+    properties: TableProperties = Field(default_factory=TableProperties, description="All but its own comment.")
+
+    def checked(self) -> Self:
+        return super().checked().replace(properties=replace(self.properties, comment=""))
 
 
 def declared_role(subject: str, role: object) -> str | None:

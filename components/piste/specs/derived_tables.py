@@ -11,6 +11,7 @@ from piste.specs.base import Part, Spec, about
 from piste.specs.columns import carried_renames, due_renames
 from piste.specs.names import UNKNOWN, distinct, legal_name
 from piste.sql.quoting import parse_name
+from piste.sql.tables import TableProperties
 
 
 class DerivedTable(Part):
@@ -22,6 +23,7 @@ class DerivedTable(Part):
     columns: tuple[str, ...] = Field((), description="Their names, if the query tells them.")
     renamed_columns: dict[str, str] = Field(default_factory=dict, description="The name that each of them had.")
     kept_columns: tuple[str, ...] = Field((), description="Set by Piste: those that the query no longer returns.")
+    properties: TableProperties = Field(default_factory=TableProperties)
 
     def succeeding(self, old: Self) -> Self:
         # Under `*` the columns are not known, so it is a run that finds a rename undone.
@@ -41,6 +43,7 @@ class DerivedView(Part):
 
     allow_data_loss: bool = Field(False, description="Whether a table of the stack with rows may make way for it.")
     adopt: bool = False
+    properties: TableProperties = Field(default_factory=TableProperties)
 
 
 class DerivedTablesSpec(Spec):

@@ -4,7 +4,7 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field
 
-from piste.specs.base import AdoptableSpec, Spec, about
+from piste.specs.base import AdoptableSpec, DescribedSpec, Spec, about
 from piste.specs.columns import carried_renames, due_renames, keeps_values, under_own_names
 from piste.specs.names import UNKNOWN, distinct, legal_name, strict_name
 from piste.specs.options import COPY_DEFAULTS, FORMAT_DEFAULTS, Options, checked_options, format_type
@@ -30,10 +30,10 @@ class DataSpec(AdoptableSpec):
 
     def checked(self) -> Self:
         if not self.renamed_from:
-            return self.replace(renamed_from=None)
+            return super().checked().replace(renamed_from=None)
         with about("renamed_from"):
             self.reference(self.renamed_from)
-            return self.replace(renamed_from=legal_name(self.renamed_from))
+            return super().checked().replace(renamed_from=legal_name(self.renamed_from))
 
     @property
     def former(self) -> Self | None:
@@ -48,7 +48,7 @@ class DataSpec(AdoptableSpec):
         return {former.address: self.address} if (former := self.former) else {}
 
 
-class TableSpec(DataSpec):
+class TableSpec(DataSpec, DescribedSpec):
     """A table."""
 
     kind: ClassVar[str] = "Table"

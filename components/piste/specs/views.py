@@ -4,14 +4,14 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field
 
-from piste.specs.base import AdoptableSpec, about
+from piste.specs.base import DescribedSpec, about
 from piste.specs.names import UNKNOWN, strict_name
 from piste.sql.scanning import check_single, trimmed
 
 Sort = Literal["view", "materialized view", "dynamic table", "table"]
 
 
-class ViewSpec(AdoptableSpec):
+class ViewSpec(DescribedSpec):
     """A view, a materialized view, a dynamic table, or a table that a refresh fills with a query's result."""
 
     kind: ClassVar[str] = "View"
@@ -29,4 +29,5 @@ class ViewSpec(AdoptableSpec):
             warehouse = self.warehouse and strict_name(self.warehouse)
         with about("query"):
             check_single(self.query)
-        return self.replace(warehouse=warehouse, query=self.query if self.query == UNKNOWN else trimmed(self.query))
+        query = self.query if self.query == UNKNOWN else trimmed(self.query)
+        return super().checked().replace(warehouse=warehouse, query=query)

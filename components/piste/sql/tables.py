@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from .errors import code_of
@@ -11,10 +11,34 @@ from .quoting import identifier, literal, qualified
 
 
 @dataclass(frozen=True, kw_only=True)
-class TableProperties:
-    """What a table has besides its columns. Declarations and specs hold each under the same name."""
+class ColumnProperties:
+    """What a column has besides its type."""
 
     comment: str = ""
+    not_null: bool = False
+    default: str = ""  # a constant, as SQL
+    tags: dict[str, str] = field(default_factory=dict)  # each value by the tag's full name, as SQL
+    mask: str = ""  # a policy's full name, as SQL
+
+    def __bool__(self) -> bool:
+        return self != ColumnProperties()
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableProperties:
+    """What a table or a view has besides its columns' types."""
+
+    comment: str = ""
+    cluster_by: list[str] = field(default_factory=list)  # SQL expressions
+    transient: bool = False
+    retention: int | None = None  # in days; None leaves it to the schema
+    tags: dict[str, str] = field(default_factory=dict)  # each value by the tag's full name, as SQL
+    grants: dict[str, list[str]] = field(default_factory=dict)  # the roles that have each privilege
+    row_access: dict[str, list[str]] = field(default_factory=dict)  # a policy, and the columns that it is given
+    columns: dict[str, ColumnProperties] = field(default_factory=dict)  # by stored name; only those that have any
+
+    def of(self, column: str) -> ColumnProperties:
+        return self.columns.get(column, ColumnProperties())
 
     @classmethod
     def listed(cls, row: Any) -> Self:
@@ -40,11 +64,6 @@ class TableDefinition:
         return [
             f"ALTER TABLE {self.name} SET {each}" for each in self.properties.clauses() if each not in live.clauses()
         ]
-
-
-def properties_of(declared: object) -> dict[str, Any]:
-    """The table properties that a step, an entity or a spec has, by name."""
-    return {each.name: getattr(declared, each.name) for each in fields(TableProperties) if hasattr(declared, each.name)}
 
 
 def column_definitions(types: Mapping[str, str]) -> str:

@@ -29,6 +29,8 @@ def _plain(value: Any) -> Any:
     """Leaves out defaults, so that a field added in a later release changes no task that does not use it."""
     if isinstance(value, list):
         return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, str | int) or not is_dataclass(value):
         return value
     kind: type = type(value)

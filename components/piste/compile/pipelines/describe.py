@@ -24,7 +24,7 @@ from piste.declare.pipelines.steps import Python, Sql, Step
 from piste.declare.pipelines.table_steps import Load, TableStep, Transform
 from piste.declare.pipelines.writes import Keyed, Scd2
 from piste.sql.quoting import literal, qualified
-from piste.sql.tables import TableProperties, properties_of
+from piste.sql.tables import TableProperties
 from piste.sql.transactions import joins_transaction
 from piste.wording import nearest
 
@@ -135,7 +135,7 @@ def _transform(step: Transform, table: str, queries: Queries, owner: str, /, **c
         columns={column: str(kind) for column, kind in step.types.items()},
         renamed={} if step.types else step.former_names,
         owner=None if step.types else owner,
-        properties=TableProperties(**properties_of(step)),
+        properties=TableProperties() if step.types else step.properties,
         allow_data_loss=step.allow_data_loss,
         **_writing(step, table, write, queries, []),
         **common,

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, field
 from functools import cached_property
 
+from piste.declare.columns import Column
 from piste.declare.datasets.entities import Member
 from piste.declare.model import Duration, Named, Several, check_duration, declaration
-from piste.declare.names import TableName
+from piste.declare.names import ColumnName, TableName
 from piste.declare.parsing import split
+from piste.declare.properties import ViewOptions
 from piste.declare.sources import Select, SqlSource
 
 MIN_LAG_SECONDS = 60
@@ -23,14 +25,16 @@ class Derived(Member):
 
 
 @declaration
-class View(Derived):
+class View(Derived, ViewOptions):
     """A view. A name without a schema in its SQL is in the view's own package."""
 
     sql: SqlSource
+    _: KW_ONLY
+    columns: Mapping[ColumnName, Column] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _ = self.select
+        _ = self.select, self.properties
 
     @cached_property
     def select(self) -> Select:

@@ -8,9 +8,11 @@ from typing import Annotated, ClassVar
 from pydantic import BaseModel, BeforeValidator
 
 from piste.contract.datasets.layout import HISTORY_COLUMNS, Column
+from piste.declare import columns as described
 from piste.declare.datasets.model_columns import columns_of
 from piste.declare.model import Named, Several, declaration
 from piste.declare.names import stored_column
+from piste.declare.properties import TableOptions
 from piste.sql.column_types import parse_type
 from piste.sql.quoting import parse_name, single_name
 from piste.wording import nearest
@@ -20,7 +22,7 @@ _UNFIT_FOR_KEYS = ("VARIANT", "OBJECT", "ARRAY", "GEOGRAPHY", "GEOMETRY")
 
 def _model_or_map(columns: object) -> object:
     if isinstance(columns, Mapping):
-        if all(isinstance(text, str) for pair in columns.items() for text in pair):
+        if all(isinstance(name, str) and isinstance(kind, str | described.Column) for name, kind in columns.items()):
             return columns
     elif isinstance(columns, type) and issubclass(columns, BaseModel):
         return columns
@@ -64,13 +66,13 @@ class ToMany(Reference):
 
 
 @declaration
-class Entity(Member):
+class Entity(Member, TableOptions):
     """A table with a key. `columns` is a pydantic model, or a dict of names and types.
 
     A model's field that has the name of one of `references` is no column.
     """
 
-    columns: Annotated[type[BaseModel] | Mapping[str, str], BeforeValidator(_model_or_map)]
+    columns: Annotated[type[BaseModel] | Mapping[str, str | described.Column], BeforeValidator(_model_or_map)]
     _: KW_ONLY
     key: Several[str] = ("id",)
     references: Mapping[str, Reference] = field(default_factory=dict)
@@ -80,6 +82,7 @@ class Entity(Member):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        _ = self.properties
         if self.renamed_from and len(parse_name(self.renamed_from)) > 2:
             raise ValueError(f"renamed_from={self.renamed_from!r} has too many parts; write 'package.entity'")
         taken = dict.fromkeys(HISTORY_COLUMNS, "the history's own column")
@@ -97,7 +100,7 @@ class Entity(Member):
         if not isinstance(self.columns, Mapping):
             return list(columns_of(self.columns, skip=self.references))
         columns = []
-        for name, text in self.columns.items():
+        for name, text in described.types_of(self.columns).items():
             stored = stored_column(name)
             try:
                 columns.append(Column(stored, str(parse_type(text)), stored if '"' in name else name.strip()))

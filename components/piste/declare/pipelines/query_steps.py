@@ -1,13 +1,16 @@
 """The steps that have queries and write no rows."""
 
-from dataclasses import KW_ONLY
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, field
 from functools import cached_property
 
+from piste.declare.columns import Column
 from piste.declare.model import Several, declaration
-from piste.declare.names import TableName
+from piste.declare.names import ColumnName, TableName
 from piste.declare.pipelines.expectations import NoRows
 from piste.declare.pipelines.steps import Step
 from piste.declare.pipelines.table_steps import hook_statements
+from piste.declare.properties import ViewOptions
 from piste.declare.sources import Select, SqlSource
 
 
@@ -29,7 +32,7 @@ class Checks(Step):
 
 
 @declaration
-class SqlView(Checks):
+class SqlView(Checks, ViewOptions):
     """Makes the view that it is named after in each run, so the view may read tables that the run makes.
 
     `adopt` lets it replace a view that Piste did not make, and `allow_data_loss` a table of the stack that has rows.
@@ -38,6 +41,7 @@ class SqlView(Checks):
     name: TableName
     sql: SqlSource
     _: KW_ONLY
+    columns: Mapping[ColumnName, Column] = field(default_factory=dict)
     secure: bool = False
     pre_sql: Several[SqlSource] = ()
     post_sql: Several[SqlSource] = ()
@@ -46,7 +50,7 @@ class SqlView(Checks):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _ = self.hooks
+        _ = self.hooks, self.properties
 
     @cached_property
     def select(self) -> Select:

@@ -15,6 +15,7 @@ from piste.declare.pipelines.formats import Csv, FixedWidth, Format
 from piste.declare.pipelines.preloads import Ack, Preload, StageRef, stage_name
 from piste.declare.pipelines.steps import Step
 from piste.declare.pipelines.writes import Append, Overwrite, OverwritePartition, Scd2, Write
+from piste.declare.properties import TableOptions
 from piste.declare.sources import Select, SqlSource, checked_statements
 from piste.sql.column_types import ColumnType, parse_type
 from piste.sql.quoting import identifier
@@ -27,7 +28,7 @@ NO_WRITE = Overwrite()  # a transform's default, which a reader of a stream or a
 
 
 @declaration
-class TableStep(Step):
+class TableStep(Step, TableOptions):
     """A step that writes the table that it is named after."""
 
     name: TableName
@@ -45,7 +46,7 @@ class TableStep(Step):
         super().__post_init__()
         if len(self.columns) > MAX_COLUMNS:
             raise ValueError(f"has {len(self.columns):,} columns; the limit is {MAX_COLUMNS:,}")
-        _ = self.hooks, self.former_names
+        _ = self.hooks, self.former_names, self.properties
         if self.types:
             self._check_columns([*self.columns, *self._own_columns()])
 

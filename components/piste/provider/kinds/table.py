@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from piste.contract.conversions.columns import Protected, Retyping
 from piste.provider.errors import DeployError, StatementFailed
@@ -17,7 +17,7 @@ from piste.specs.marks import Mark, marked, split_comment
 from piste.specs.storage import TableSpec
 from piste.sql import column_changes
 from piste.sql.quoting import identifier, parse_name, qualified
-from piste.sql.tables import TableDefinition, TableProperties, properties_of
+from piste.sql.tables import TableDefinition
 from piste.wording import counted
 
 _TRACKING = "CHANGE_TRACKING = TRUE"
@@ -33,9 +33,10 @@ class TableKind(DataKind[TableSpec]):
             comment, mark = split_comment(row["comment"])
             rows = op.account.find("COLUMNS", like.path)
             columns = {identifier(column["column_name"]): _type(column["data_type"]) for column in rows}
-            properties = asdict(TableProperties.listed(row)) | {"comment": comment}
-            properties["change_tracking"] = like.change_tracking and row["change_tracking"] == "ON"
-            found = like.replace(columns=columns, column_order=tuple(columns), kept_columns={}, **properties)
+            tracked = like.change_tracking and row["change_tracking"] == "ON"
+            found = like.replace(
+                columns=columns, column_order=tuple(columns), kept_columns={}, comment=comment, change_tracking=tracked
+            )
             return Live(found, mark)
         return None
 
@@ -175,7 +176,7 @@ def upset_stream(table: str, column: str, stream: str) -> Loss:
 
 
 def _definition(spec: TableSpec, mark: Mark | None) -> TableDefinition:
-    properties = replace(TableProperties(**properties_of(spec)), comment=marked(spec.comment, mark))
+    properties = replace(spec.properties, comment=marked(spec.comment, mark))
     return TableDefinition(spec.address, stored({name: spec.columns[name] for name in spec.in_order}), properties)
 
 

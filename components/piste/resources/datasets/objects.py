@@ -12,12 +12,12 @@ from piste.declare.datasets.dataset import Dataset, Place
 from piste.declare.datasets.derived import Function, StoredProcedure, TableFunction, View
 from piste.declare.datasets.entities import Entity
 from piste.declare.errors import DeclarationError
+from piste.resources.properties import properties_input
 from piste.specs.base import Spec
 from piste.specs.procedure import FunctionSpec, ProcedureSpec
 from piste.specs.storage import FileFormatSpec, StageSpec, TableSpec
 from piste.specs.views import ViewSpec
 from piste.sql.quoting import identifier, parse_name, qualified
-from piste.sql.tables import properties_of
 
 PYTHON_VERSION = "3.11"
 
@@ -47,7 +47,8 @@ def tables(dataset: Dataset) -> Iterator[Planned]:
         former = entity.renamed_from and (package, *parse_name(entity.renamed_from))[-2:]
         fields = {
             "columns": {identifier(name): kind for name, kind in columns.items()},
-            **properties_of(entity),
+            "comment": entity.comment,
+            "properties": properties_input(entity),
             "allow_data_loss": entity.allow_data_loss,
             "keep_columns": not entity.allow_data_loss,
             "renamed_from": former and qualified(former[0] + schema.removeprefix(package), former[1]),
@@ -75,7 +76,13 @@ def _definition(compiled: Compiled) -> tuple[type[Spec], dict[str, Any]]:
     if isinstance(member, View):
         lag = getattr(member, "lag", None)
         seconds = lag and int(lag.total_seconds())
-        return ViewSpec, {"sort": compiled.sort, "query": compiled.sql, "reads": compiled.reads, "lag_seconds": seconds}
+        return ViewSpec, {
+            "sort": compiled.sort,
+            "query": compiled.sql,
+            "reads": compiled.reads,
+            "lag_seconds": seconds,
+            "properties": properties_input(member),
+        }
     assert isinstance(member, Function | TableFunction | StoredProcedure)
     fields: dict[str, Any] = {"arguments": [{"name": name, "type": kind} for name, kind in member.arguments.items()]}
     if isinstance(member, TableFunction):

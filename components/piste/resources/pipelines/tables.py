@@ -7,22 +7,33 @@ from piste.declare.names import ObjectName, stored_column
 from piste.declare.pipelines.query_steps import SqlView
 from piste.declare.pipelines.table_steps import Load, TableStep, Transform
 from piste.resources.pipelines.children import Children
+from piste.resources.properties import plain_properties
 from piste.resources.storage import DerivedTables, Table
 from piste.specs.derived_tables import step_in
 from piste.sql.quoting import identifier
-from piste.sql.tables import properties_of
+
+
+class _StepTable(Table):
+    """A table whose properties its step has checked."""
+
+    def __init__(self, *, properties: Any, **arguments: Any) -> None:
+        self._of_step = properties
+        super().__init__(**arguments)
+
+    def _properties(self, *_: Any) -> Any:
+        return self._of_step
 
 
 def declared_tables(children: Children) -> dict[ObjectName, Table]:
-    tables = {}
+    tables: dict[ObjectName, Table] = {}
     for step in children.declared.steps:
         if isinstance(step, TableStep) and step.types:
             name = children.declared.locate(step.name)
-            tables[name] = Table(
+            tables[name] = _StepTable(
                 **children.place(name),
                 columns=step.table_columns,
                 **children.compilation.of_step(step, _spelling, **dict.fromkeys(_spelling(step))),
-                **properties_of(step),
+                **_described(children, step, "comment", "properties"),
                 **children.keeping(step),
                 **children.child(f"table-{name.sql}"),
             )
@@ -38,16 +49,27 @@ def derived_tables(children: Children, declared: Sequence[Table]) -> DerivedTabl
         tables={
             children.declared.locate(step.name).sql: children.keeping(step)
             | children.compilation.of_step(step, _known_columns, columns=[])
+            | _described(children, step, "properties")
             for step in steps
         },
         views={
             children.declared.locate(step.name).sql: {"allow_data_loss": step.allow_data_loss, "adopt": step.adopt}
+            | _described(children, step, "properties")
             for step in children.declared.steps
             if isinstance(step, SqlView)
         },
         steps=[step_in(children.declared.layout, step.name) for step in children.declared.steps],
         **children.child("derived-tables", declared),
     )
+
+
+def _described(children: Children, step: TableStep | SqlView, *names: str) -> dict[str, Any]:
+    def pick(step: TableStep | SqlView) -> dict[str, Any]:
+        properties = plain_properties(step)
+        inputs = {"properties": properties, "comment": properties["comment"] or None}
+        return {name: inputs[name] for name in names}
+
+    return children.compilation.of_step(step, pick, **pick(step))
 
 
 def _spelling(step: TableStep) -> dict[str, Any]:

@@ -1,0 +1,31 @@
+"""The properties of a table or a view as a resource's input."""
+
+from dataclasses import asdict
+from typing import Any
+
+from piste.declare.outputs import is_stand_in, is_waiting, resolved, with_stand_ins
+from piste.declare.properties import ViewOptions
+from piste.specs.names import UNKNOWN
+
+
+def properties_input(declared: ViewOptions) -> Any:
+    """An output if they hold any. It is known in a preview too, except for those names and values themselves."""
+    if not is_waiting(declared):
+        return plain_properties(declared)
+    meanwhile = plain_properties(with_stand_ins(declared))
+    return resolved(declared).apply(
+        lambda known: plain_properties(known) if isinstance(known, ViewOptions) else meanwhile, run_with_unknowns=True
+    )
+
+
+def plain_properties(declared: ViewOptions) -> Any:
+    """For a declaration without outputs, or with stand-ins for them."""
+    return _unknown_for_stand_ins(asdict(declared.properties))
+
+
+def _unknown_for_stand_ins(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_unknown_for_stand_ins(key): _unknown_for_stand_ins(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_unknown_for_stand_ins(item) for item in value]
+    return UNKNOWN if is_stand_in(value) else value
