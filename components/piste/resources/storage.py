@@ -95,6 +95,17 @@ class Table(SnowflakeObject):
         return properties_input(declared.Table(name, columns=columns if typed else {}, **options))
 
 
+class PartTable(Table):
+    """The table of a step or an entity, which has checked its properties already."""
+
+    def __init__(self, *, properties: Any, **arguments: Any) -> None:
+        self._checked = properties
+        super().__init__(**arguments)
+
+    def _properties(self, *_: Any) -> Any:
+        return self._checked
+
+
 class DerivedTables(SnowflakeObject):
     """The tables that transforms make when they run. A deploy creates none, but adopts, renames and removes them.
 

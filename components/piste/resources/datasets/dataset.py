@@ -25,7 +25,7 @@ from piste.resources.datasets.site import Site
 from piste.resources.datasets.transactions import add_transactions
 from piste.resources.platform import Platform, original_of_dataset, wiring
 from piste.resources.procedure import Procedure
-from piste.resources.storage import FileFormat, Stage, Table
+from piste.resources.storage import FileFormat, PartTable, Stage
 from piste.specs.expected import ExpectedObjectsSpec
 from piste.specs.procedure import FunctionSpec
 from piste.specs.storage import SchemaSpec
@@ -49,7 +49,7 @@ class ExpectedObjects(SnowflakeObject):
         super().__init__(ExpectedObjectsSpec, name, fields, resource_name, opts)
 
 
-_RESOURCES: dict[str, Any] = {each.__name__: each for each in (Table, View, Function, Procedure)}
+_RESOURCES: dict[str, Any] = {"Table": PartTable, "View": View, "Function": Function, "Procedure": Procedure}
 
 
 class Dataset(pulumi.ComponentResource):

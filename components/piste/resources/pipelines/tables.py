@@ -8,20 +8,9 @@ from piste.declare.pipelines.query_steps import SqlView
 from piste.declare.pipelines.table_steps import Load, TableStep, Transform
 from piste.resources.pipelines.children import Children
 from piste.resources.properties import plain_properties
-from piste.resources.storage import DerivedTables, Table
+from piste.resources.storage import DerivedTables, PartTable, Table
 from piste.specs.derived_tables import step_in
 from piste.sql.quoting import identifier
-
-
-class _StepTable(Table):
-    """A table whose properties its step has checked."""
-
-    def __init__(self, *, properties: Any, **arguments: Any) -> None:
-        self._of_step = properties
-        super().__init__(**arguments)
-
-    def _properties(self, *_: Any) -> Any:
-        return self._of_step
 
 
 def declared_tables(children: Children) -> dict[ObjectName, Table]:
@@ -29,7 +18,7 @@ def declared_tables(children: Children) -> dict[ObjectName, Table]:
     for step in children.declared.steps:
         if isinstance(step, TableStep) and step.types:
             name = children.declared.locate(step.name)
-            tables[name] = _StepTable(
+            tables[name] = PartTable(
                 **children.place(name),
                 columns=step.table_columns,
                 **children.compilation.of_step(step, _spelling, **dict.fromkeys(_spelling(step))),
