@@ -4,9 +4,10 @@ import json
 from dataclasses import asdict, replace
 
 import pytest
+from sqlfluff.core import Linter
 
 from piste import Column, Load, Overwrite, Pipeline, Scd2, SqlView, Transform, Unique, Upsert
-from piste.client import ClientError, DeployedPipeline
+from piste.client import ClientError, DeployedPipeline, Stack
 from piste.client.comparisons.catalog import read_tables
 from piste.client.comparisons.declared import DeclaredTable
 from piste.client.comparisons.pairs import Table, choose, pair_tables
@@ -17,9 +18,11 @@ from piste.client.comparisons.sides import require_one_account
 from piste.client.statements import rows_of
 from piste.reports.comparison import markdown
 from piste.reports.review.sections import MAX_CHARACTERS, size
-from tests.provider.test_clones import empty, stacks  # noqa: F401
+from tests.provider import test_clones
 
 pytestmark = pytest.mark.local_only
+
+stacks, empty = test_clones.stacks, test_clones.empty
 
 
 @pytest.fixture
@@ -99,7 +102,9 @@ def steps(changed):
     ]
 
 
-def test_a_clone_is_compared_with_its_original_as_it_was_cloned(stacks, empty, account, database, sql, connect):  # noqa: F811
+def test_a_clone_is_compared_with_its_original_as_it_was_cloned(
+    stacks, empty, account, database, sql, connect, cli, stack_of, monkeypatch
+):
     def up(name, database, **options):
         place = {"database": database, "warehouse": account.warehouse, **options}
         return stacks.up(name, lambda: Pipeline("shop", steps=steps(name == "pr"), **place).handle)
@@ -131,6 +136,20 @@ def test_a_clone_is_compared_with_its_original_as_it_was_cloned(stacks, empty, a
     assert (clone.history(), clone.status().problems) == before
     audit = clone.handle.layout.name("AUDIT")
     assert clone.sql(f"select count(*), max(details:tables::int) from {audit} where kind = 'compare'") == [(2, 7)]
+
+    piste = cli(clone)
+    monkeypatch.setattr(Stack, "read", lambda name, _: stack_of(prod if name == "prod" else clone))
+    text = piste("compare shop --with prod --table mart.totals --key mart.totals=id --values 1")
+    assert (text.code, text.out.splitlines()[0]) == (4, "MART.TOTALS  changed  3 → 2 rows: 1 removed, 1 changed")
+    assert "changed ID = '1': AMOUNT '10' → '11'" in text.out
+    same = piste("compare shop --with prod --table raw.orders --format json")
+    assert (same.code, same.json["differs"], same.json["tables"][0]["rows"]["new"]) == (0, False, 3)
+    history = "table(information_schema.query_history(result_limit => 10000))"
+    sent = sql(
+        f"select min_by(query_text, length(query_text)) from {history} "
+        "where query_text like 'SELECT %IS_NEW%' group by contains(query_text, 'DENSE_RANK')"
+    )
+    assert [Linter(dialect="snowflake").parse_string(query).violations for (query,) in sent] == [[], []]
 
     latest = compared(latest=True)
     assert latest["RAW.ORDERS"].rows == RowCounts(4, 3, removed=1, changed=1, by_column={"TOTAL": 1})
@@ -177,6 +196,8 @@ def test_a_clone_is_compared_with_its_original_as_it_was_cloned(stacks, empty, a
     masked = as_reader_of(clone).compare(as_reader_of(prod, empty), tables="mart.history", latest=True)
     assert (masked.role, masked.differs, masked.complete) == (f"{database}_READER", False, False)
     assert (masked.tables[0].outcome, masked.tables[0].policies) == ("hidden", ["a mask on TOTAL"])
+    hidden = piste("compare shop --with prod --table mart.history --latest --format markdown")
+    assert (hidden.code, "what they hide looks equal" in hidden.out) == (3, True)
 
 
 def test_row_policies_and_tags_are_found_through_views(sql, connect, database):

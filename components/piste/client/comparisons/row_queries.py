@@ -131,8 +131,7 @@ def _version(key: list[str], valid_from: str) -> str:
 
 def _in_one_type(*columns: tuple[str, str]) -> list[str]:
     """Each column, given with its type, as a value that hashes like an equal value of the other. No cast can fail."""
-    bases = [kind.partition("(")[0] for _, kind in columns]
-    kinds = set(bases)
+    kinds = {kind.partition("(")[0] for _, kind in columns}
     if kinds <= _NESTED:
         cast = "::VARIANT"
     elif kinds == {"NUMBER", "FLOAT"}:
@@ -143,5 +142,10 @@ def _in_one_type(*columns: tuple[str, str]) -> list[str]:
         cast = "::TIMESTAMP_LTZ(9)" if kinds & _ZONED else "::TIMESTAMP_NTZ(9)"
     else:
         cast = "" if len(kinds) == 1 else "::VARCHAR"
-    values = (comparable(f"t.{identifier(name)}", kind) for name, kind in columns)
-    return [f"{value}{'::ARRAY' if base == 'VECTOR' else ''}{cast}" for value, base in zip(values, bases, strict=True)]
+    return [_hashable(f"t.{identifier(name)}", kind) + cast for name, kind in columns]
+
+
+def _hashable(value: str, kind: str) -> str:
+    if kind == "FLOAT":  # all NaNs are equal, and so are both zeros, whatever their bits
+        return f"IFF({value} = 'NaN'::FLOAT, 'NaN'::FLOAT, IFF({value} = 0, 0::FLOAT, {value}))"
+    return f"{value}::ARRAY" if kind.startswith("VECTOR") else comparable(value, kind)
