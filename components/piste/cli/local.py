@@ -72,10 +72,24 @@ def clock(
         raise typer.BadParameter("give --to or --advance, not both")
     move = [_moment(to)] if to is not None else [_seconds(advance)] if advance is not None else []
     with working("Running what falls due"):
-        reply = _ask_clock(move)
+        reply = _ask("SYSTEM$LOCAL_CLOCK", move)
     _say_runs(reply["ran"])
     ran = f" {counted(len(reply['ran']), 'run')} on the way." if move else ""
     say(f"The local account's time is {_shown(reply['now'])} UTC.{ran}")
+
+
+@app.command()
+def messages() -> None:
+    """Show the emails and webhook messages that the local account has recorded. It sends none."""
+    recorded = _ask("SYSTEM$LOCAL_MESSAGES", [])
+    for message in recorded:
+        to = f" to {', '.join(message['to'])}" if "to" in message else ""
+        say((f"{_shown(message['at'])}  {message['integration']}{to}", "bold"))
+        for line in filter(None, [message.get("subject"), *message.get("body", message["text"]).splitlines()]):
+            say(f"    {line}")
+        if "error" in message:
+            say((f"    {message['error']}", "red"))
+    say(f"{counted(len(recorded), 'message')} recorded, and none sent.")
 
 
 def _moment(text: str) -> str:
@@ -92,7 +106,7 @@ def _seconds(text: str) -> int:
     return sum(int(number) * SECONDS[unit] for number, unit in re.findall(r"(\d+)(.)", text))
 
 
-def _ask_clock(move: list[Any]) -> Any:
+def _ask(function: str, arguments: list[Any]) -> Any:
     import snowflake.connector  # slow to import, and the other commands here do without it
 
     folder = environment.local_folder()
@@ -101,7 +115,7 @@ def _ask_clock(move: list[Any]) -> Any:
     try:
         with snowflake.connector.connect(**parameters, paramstyle="qmark") as connection:
             cursor = connection.cursor()
-            cursor.execute(f"SELECT SYSTEM$LOCAL_CLOCK({'?' * len(move)})", move)
+            cursor.execute(f"SELECT {function}({'?' * len(arguments)})", arguments)
             [(reply,)] = cursor.fetchall()
     except snowflake.connector.Error as error:
         raise ClientError(str(error.raw_msg), code=error.errno) from None

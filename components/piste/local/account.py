@@ -10,6 +10,7 @@ from piste.local import (
     access,
     files,
     materialized,
+    notifications,
     procedures,
     scripting,
     statements,
@@ -22,6 +23,7 @@ from piste.local.access.roles import add_system_roles
 from piste.local.core.engine import WAREHOUSE, Engine
 from piste.local.core.folder import Folder, connection_parameters
 from piste.local.core.formats.service import serve_formats
+from piste.local.core.notification_log import keep_notifications
 from piste.local.core.storage import drop_orphaned_rows
 from piste.local.core.variants.functions import serve_variant_functions
 from piste.local.files.copy_reports import keep_copy_jobs
@@ -41,7 +43,19 @@ from piste.local.time_travel.expiry import expire_at_start, start_history
 from piste.local.udfs.javascript import serve_javascript_calls
 from piste.local.udfs.python import serve_python_calls
 
-FEATURES = (access, files, materialized, procedures, scripting, statements, streams, tasks, time_travel, udfs)
+FEATURES = (
+    access,
+    files,
+    materialized,
+    notifications,
+    procedures,
+    scripting,
+    statements,
+    streams,
+    tasks,
+    time_travel,
+    udfs,
+)
 SERVICES = (  # in the order in which they start
     start_history,
     drop_orphaned_rows,
@@ -59,6 +73,7 @@ SERVICES = (  # in the order in which they start
     serve_variant_functions,
     serve_python_calls,
     refresh_on_schedule,
+    keep_notifications,
     run_scheduler,  # after the others, and so stopped before them: a task may use any of the others
     expire_at_start,
 )

@@ -111,13 +111,24 @@ def notification_history(session: Session, arguments: dict[str, Any]) -> Result:
     name = parse_name(given["INTEGRATION_NAME"])[-1] if "INTEGRATION_NAME" in given else None
     usable = [entry.name for entry in visible(session, "INTEGRATION", ())]
     found = session.engine.store.execute(
-        "SELECT * FROM notifications WHERE created BETWEEN ?1 AND ?2 AND (?3 IS NULL OR integration = ?3)"
+        "SELECT created, integration, id, source, IIF(message IS NULL, 'TASK', 'STORED_PROCEDURE'),"
+        " json_extract(message, '$.error') FROM notifications LEFT JOIN messages USING (id)"
+        " WHERE created BETWEEN ?1 AND ?2 AND (?3 IS NULL OR integration = ?3)"
         " AND (?5 OR integration IN (SELECT value FROM json_each(?6))) ORDER BY created DESC LIMIT ?4",
         (start, end, name, _limit(given, 100), ADMINISTRATOR in session.rights.roles, json.dumps(usable)),
     )
     rows = (
-        (*[datetime.fromtimestamp(created, UTC)] * 2, "TASK", integration, "SUCCESS", None, id_, 1, source)
-        for created, integration, id_, source in found
+        (
+            *[datetime.fromtimestamp(at, UTC)] * 2,
+            sender,
+            integration,
+            "FAILURE" if error else "SUCCESS",
+            error,
+            id_,
+            1,
+            source,
+        )
+        for at, integration, id_, source, sender, error in found
     )
     return Result.of(NOTIFICATION_COLUMNS, rows)
 

@@ -13,7 +13,7 @@ from piste.local.core.full_disk import despite_full_disk
 from piste.local.core.registry import on_drop, on_set_aside
 from piste.local.errors import AccountError, SqlError
 from piste.local.tasks.attempt import Attempt, open_task_session
-from piste.local.tasks.notifications import open_notifications, record_notifications
+from piste.local.tasks.notifications import record_notifications
 from piste.local.tasks.runs import Logs, Run, RunLog, new_run, retry_of
 from piste.local.tasks.store import TaskStore
 from piste.local.tasks.task import Task
@@ -321,7 +321,6 @@ def scheduler_of(engine: Engine) -> Scheduler:
 
 
 def run_scheduler(engine: Engine) -> Iterator[None]:
-    open_notifications(engine)
     scheduler = engine.services["tasks"] = Scheduler(engine)
     scheduler.start()
     yield
