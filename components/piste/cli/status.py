@@ -1,5 +1,6 @@
 """`piste status` and `piste history`."""
 
+from dataclasses import asdict
 from datetime import timedelta
 from typing import Annotated
 from zoneinfo import ZoneInfo
@@ -14,6 +15,7 @@ from piste.cli.terminal import say
 from piste.client import DeployedPipeline, RunRecord, Status, times
 from piste.client.pipelines.history import MAX_RUNS
 from piste.client.pipelines.pending_files import HeldFiles
+from piste.client.pipelines.step_times import DEFAULT_DAYS, MAX_DAYS
 from piste.contract.audit import FAILED, SKIPPED
 from piste.wording import counted
 
@@ -54,10 +56,21 @@ def history(
     pipeline: PipelineName,
     limit: Annotated[int, typer.Option("--limit", "-n", min=1, max=MAX_RUNS, metavar="N", help="How many runs.")] = 10,
     run: RunId = None,
+    steps: Annotated[bool, typer.Option("--steps", help="Rank the steps by time, and mark those that slowed.")] = False,
+    days: Annotated[
+        int | None, typer.Option(min=1, max=MAX_DAYS, metavar="N", help=f"The period of --steps; {DEFAULT_DAYS} days.")
+    ] = None,
     output: OutputFormat = Output.TEXT,
     stack: StackName = None,
 ) -> None:
     """Show the last runs, with each step's time, rows and error."""
+    if steps and run:
+        raise typer.BadParameter("--steps ranks the steps of many runs; leave out --run")
+    if days and not steps:
+        raise typer.BadParameter("--days is the period of --steps; add that, or use --limit")
+    if steps:
+        _rank_steps(pipeline, days or DEFAULT_DAYS, output, stack)
+        return
     with reporting(output) as report, DeployedPipeline.open(pipeline, stack) as deployed:
         records, zone = deployed.history(limit, run), deployed.zone()
         report([documents.of_record(record) for record in records])
@@ -67,6 +80,25 @@ def history(
         for record in records:
             _show_run(record, zone, "")
             _show_steps(record, "    ", most=None if run else MAX_LISTED)
+
+
+def _rank_steps(pipeline: str, days: int, output: Output, stack: str | None) -> None:
+    with reporting(output) as report, DeployedPipeline.open(pipeline, stack) as deployed:
+        ranked = deployed.step_times(days)
+        report({"pipeline": pipeline, "days": days, "steps": [asdict(step) for step in ranked]})
+    if output is not Output.TEXT:
+        return
+    if not ranked:
+        say((f"No step of {pipeline} has had work in the last {counted(days, 'day')}.", "dim"))
+        return
+    width = name_width(["Step", *(step.name for step in ranked)])
+    say((f"Over the last {counted(days, 'day')}, in the runs in which a step had work:", "dim"))
+    say((f"{'Step':<{width}}  {'Total':>11} {'Share':>6} {'Runs':>7} {'Median':>9}", "bold"))
+    for step in ranked:
+        median = "" if step.median is None else f"{step.median:,.1f}s"
+        slowed = f"  slowed from {step.earlier:,.1f}s to {step.lately:,.1f}s" if step.slowed else ""
+        figures = f"  {step.seconds:>10,.1f}s {step.share:>6.0%} {step.runs:>7,} {median:>9}"
+        say(step.name.ljust(width), figures, (slowed, "yellow"))
 
 
 def _show_status(status: Status, gap: str) -> None:

@@ -21,5 +21,6 @@ from .pipelines.replays import Replay as Replay
 from .pipelines.results import RunResult as RunResult, StepResult as StepResult
 from .pipelines.runs import Run as Run
 from .pipelines.status import Status as Status
+from .pipelines.step_times import StepTime as StepTime
 from .pipelines.uploads import Upload as Upload
 from .stack.stacks import Stack as Stack

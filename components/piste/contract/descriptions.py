@@ -19,7 +19,8 @@ from .schedules import Schedule
 
 FORMAT = 2
 NOT_SUCCEEDED = "piste: did not succeed"
-STACK_IN_MARK = "piste:1 stack=[A-Za-z0-9_.~/,%-]+"  # a pattern for Python and for SQL
+# What a definition's digest leaves out: the stack in a mark, and the line of the query tag. For Python and for SQL.
+NOT_DEFINING = "piste:1 stack=[A-Za-z0-9_.~/,%-]+|^\nquery_tag = [^\n]*"
 
 _BLOCK_WRAPPER = "EXECUTE IMMEDIATE "  # how the provider deploys a Scripting block
 
@@ -105,6 +106,8 @@ class Description:
     idle_with: list[str] = field(default_factory=list)  # the step is idle when all of these groups are
     declared: Declared | None = None  # None in Piste's own tasks, such as the gate
     readiness: Readiness = field(default_factory=Readiness)
+    query_tag: str = ""  # without the step and the run
+    session: dict[str, Any] = field(default_factory=dict)  # those of its task's parameters that can change a result
 
     @property
     def users_sql(self) -> list[str]:
@@ -457,7 +460,7 @@ def read(text: str) -> Description:
 
 def digest(text: str) -> str:
     """Tells one definition from another, whichever stack has it."""
-    return hashlib.sha256(re.sub(STACK_IN_MARK, "", text).encode()).hexdigest()[:16]
+    return hashlib.sha256(re.sub(NOT_DEFINING, "", text).encode()).hexdigest()[:16]
 
 
 def description_in(task_body: str) -> Description | None:

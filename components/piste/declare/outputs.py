@@ -31,11 +31,11 @@ def _left_out(names: str) -> dict[str, object]:
 # By class, the arguments that reach nothing but tasks. A dict's stand-in is for each of its values.
 STAND_INS: dict[str, dict[str, object]] = {
     "Pipeline": {"parameters": "", "run_values": "NULL"}
-    | _left_out("upstream_needs retries timeout overlap suspend_after_failures once timezone")
+    | _left_out("upstream_needs retries timeout overlap suspend_after_failures once timezone session")
     | _left_out("error_integration success_integration"),
     "Column": {"comment": _UNIQUE, "tags": _FULL_NAME, "mask": _FULL_NAME},
     "ViewOptions": {"comment": _UNIQUE, "tags": _FULL_NAME, "grants": _UNIQUE, "row_access": _FULL_NAME},
-    "Step": _left_out("when timeout"),
+    "Step": _left_out("when timeout session"),
     "Sql": {"sql": _QUERY, "check": False},
     "SqlView": {"sql": _QUERY} | _left_out("secure pre_sql post_sql"),
     "TableStep": _left_out("pre_sql post_sql"),

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from ..contract import descriptions, format_1
 from ..contract.audit.context import SEPARATOR
 from ..contract.descriptions import Description, Echo, Finalizer, Gate, StepDescription, Watcher
+from ..contract.query_tags import tagged
 from ..sql.errors import StepFailed, message_of
 from ..sql.quoting import literal
 from .account import Account
@@ -15,7 +16,7 @@ from .run.chain import run_echo
 from .run.finalizer import close_run
 from .run.gate import open_run
 from .step import run_step
-from .task_run import Report
+from .task_run import Report, Run
 
 if TYPE_CHECKING:
     from snowflake.snowpark import Session
@@ -26,6 +27,8 @@ def main(session: "Session", text: str) -> str:
     text, _, given = text.partition(SEPARATOR)
     description = descriptions.read(text)
     context = join_run(Account(session), description, given)
+    if description.query_tag:
+        context.run.account.query_tag = lambda: _query_tag(context.run)
     try:
         if format_1.lacks_its_zone(text):
             context.run.account.run(f"ALTER SESSION SET TIMEZONE = {literal(context.run.state.zone)}")
@@ -38,6 +41,13 @@ def main(session: "Session", text: str) -> str:
     if report.error:
         raise StepFailed(f"{description.step}: {report.error}")
     return report.value
+
+
+def _query_tag(run: Run) -> str:
+    """A watcher belongs to no run, and a later graph's gate has yet to read which run it continues."""
+    task = run.description
+    is_unknown = isinstance(task, Watcher) or (isinstance(task, Gate) and task.first_step and run.id == run.group_id)
+    return tagged(task.query_tag, step=task.step, **({} if is_unknown else {"run": run.id}))
 
 
 def _run_task(context: Context, description: Description, definition: str) -> Report:

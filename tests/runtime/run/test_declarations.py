@@ -97,6 +97,7 @@ def test_options_reach_each_of_several_graphs(monkeypatch):
     steps = [WORK, Sql("more", "select 2")]
     graphs = compiled(*steps, trigger=OnChange(BELL), retries=2, error_integration="e", success_integration="s").graphs
     first, last = (next(iter(graph.values())) for graph in graphs)
+    assert first.parameters.pop("QUERY_TAG") == last.parameters.pop("QUERY_TAG")
     assert first.parameters == {"TASK_AUTO_RETRY_ATTEMPTS": 2, "ERROR_INTEGRATION": "e"}
     assert (last.parameters, last.when) == (first.parameters | {"SUCCESS_INTEGRATION": "s"}, None)
     with pytest.raises(DeclarationError, match="2 graphs, whose runs cannot overlap"):

@@ -24,6 +24,7 @@ from piste.client.pipelines.results import RunResult
 from piste.client.pipelines.retries import retry
 from piste.client.pipelines.runs import Run
 from piste.client.pipelines.status import Status, read_status
+from piste.client.pipelines.step_times import DEFAULT_DAYS, StepTime, read_step_times
 from piste.client.pipelines.uploads import Upload, deliver, find_files
 from piste.client.stack.stacks import Stack
 from piste.client.statements import use_warehouse
@@ -239,3 +240,7 @@ class DeployedPipeline:
     def history(self, limit: int = 10, run: str | None = None) -> list[RunRecord]:
         """The last runs, latest first, or only the one whose id is or begins with `run`."""
         return read_history(read_graphs(self.connection, self.handle), limit, run)
+
+    def step_times(self, days: int = DEFAULT_DAYS) -> list[StepTime]:
+        """Each step's time over the last days, the longest first, and whether it has slowed."""
+        return read_step_times(self.connection, self.handle, days)

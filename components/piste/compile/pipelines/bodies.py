@@ -15,7 +15,8 @@ from piste.sql.quoting import block_literal
 
 def task_body(description: Description) -> str:
     """A call of the runtime, through its guard if SQL alone can tell that there is no work."""
-    values = {"format": FORMAT, "kind": description.kind, **_plain(description)}
+    first = {"query_tag": description.query_tag} if description.query_tag else {}  # where a digest passes over it
+    values = first | {"format": FORMAT, "kind": description.kind, **_plain(description)}
     # TOML's multi-line strings drop carriage returns.
     text = block_literal("\n" + tomli_w.dumps(values, multiline_strings="\\r" not in repr(values), indent=2))
     layout = Layout(description.schema, description.prefix)

@@ -65,6 +65,7 @@ def _texts(step: descriptions.TableWrite) -> Iterator[str]:
     yield f"{write.strategy} {' '.join(write.key)}"
     for option, value in write.options.items():
         yield f"{option} {' '.join(value) if isinstance(value, list) else value}"
+    yield from (f"session {name} {value}" for name, value in step.session.items() if name.startswith("WEEK_"))
     if isinstance(step, descriptions.Transform):
         yield from (step.sql, f"first {step.first_sql}")
     if isinstance(step, descriptions.Load):

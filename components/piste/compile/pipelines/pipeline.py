@@ -1,5 +1,6 @@
 """A pipeline as graphs of tasks, each of them gate, steps, finalizer. Most pipelines are one graph."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from piste.compile.pipelines.edges import link
 from piste.compile.pipelines.logic import Logics
 from piste.compile.pipelines.parts import Part, cut, in_part
 from piste.compile.pipelines.readiness import Readinesses
+from piste.compile.pipelines.sessions import TaskSession
 from piste.compile.pipelines.streams import StreamReaders
 from piste.compile.pipelines.task_names import task_names
 from piste.compile.pipelines.triggers import (
@@ -92,6 +94,7 @@ class _Compiler:
         self.owner = owner
         self.place: dict[str, Any] = {"schema": layout.schema, "prefix": layout.prefix}
         self.gate, self.finalizer = f"{pipeline.stored_name}_GATE", f"{pipeline.stored_name}_FINALIZER"
+        self.session = TaskSession.of(pipeline, owner)
         self.steps = {step.name: step for step in pipeline.steps}
         own = [
             self.gate,
@@ -138,7 +141,7 @@ class _Compiler:
         """It is never suspended for failing, since no command of Piste's would start it again."""
         if not self.file_checks:
             return None
-        parameters: dict[str, bool | int | str] = {"SUSPEND_TASK_AFTER_NUM_FAILURES": 0}
+        parameters = self.session.parameters("file checker") | {"SUSPEND_TASK_AFTER_NUM_FAILURES": 0}
         if alarm := self.pipeline.error_integration:
             parameters["ERROR_INTEGRATION"] = alarm
         return CompiledTask(refreshing([*self.streams.stages.values()]), parameters=parameters)
@@ -155,15 +158,19 @@ class _Compiler:
         streams = [pipeline.layout.name(upstream_stream(number + 1)) for number in range(len(pipeline.upstream))]
         watcher = descriptions.Watcher(step="watcher", root=self.gate, schedule=schedule, streams=streams, **self.place)
         alarm = pipeline.error_integration
-        return CompiledTask(
-            task_body(watcher), when=any_has_data(streams), parameters={"ERROR_INTEGRATION": alarm} if alarm else {}
-        )
+        return self._own_task(watcher, {"ERROR_INTEGRATION": alarm} if alarm else {}, when=any_has_data(streams))
+
+    def _own_task(
+        self, description: descriptions.Description, parameters: Mapping[str, bool | int | str], **options: Any
+    ) -> CompiledTask:
+        body = task_body(self.session.added_to(description))
+        return CompiledTask(body, parameters={**self.session.parameters(description.step), **parameters}, **options)
 
     def _graph(
         self, part: Part, following: Part | None, later: list[dict[str, CompiledTask]]
     ) -> dict[str, CompiledTask]:
-        root = CompiledTask(
-            task_body(self._gate(part, later)),
+        root = self._own_task(
+            self._gate(part, later),
             when=self.streams.when if part.number == 1 and not self.pipeline.is_clone else None,
             parameters=root_parameters(self.pipeline, last=following is None),
         )
@@ -171,12 +178,14 @@ class _Compiler:
         for task, parents in part.parents.items():
             if task == part.gate:
                 continue
-            body, warehouse, timeout = RELAY_BODY, None, None
+            body, warehouse, parameters = RELAY_BODY, None, self.session.parameters("relay")
             if task in part.steps:
                 step = self.steps[part.steps[task]]
-                body, warehouse, timeout = task_body(self._describe(step, part, in_graph)), step.warehouse, step.timeout
+                session = TaskSession.of(self.pipeline, self.owner, step)
+                body, warehouse = task_body(self._describe(step, session, part, in_graph)), step.warehouse
+                parameters = session.parameters(step.name) | timed(step.timeout)
             gate_is_open = f"{RETURN_VALUE}({literal(part.gate)}) <> ''" if part.gate in parents else None
-            tasks[task] = CompiledTask(body, tuple(sorted(parents)), gate_is_open, warehouse, parameters=timed(timeout))
+            tasks[task] = CompiledTask(body, tuple(sorted(parents)), gate_is_open, warehouse, parameters=parameters)
         handover = descriptions.Handover(root=following.gate, first_step=_first_step(following)) if following else None
         finalizer = descriptions.Finalizer(
             step="finalizer",
@@ -188,7 +197,7 @@ class _Compiler:
         )
         # The root's timeout is the whole graph's, and would leave no time to record that it has passed.
         own_time = timed(self.pipeline.timeout and FINALIZER_TIMEOUT)
-        last = CompiledTask(task_body(finalizer), finalizer=True, parameters=own_time)
+        last = self._own_task(finalizer, own_time, finalizer=True)
         return tasks | {in_part(self.finalizer, part.number): last}
 
     def _gate(self, part: Part, later: list[dict[str, CompiledTask]]) -> descriptions.Gate:
@@ -236,7 +245,7 @@ class _Compiler:
             file_checks=None,
         )
 
-    def _describe(self, step: Step, part: Part, in_graph: set[str]) -> descriptions.Description:
+    def _describe(self, step: Step, session: TaskSession, part: Part, in_graph: set[str]) -> descriptions.Description:
         check_values(step, self.pipeline.value_names)
         described = describe_step(
             step,
@@ -251,7 +260,7 @@ class _Compiler:
             readiness=self.readiness.of(step, part.number, in_graph),
             **self.place,
         )
-        return self.logics.added_to(described)
+        return self.logics.added_to(session.added_to(described))
 
 
 def _first_step(part: Part) -> str:

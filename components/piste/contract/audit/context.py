@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from ...sql.quoting import literal
-from ..descriptions import STACK_IN_MARK
+from ..descriptions import NOT_DEFINING
 from ..layout import AUDIT, POSITIONS, PROCEDURE, Layout
 from . import FORMAT, STOPPED, SUCCEEDED
 from .runs import RECENT, task_info
@@ -70,7 +70,7 @@ def holes(steps: Sequence[str], facts: Mapping[str, str]) -> tuple[str, str, str
 def guard_procedure(layout: Layout) -> str:
     """Calls the runtime, with its context, unless the step has no work. When in doubt it does call it."""
     marks = {name: f"\0{name}\0" for name in GUARD_ARGUMENTS[1:]}
-    digest = f"LEFT(SHA2(REGEXP_REPLACE(description, {literal(STACK_IN_MARK)}, '')), 16)"
+    digest = f"LEFT(SHA2(REGEXP_REPLACE(description, {literal(NOT_DEFINING)}, '')), 16)"
     pieces = re.split("\0", query(layout, **marks, definition=f"'\0{digest}\0'"))
     text = "\n    || ".join(piece if place % 2 else literal(piece) for place, piece in enumerate(pieces))
     return f"""

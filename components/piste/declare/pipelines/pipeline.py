@@ -16,6 +16,7 @@ from piste.declare.pipelines.changes import Changes
 from piste.declare.pipelines.conditions import Condition, HasData
 from piste.declare.pipelines.on_change import OnChange
 from piste.declare.pipelines.retention import Retention
+from piste.declare.pipelines.sessions import Session
 from piste.declare.pipelines.steps import Ending, Step
 from piste.declare.pipelines.table_steps import Load, TableStep
 from piste.declare.pipelines.triggers import Cron, Every, Manual, OnFiles, Upstream, check_time_zone
@@ -56,6 +57,7 @@ class Pipeline:
     once: StrictBool = False
     retention: InstanceOf[Retention] = field(default_factory=Retention)
     timezone: str | None = None
+    session: Session = field(default_factory=dict)
     database: str | None = None
     schema: str | None = None
     renamed_from: str | None = None

@@ -12,13 +12,14 @@ from pulumi import Output, Resource
 
 from piste.declare.model import MAX_TIMEOUT_DAYS, Duration, Named, Several, check_duration, declaration
 from piste.declare.pipelines.conditions import Condition, check_condition
+from piste.declare.pipelines.sessions import Session
 from piste.declare.sources import SqlSource, checked_statements
 from piste.wording import nearest
 
 
 @declaration
 class Step:
-    """What every step takes. `after` holds steps or their names."""
+    """What every step takes. `after` holds steps or their names, and `session` Snowflake's session parameters."""
 
     name: str
     _: KW_ONLY
@@ -26,6 +27,7 @@ class Step:
     when: Condition | str | None = None
     warehouse: str | Output[Any] | None = None
     timeout: Duration | None = None
+    session: Session = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.name.strip():

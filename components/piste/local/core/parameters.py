@@ -19,6 +19,7 @@ DEFAULTS: dict[str, Any] = {
     "LOCK_TIMEOUT": 43_200,
     "MULTI_STATEMENT_COUNT": 1,
     "QUERY_TAG": "",
+    "STATEMENT_QUEUED_TIMEOUT_IN_SECONDS": 0,  # no statement is ever queued here
     "STATEMENT_TIMEOUT_IN_SECONDS": 172_800,
     "TIME_INPUT_FORMAT": "AUTO",
     "TIME_OUTPUT_FORMAT": "HH24:MI:SS",

@@ -8,7 +8,7 @@ from typing import Any
 
 from piste.client.model import Inputs, Step
 from piste.client.stack.previews import HIDDEN
-from piste.contract import session
+from piste.contract import query_tags, session
 from piste.contract.descriptions import Check, Handler, Load, Rollup, Statements, TableWrite, Write
 from piste.contract.schedules import Schedule
 from piste.contract.upstream import UPSTREAM_KEY
@@ -142,6 +142,9 @@ def _options(task: Inputs) -> Iterator[tuple[str, Any]]:
     for name, value in task.get("parameters", {}).items():
         if name == "USER_TASK_TIMEOUT_MS":
             yield "timeout", duration(value / 1000)
+        elif name == query_tags.QUERY_TAG:
+            own = {key: item for key, item in query_tags.members(value).items() if key != query_tags.KEY}
+            yield from [("query_tag", json.dumps(own, ensure_ascii=False))] if own else []
         elif name not in session.NAMES:
             yield _OPTIONS.get(name, name.lower()), value
 

@@ -45,7 +45,7 @@ class Pipeline(pulumi.ComponentResource):
     and the warehouse; `warehouse=""` then makes the tasks serverless. Every task runs in `timezone`, else in the
     trigger's zone, else in UTC. With `renamed_from`, it takes over all that the pipeline of that name had.
     With `clone_of`, the handle of a pipeline in another database, it starts from a clone of that and runs on request.
-    `check_columns=False` switches the check of columns off.
+    `session` has session parameters for all steps. `check_columns=False` switches the check of columns off.
     """
 
     handle: Output[dict[str, Any]]
@@ -81,6 +81,7 @@ class Pipeline(pulumi.ComponentResource):
         once: Input[bool] = False,
         retention: Retention | None = None,
         timezone: Input[str] | None = None,
+        session: Mapping[str, Input[bool | int | str]] | None = None,
         schema: str | None = None,
         renamed_from: str | None = None,
         clone_of: Input[Mapping[str, Any]] | None = None,
@@ -127,6 +128,7 @@ class Pipeline(pulumi.ComponentResource):
             once=once,
             retention=Retention() if retention is None else retention,
             timezone=timezone,
+            session={} if session is None else session,
             database=database if isinstance(database, str) else None,
             schema=schema,
             renamed_from=renamed_from,
@@ -177,7 +179,7 @@ class Pipeline(pulumi.ComponentResource):
             stream_keeper(children, [each for each in needed if isinstance(each, Stream)], **place)
         if compiled.file_checker:
             file_checker(children, on_stages, **place)
-        config, session = None, final(lambda pipeline, _: session_parameters(pipeline.zone))
+        config, pinned = None, final(lambda pipeline, _: session_parameters(pipeline.zone))
         if pipeline.upstream:
             handles = Output.all(*(entry.handle for entry in pipeline.upstream))
             sources = handles.apply(lambda known: sources_of(pipeline, known))
@@ -190,13 +192,13 @@ class Pipeline(pulumi.ComponentResource):
                 tasks=graph_tasks(children, number, warehouse),
                 schedule=schedule_of(children) if number == 1 else Manual(),
                 config=config if number == 1 else None,
-                session=session,
+                session=pinned,
                 **place,
                 **children.child("graph" if number == 1 else f"graph-{number}", [*needed, *self._needs]),
             )
             needed = [graph]
         if compiled.watcher:
-            watcher(children, sources, graph, config=config, session=session, **place)
+            watcher(children, sources, graph, config=config, session=pinned, **place)
         # Taking the names from the graph makes whatever uses the handle wait for it.
         names = Output.all(graph.qualified_name, warehouse)
         self.handle = kept_secret(names.apply(lambda known: final(lambda pipeline, _: handle_of(pipeline, *known))))

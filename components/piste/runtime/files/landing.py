@@ -104,7 +104,7 @@ def _unpack(run: Run, landing: Listing, path: str, folder: str) -> None:
     run.account.run(f"CREATE OR REPLACE TEMPORARY STAGE {scratch}")
     landing.copy([path], scratch, "packed/")  # GET does not read external stages
     with tempfile.TemporaryDirectory() as packed, tempfile.TemporaryDirectory() as unpacked:
-        run.account.session.file.get(f"@{scratch}/packed/", packed)
+        run.account.session.file.get(f"@{scratch}/packed/", packed, **run.account.tagging)
         (archive,) = (file for file in Path(packed).rglob("*") if file.is_file())
         names: dict[str, str] = {}
         held = 0
@@ -120,6 +120,8 @@ def _unpack(run: Run, landing: Listing, path: str, folder: str) -> None:
 
 
 def _put(run: Run, folder: Path, stage: str) -> None:
-    run.account.session.file.put(f"{folder}/*", f"@{stage}/unpacked/", auto_compress=False, source_compression="NONE")
+    run.account.session.file.put(
+        f"{folder}/*", f"@{stage}/unpacked/", auto_compress=False, source_compression="NONE", **run.account.tagging
+    )
     for file in folder.iterdir():
         file.unlink()

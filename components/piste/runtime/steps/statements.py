@@ -94,7 +94,8 @@ class _Script:
             sql, binds = bound(statement, self._run.values)
             result = self._run.account.session.sql(sql, params=binds or None)
             # An iterator fetches only the first of any number of rows, but Snowpark sends a second query for it.
-            self.first = next(iter(result.collect() if _GIVES_ONE_ROW.match(sql) else result.to_local_iterator()), None)
+            fetch: Any = result.collect if _GIVES_ONE_ROW.match(sql) else result.to_local_iterator
+            self.first = next(iter(fetch(**self._run.account.tagging)), None)
             self.counts.update(row_counts(self.first) if self.first else {})
 
     def transaction_for(self, part: _Part) -> AbstractContextManager[None]:

@@ -1,0 +1,43 @@
+"""The QUERY_TAG of a pipeline's statements: the user's own, with Piste's facts under one key."""
+
+import json
+from typing import Any
+
+QUERY_TAG = "QUERY_TAG"
+KEY = "piste"
+MAX_LENGTH = 2_000  # Snowflake's
+_LONGEST_RUN = "0" * 36
+
+
+def members(tag: str) -> dict[str, Any]:
+    """A user's tag as an object's members.
+
+    >>> members('{"team": "sales"}'), members("nightly")
+    ({'team': 'sales'}, {'tag': 'nightly'})
+    """
+    try:
+        parsed = json.loads(tag)
+        json.dumps(parsed, allow_nan=False)
+    except (ValueError, RecursionError):
+        parsed = None
+    return parsed if isinstance(parsed, dict) else {"tag": tag} if tag else {}
+
+
+def tagged(tag: str, **facts: str) -> str:
+    """The tag with more of Piste's facts.
+
+    >>> tagged(tagged("nightly", pipeline="shop"), run="1")
+    '{"tag":"nightly","piste":{"pipeline":"shop","run":"1"}}'
+    """
+    found = members(tag)
+    return json.dumps(found | {KEY: found.get(KEY, {}) | facts}, separators=(",", ":"))
+
+
+def of_task(tag: str, step: str) -> str:
+    """Raises ValueError if it would leave no room for the run."""
+    if (excess := len(tagged(tag, step=step, run=_LONGEST_RUN)) - MAX_LENGTH) > 0:
+        raise ValueError(
+            f"the query tag of {step!r:.80} is {excess:,} over Snowflake's {MAX_LENGTH:,} characters, with the stack, "
+            "pipeline, step and run in it; shorten QUERY_TAG in session="
+        )
+    return tagged(tag, step=step)
