@@ -8,9 +8,8 @@ It holds stored names and lines, and none of the query's values. A key is left o
 - An entry of `from` is a `table`, a `query`, a count of `values`, the uses that go into a `flatten`, or those that go
   into something `unknown`. It may have an `alias`, `names` for its columns, `pivots`, and what joins it.
 - An item is [name, uses], whose name is None if Snowflake makes one up, or a star.
-- A use is [direct, qualifier, name, line] for a column, where line 0 means that the word need not be a column at all,
-  or [direct, what], with a `query`, a `star`, a `position` in the items, or `any` column. Direct means that
-  its value flows.
+- A use is [flow, qualifier, name, line] for a column, where line 0 means that the word need not be a column at all,
+  or [flow, what], with a `query`, a `star`, a `position` in the items, or `any` column. See `Flow`.
 """
 
 from typing import Any
@@ -18,6 +17,7 @@ from typing import Any
 from sqlglot import exp
 from sqlglot.dialects.snowflake import Snowflake
 
+from piste.declare.flows import Flow
 from piste.declare.references import stored_name, table_parts
 
 Outline = dict[str, Any]
@@ -29,6 +29,14 @@ _NO_COLUMN_PREFIXES = ("CURRENT_", "LOCALTIME", "METADATA$ROW")
 _OWN_NAMES = ("match", "connect", "pivots", "laterals")
 _READ_APART = ("with_", "from_", "joins", "expressions", "order", "this", "expression", "alias")
 _LEAVES = (exp.Literal, exp.Identifier, exp.DataType, exp.Var, exp.JSONPath, exp.Placeholder)
+_PICKING: dict[type[exp.Expr], tuple[str, ...]] = {
+    **dict.fromkeys((exp.Lower, exp.Upper, exp.Trim, exp.Nullif, exp.Min, exp.Max, exp.AnyValue), ("this",)),
+    **dict.fromkeys((exp.Window, exp.IgnoreNulls, exp.FirstValue, exp.LastValue, exp.Lag, exp.Lead), ("this",)),
+    **dict.fromkeys((exp.ArgMax, exp.ArgMin), ("this",)),
+    exp.Coalesce: ("this", "expressions"),
+    exp.If: ("true", "false"),
+    exp.Case: ("ifs", "default"),
+}
 
 
 def outline_of(query: exp.Expr, first_line: int = 1) -> Outline | None:
@@ -55,8 +63,8 @@ class _Outliner:
         else:
             return {"from": self._sources(node), "items": [{"star": ""}]}
         clauses = [value for key, value in node.args.items() if value and key not in _READ_APART]
-        found["filters"] = self._uses(clauses, direct=False)
-        found["order"] = self._uses([node.args.get("order")], direct=False)
+        found["filters"] = self._uses(clauses, Flow.DECIDES)
+        found["order"] = self._uses([node.args.get("order")], Flow.DECIDES)
         if clause := node.args.get("with_"):
             found["with"] = [
                 [stored_name(cte.args["alias"].this), _column_names(cte), self.query(cte.this)]
@@ -92,7 +100,7 @@ class _Outliner:
         sources = []
         for join in node.args.get("joins") or ():
             first, *others = self._sources(join.this)
-            on = self._uses([join.args.get("on"), join.args.get("match_condition")], direct=False)
+            on = self._uses([join.args.get("on"), join.args.get("match_condition")], Flow.DECIDES)
             using = [self._named(name) for name in join.args.get("using") or ()]
             how = {"on": on, "using": using, "natural": join.method == "NATURAL"}
             if others:  # a join in brackets
@@ -134,8 +142,8 @@ class _Outliner:
             made = [
                 stored_name(name) for part in (*subjects, *node.expressions) for name in part.find_all(exp.Identifier)
             ]
-            return found | {"uses": self._uses(listed), "makes": made}
-        return found | {"uses": self._uses(node.expressions) + self._uses(subjects, direct=False)}
+            return found | {"uses": self._uses(listed, Flow.COMPUTED), "makes": made}
+        return found | {"uses": self._uses(node.expressions) + self._uses(subjects, Flow.DECIDES)}
 
     def _item(self, node: exp.Expr) -> Any:
         if star := self._star(node):
@@ -172,36 +180,46 @@ class _Outliner:
         line = name.meta.get("line")
         return self.lines_before + line if line else 0
 
-    def _uses(self, roots: list[Any], direct: bool = True, sure: bool = True) -> Uses:
+    def _uses(self, roots: list[Any], flow: Flow = Flow.COPIED, sure: bool = True) -> Uses:
         uses: Uses = []
-        waiting = [(root, direct, sure) for root in reversed(roots)]
+        waiting = [(root, flow, sure) for root in reversed(roots)]
         while waiting:
-            node, direct, sure = waiting.pop()
+            node, flow, sure = waiting.pop()
             if isinstance(node, list):
-                waiting += [(each, direct, sure) for each in reversed(node)]
+                waiting += [(each, flow, sure) for each in reversed(node)]
             elif not isinstance(node, exp.Expr):
                 continue
             elif isinstance(node, exp.Column) and isinstance(node.this, exp.Identifier):
                 name, table = stored_name(node.this), node.args.get("table")
                 line = self._line(node.this) if sure and _must_be_column(node, name) else 0
-                uses.append([direct, stored_name(table) if table else "", name, line])
+                uses.append([flow, stored_name(table) if table else "", name, line])
             elif isinstance(node, _LEAVES):
                 if node.is_int and _is_position(node):
-                    uses.append([direct, {"position": int(node.name)}])
+                    uses.append([flow, {"position": int(node.name)}])
             elif isinstance(node, exp.Query):
-                uses.append([direct, {"query": self.query(node)}])
+                uses.append([flow and max(flow, Flow.PICKED), {"query": self.query(node)}])
             elif star := self._star(node):
                 if isinstance(node, exp.Column) or not isinstance(node.parent, exp.Count):
-                    uses.append([direct, star])
+                    uses.append([flow, star])
             elif isinstance(node, exp.DynamicIdentifier) or (isinstance(node, exp.Parameter) and node.name.isdigit()):
-                uses.append([direct, {"any": True}])
+                uses.append([flow, {"any": True}])
             else:
                 sure = sure and not _takes_other_names(node)
                 for key, child in reversed(node.args.items()):
                     if child:
-                        steers = isinstance(node, exp.Exists) or (isinstance(node, exp.Window) and key != "this")
-                        waiting.append((child, direct and not steers, sure))
+                        own = _flow_through(node, key)
+                        waiting.append((child, flow and own and max(flow, own), sure))
         return uses
+
+
+def _flow_through(node: exp.Expr, argument: str) -> Flow:
+    if isinstance(node, exp.Exists) or (isinstance(node, exp.Window) and argument != "this"):
+        return Flow.DECIDES
+    if isinstance(node, exp.Alias | exp.Paren):
+        return Flow.COPIED
+    if isinstance(node, exp.Count | exp.CountIf | exp.ApproxDistinct):
+        return Flow.COUNTED
+    return Flow.PICKED if argument in _PICKING.get(type(node), ()) else Flow.COMPUTED
 
 
 def _must_be_column(node: exp.Column, name: str) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from graphlib import TopologicalSorter
 
 from piste.compile.columns.lineage import Lineage
+from piste.compile.columns.queries import Resolver
 from piste.compile.columns.relations import Further
 from piste.compile.columns.steps import Query, StepFacts, find_problems, follow_columns
 from piste.compile.pipelines.edges import Linked
@@ -27,13 +28,13 @@ _DDL_IN_PYTHON = re.compile(
 )
 
 
-def lineage_of(pipeline: Pipeline, linked: Mapping[str, Linked]) -> Lineage:
-    return follow_columns(_all_facts(pipeline, linked), _streams(pipeline))
+def lineage_of(pipeline: Pipeline, linked: Mapping[str, Linked], resolver: type[Resolver] = Resolver) -> Lineage:
+    return follow_columns(_all_facts(pipeline, linked), streams_of(pipeline), resolver)
 
 
 def check_columns(pipeline: Pipeline, linked: Mapping[str, Linked]) -> None:
     """Raises ValueError for columns that a fresh deploy would not have."""
-    problems = find_problems(_all_facts(pipeline, linked), _streams(pipeline))
+    problems = find_problems(_all_facts(pipeline, linked), streams_of(pipeline))
     if wrong := [f"step {step!r}, {text}" for step, text in problems]:
         more = [f"and {len(wrong) - MAX_SHOWN:,} more"] if len(wrong) > MAX_SHOWN else []
         way_out = "If Snowflake takes this SQL as it is, give the pipeline check_columns=False"
@@ -46,7 +47,8 @@ def _all_facts(pipeline: Pipeline, linked: Mapping[str, Linked]) -> Iterator[Ste
     return (_facts(steps[name], pipeline, linked[name], altered) for name in order)
 
 
-def _streams(pipeline: Pipeline) -> dict[str, str]:
+def streams_of(pipeline: Pipeline) -> dict[str, str]:
+    """The table or view that each stream is on."""
     return {pipeline.locate(stream.name).sql: pipeline.locate(stream.of).sql for stream in pipeline.all_streams}
 
 

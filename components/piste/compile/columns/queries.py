@@ -61,6 +61,10 @@ class Resolver:
                     ctes[name] = _Cte(self._cte(name, names, body, outer, ctes), mistakes)
         return self._combined(query, outer, ctes) if "branches" in query else self._select(query, outer, ctes)
 
+    def flowing(self, sources: Sources, flow: int) -> Sources:
+        """What a use of these sources is to its expression. See `Flow`."""
+        return sources if flow else influence(sources)
+
     @contextmanager
     def _apart(self) -> Iterator[dict[Mistake, None]]:
         before, self.mistakes = self.mistakes, {}
@@ -241,7 +245,7 @@ class Resolver:
                 sources = items[use[1]["position"] - 1][1]
             else:
                 sources = doubtful(merged([scope.everything, *filter(None, scope.aliases.values())]))
-            found.append(sources if use[0] else influence(sources))
+            found.append(self.flowing(sources, use[0]))
         return found[0] if len(found) == 1 else merged(found)
 
     def _column(self, qualifier: str, name: str, line: int, scope: Scope) -> Sources:

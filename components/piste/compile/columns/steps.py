@@ -60,9 +60,9 @@ class Problem(NamedTuple):
     text: str
 
 
-def follow_columns(steps: Iterable[StepFacts], streams: Mapping[str, str]) -> Lineage:
+def follow_columns(steps: Iterable[StepFacts], streams: Mapping[str, str], resolver: type[Resolver] = Resolver) -> Lineage:
     """`steps` has parents first, and `streams` has the table of each stream."""
-    return _Follower(streams).follow(steps)
+    return _Follower(streams, resolver).follow(steps)
 
 
 def find_problems(steps: Iterable[StepFacts], streams: Mapping[str, str]) -> list[Problem]:
@@ -72,9 +72,9 @@ def find_problems(steps: Iterable[StepFacts], streams: Mapping[str, str]) -> lis
 
 
 class _Follower:
-    def __init__(self, streams: Mapping[str, str]) -> None:
+    def __init__(self, streams: Mapping[str, str], resolver: type[Resolver] = Resolver) -> None:
         self.problems: list[Problem] = []
-        self._streams = streams
+        self._streams, self._resolver = streams, resolver
         self._tables: dict[str, Relation] = {}
 
     def follow(self, steps: Iterable[StepFacts]) -> Lineage:
@@ -177,7 +177,7 @@ class _Follower:
             return (name, self._relation(name)) if name else ("", Relation.unknown())
 
         if (outline := json.loads(query.outline)) is not None:
-            resolver, outer = Resolver(table), Scope(entries=[Entry("", "the rows", over)]) if over else None
+            resolver, outer = self._resolver(table), Scope(entries=[Entry("", "the rows", over)]) if over else None
             try:
                 result = resolver.query(outline, outer, {})
             except RecursionError:

@@ -1,0 +1,81 @@
+"""Tells whether a policy hides anything from the role that asks.
+
+A probe is a view of known values that carries the policy. Snowflake applies the policy's body as it is at that moment,
+with its owner's rights, so the answer holds whatever the body reads and whoever has changed it.
+"""
+
+import hashlib
+from collections.abc import Sequence
+
+from ..sql.policies import MASKING, Query, argument_types
+from ..sql.quoting import literal, qualified
+
+_MOMENTS = ("'2001-02-03 04:05:06.789'", "'1987-11-29 23:58:57.123'")
+_OBJECTS = ("""PARSE_JSON('{"email": "a.b@example.com", "n": 12347}')""", """PARSE_JSON('{"name": "Zoe Roe"}')""")
+_POINTS = ("'POINT(8.5417 47.3769)'", "'POINT(-70.6483 -33.4569)'")
+_SAMPLES = {
+    "VARCHAR": ("'Ann.Lee-1987@example.com'", "'987-65-4321 Zoe Roe'"),
+    "NUMBER": ("12347", "-7"),
+    "FLOAT": ("12347.125", "-7.5"),
+    "BOOLEAN": ("TRUE", "FALSE"),
+    "DATE": ("'2001-02-03'", "'1987-11-29'"),
+    "TIME": ("'04:05:06.789'", "'23:58:57.123'"),
+    **dict.fromkeys(("TIMESTAMP_NTZ", "TIMESTAMP_LTZ", "TIMESTAMP_TZ"), _MOMENTS),
+    "BINARY": ("TO_BINARY('0A1B2C3D4E5F', 'HEX')", "TO_BINARY('F9', 'HEX')"),
+    **dict.fromkeys(("VARIANT", "OBJECT"), _OBJECTS),
+    "ARRAY": ("ARRAY_CONSTRUCT('a.b@example.com', 12347)", "ARRAY_CONSTRUCT('Zoe Roe')"),
+    **dict.fromkeys(("GEOGRAPHY", "GEOMETRY"), _POINTS),
+}
+_SHAPES = ("GEOGRAPHY", "GEOMETRY")
+_ROWS = ((0, 0), (1, 1), (0, None))  # which sample the masked argument has, and which the others
+
+
+def probe_name(policy: str) -> str:
+    """The stored name, after the prefix of a pipeline's own objects."""
+    return f"POLICY_PROBE_{hashlib.sha256(policy.encode()).hexdigest()[:8].upper()}"
+
+
+def creating(query: Query, view: str, policy: str, kind: str, options: str = "", sort: str = "VIEW") -> str:
+    """The statement that makes the probe. Raises ValueError for a type that has no samples."""
+    types = argument_types(query, policy, kind)
+    if unknown := [each for each in types if each not in _SAMPLES]:
+        raise ValueError(f"Piste cannot check that tasks see through {policy}, which takes {unknown[0]}")
+    names = [f"A{place}" for place, _ in enumerate(types)]
+    given = ", ".join(names)
+    if kind == MASKING:
+        head = f"({', '.join([f'A0 WITH {kind} {policy} USING ({given})', *names[1:]])}, KNOWN)"
+        rows = [_row([own, *[other] * len(names[1:]), own], [*types, types[0]]) for own, other in _ROWS]
+    else:
+        head = f"({given}, KNOWN) WITH {kind} {policy} ON ({given})"
+        rows = [_row([other] * (len(names) + 1), [*types, types[0]]) for _, other in _ROWS]
+    return f"CREATE OR REPLACE {sort} {view} {head} {options} AS {' UNION ALL '.join(rows)}"
+
+
+def is_clear(view: str) -> str:
+    """SQL that is true if the role sees all of the probe's rows as they are."""
+    same = "EQUAL_NULL(TO_JSON(TO_VARIANT(A0)), TO_JSON(TO_VARIANT(KNOWN)))"
+    return f"(SELECT COUNT(IFF({same}, 1, NULL)) FROM {view}) = {len(_ROWS)}"
+
+
+def sees_through(query: Query, schema: Sequence[str], policy: str, kind: str) -> bool:
+    """Asks once, with a probe that lasts for the session."""
+    view = qualified(*schema, f"PISTE_{probe_name(policy)}")
+    query(creating(query, view, policy, kind, sort="TEMPORARY VIEW"))
+    return bool(query(f"SELECT {is_clear(view)} AS IS_CLEAR")[0]["IS_CLEAR"])
+
+
+def hides(policy: str, role: str) -> str:
+    """The problem and its fix. `role` is a stored name."""
+    return (
+        f"the policy {policy} hides values or rows from the role {qualified(role)}, which must see all of them. "
+        f"Have its owner begin its body with CASE WHEN IS_ROLE_IN_SESSION({literal(role)}) THEN, followed by the "
+        "value itself in a mask, or by TRUE in a row access policy"
+    )
+
+
+def _row(samples: Sequence[int | None], types: Sequence[str]) -> str:
+    values = []
+    for sample, kind in zip(samples, types, strict=True):
+        value = "NULL" if sample is None else _SAMPLES[kind][sample]
+        values.append(f"TO_{kind}({value})" if kind in _SHAPES else f"({value})::{kind}")
+    return f"SELECT {', '.join(values)}"
