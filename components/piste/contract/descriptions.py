@@ -98,6 +98,22 @@ class Readiness:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Protection:
+    """The policies that bear on a step. Tables are named as in SQL, and columns by their stored names.
+
+    The tables are its own, and those that it reads, also through views and streams.
+    """
+
+    masked: dict[str, list[str]] = field(default_factory=dict)  # columns by table, with those that inherit a mask
+    filtered: list[str] = field(default_factory=list)  # tables and views under a row access policy
+    probes: str = ""  # the view that lists the policies which hide something from the task
+    policies: list[str] = field(default_factory=list)  # those that must not; with none, all that the view knows
+    probed: int = 0  # how often those are set on its tables
+    counted: list[str] = field(default_factory=list)  # tables of which it must see as many rows as they have
+    watched: list[str] = field(default_factory=list)  # tables that may give it a masked column which no preview knew
+
+
+@dataclass(frozen=True, kw_only=True)
 class Description:
     kind: ClassVar[str]  # which handler runs it, and its KIND in the audit
     step: str
@@ -108,6 +124,7 @@ class Description:
     readiness: Readiness = field(default_factory=Readiness)
     query_tag: str = ""  # without the step and the run
     session: dict[str, Any] = field(default_factory=dict)  # those of its task's parameters that can change a result
+    protection: Protection = field(default_factory=Protection)
 
     @property
     def users_sql(self) -> list[str]:

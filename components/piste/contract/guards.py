@@ -8,11 +8,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..sql.binding import replaced
-from ..sql.quoting import literal, parse_name, qualified
+from ..sql.quoting import literal
 from .audit import ABOVE, CLOSED, CONDITION, CURRENT, STOPPED, UP_TO_DATE, runs
 from .descriptions import Description, Finalizer, Load, Statements, StreamReader, TableWrite, Transform
 from .layout import Layout
-from .positions import DDL, PIPELINE, WATCHED, ddl_of, has_data, is_filled, version_of
+from .policy_probes import hiding, sees_all_rows
+from .positions import DDL, PIPELINE, WATCHED, creation_and_rows, ddl_of, has_data, is_filled, version_of
 from .run_state import RunState, idle_reason
 
 MAX_NAMES = 500  # of tables, or of parents; a step with more is never left out
@@ -42,9 +43,12 @@ def facts_asked(description: Description, *, of_target: bool = True) -> dict[str
         if description.streams or description.first_sql:
             facts["filled"] = is_filled(description.table)
         if readiness.forms:
-            facts["form"] = form_of(readiness.forms)
+            facts["form"] = form_of(readiness.forms, description.protection.probed)
     if of_target and isinstance(description, Load):
         facts["table"] = creation_and_rows(description.table)
+    if of_target and (protection := description.protection).probes:
+        clear = f"{hiding(protection.probes, protection.policies)} IS NULL"
+        facts["clear"] = " AND ".join([clear, *map(sees_all_rows, protection.counted)])
     return facts
 
 
@@ -98,9 +102,13 @@ def _inputs(description: Description) -> list[str]:
     return definitions + readiness.tables if description.checks else definitions
 
 
-def form_of(names: Iterable[str]) -> str:
-    """SQL for a digest of their DDL. NULL if a collation or a policy may make a table's values read differently."""
-    special = " OR ".join(f"D ILIKE '%{words}%'" for words in ("collate", " policy ", " tag ("))
+def form_of(names: Iterable[str], probed: int = 0) -> str:
+    """SQL for a digest of their DDL. NULL if a collation or a policy may make a table's values read differently.
+
+    `probed` is how many of their policies the step is known to see through.
+    """
+    special = " OR ".join(f"D ILIKE '%{words}%'" for words in ("collate", " tag ("))
+    special += f" OR REGEXP_COUNT(UPPER(D), ' POLICY ') > {probed}"
     return f"(SELECT IFF({special}, NULL, SHA2(D)) FROM (SELECT {' || '.join(map(ddl_of, names))} AS D))"
 
 
@@ -131,16 +139,6 @@ def _has_nothing_new(description: Description) -> str | None:
     if readiness.repeatable:
         return "UP_TO_DATE"
     return f"UP_TO_DATE AND QUIET AND NOT PARENT_RAN AND {idle}" if idle else None
-
-
-def creation_and_rows(table: str) -> str:
-    """SQL for an object with when the table was `created` and its `rows`, which is empty if there is none."""
-    *database, schema, name = parse_name(table)
-    return (
-        "(SELECT OBJECT_CONSTRUCT('created', MAX(DATE_PART(EPOCH_MICROSECOND, CREATED)), 'rows', MAX(ROW_COUNT)) "
-        f"FROM {qualified(*database, 'INFORMATION_SCHEMA', 'TABLES')} "
-        f"WHERE TABLE_SCHEMA = {literal(schema)} AND TABLE_NAME = {literal(name)})"
-    )
 
 
 def _object(members: Iterable[tuple[str, str]]) -> str:

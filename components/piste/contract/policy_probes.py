@@ -5,10 +5,14 @@ with its owner's rights, so the answer holds whatever the body reads and whoever
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from ..sql.errors import StepFailed
 from ..sql.policies import MASKING, Query, argument_types
-from ..sql.quoting import literal, qualified
+from ..sql.quoting import literal, literals, parse_name, qualified
+from .positions import creation_and_rows
+
+LISTING = "HIDING_POLICIES"  # the view that reads all of a pipeline's or a dataset's probes
 
 _MOMENTS = ("'2001-02-03 04:05:06.789'", "'1987-11-29 23:58:57.123'")
 _OBJECTS = ("""PARSE_JSON('{"email": "a.b@example.com", "n": 12347}')""", """PARSE_JSON('{"name": "Zoe Roe"}')""")
@@ -30,9 +34,10 @@ _SHAPES = ("GEOGRAPHY", "GEOMETRY")
 _ROWS = ((0, 0), (1, 1), (0, None))  # which sample the masked argument has, and which the others
 
 
-def probe_name(policy: str) -> str:
-    """The stored name, after the prefix of a pipeline's own objects."""
-    return f"POLICY_PROBE_{hashlib.sha256(policy.encode()).hexdigest()[:8].upper()}"
+def probe_of(listing: str, policy: str) -> str:
+    """The name of a policy's probe, beside the view that lists those which hide something."""
+    *schema, name = parse_name(listing)
+    return qualified(*schema, f"{name}_{hashlib.sha256(policy.encode()).hexdigest()[:8].upper()}")
 
 
 def creating(query: Query, view: str, policy: str, kind: str, options: str = "", sort: str = "VIEW") -> str:
@@ -51,17 +56,41 @@ def creating(query: Query, view: str, policy: str, kind: str, options: str = "",
     return f"CREATE OR REPLACE {sort} {view} {head} {options} AS {' UNION ALL '.join(rows)}"
 
 
-def is_clear(view: str) -> str:
-    """SQL that is true if the role sees all of the probe's rows as they are."""
+def listing(probes: Mapping[str, str]) -> str:
+    """A query with a row for each POLICY that hides something. `probes` has each policy's."""
     same = "EQUAL_NULL(TO_JSON(TO_VARIANT(A0)), TO_JSON(TO_VARIANT(KNOWN)))"
-    return f"(SELECT COUNT(IFF({same}, 1, NULL)) FROM {view}) = {len(_ROWS)}"
+    return "\nUNION ALL ".join(
+        f"SELECT {literal(policy)} AS POLICY FROM (SELECT COUNT(IFF({same}, 1, NULL)) AS N FROM {view}) "
+        f"WHERE N <> {len(_ROWS)}"
+        for policy, view in probes.items()
+    )
 
 
-def sees_through(query: Query, schema: Sequence[str], policy: str, kind: str) -> bool:
-    """Asks once, with a probe that lasts for the session."""
-    view = qualified(*schema, f"PISTE_{probe_name(policy)}")
+def hiding(view: str, policies: Sequence[str] = ()) -> str:
+    """SQL for one of the policies that hides something, or NULL. With none given, all that the view knows count."""
+    chosen = f" WHERE POLICY IN ({literals(policies)})" if policies else ""
+    return f"(SELECT MIN(POLICY) FROM {view}{chosen})"
+
+
+def sees_all_rows(table: str) -> str:
+    """SQL for that. A policy may let the known values through and hide others, but it hides none from ROW_COUNT."""
+    return f"NVL((SELECT COUNT(*) FROM {table}) >= {creation_and_rows(table)}:rows::NUMBER, TRUE)"
+
+
+def refuse_hiding(query: Query, view: str, policies: Sequence[str] = ()) -> None:
+    """Raises StepFailed."""
+    [(role, policy)] = query(f"SELECT CURRENT_ROLE(), {hiding(view, policies)}")
+    if policy:
+        raise StepFailed(f"nothing was written, since {hides(policy, role)}")
+
+
+def hidden_by(query: Query, schema: Sequence[str], policy: str, kind: str) -> str | None:
+    """The problem, if the policy hides something. It is asked once, with a probe that lasts for the session."""
+    view = probe_of(qualified(*schema, f"PISTE_{LISTING}"), policy)
     query(creating(query, view, policy, kind, sort="TEMPORARY VIEW"))
-    return bool(query(f"SELECT {is_clear(view)} AS IS_CLEAR")[0]["IS_CLEAR"])
+    found = query(f"SELECT CURRENT_ROLE() AS ROLE FROM ({listing({policy: view})})")
+    query(f"DROP VIEW {view}")
+    return hides(policy, found[0]["ROLE"]) if found else None
 
 
 def hides(policy: str, role: str) -> str:

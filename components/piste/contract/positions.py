@@ -14,7 +14,7 @@ from datetime import datetime
 from textwrap import shorten
 from typing import Any, Self, TypedDict
 
-from ..sql.quoting import literal, literals
+from ..sql.quoting import literal, literals, parse_name, qualified
 from . import spans
 from .audit import Computed
 from .layout import POSITIONS, Layout
@@ -201,6 +201,16 @@ def ddl_of(table_or_view: str) -> str:
 
 def is_filled(table: str) -> str:
     return f"(SELECT COUNT(*) FROM {table}) > 0"
+
+
+def creation_and_rows(table: str) -> str:
+    """SQL for an object with when the table was `created` and its `rows`, which is empty if there is none."""
+    *database, schema, name = parse_name(table)
+    return (
+        "(SELECT OBJECT_CONSTRUCT('created', MAX(DATE_PART(EPOCH_MICROSECOND, CREATED)), 'rows', MAX(ROW_COUNT)) "
+        f"FROM {qualified(*database, 'INFORMATION_SCHEMA', 'TABLES')} "
+        f"WHERE TABLE_SCHEMA = {literal(schema)} AND TABLE_NAME = {literal(name)})"
+    )
 
 
 def has_data(stream: str) -> str:

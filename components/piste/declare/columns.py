@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, field
 from datetime import date, datetime
 from decimal import Decimal
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator
 
-from piste.declare.model import declaration
+from piste.declare.model import Several, declaration
 from piste.declare.names import ColumnName, stored_column
 from piste.sql.quoting import identifier, literal, parse_name, qualified
 from piste.sql.tables import ColumnProperties
@@ -28,7 +28,8 @@ Tags = Mapping[FullName, str]
 class Column:
     """Stands in `columns=` where a type can. `renamed_from` is the name that the column had.
 
-    In a transform, a column without a `type` only describes one that the query returns.
+    In a transform, a column without a `type` only describes one that the query returns. `mask` is a masking policy,
+    which is also given the columns in `mask_using`. With `mask=False` it inherits none.
     """
 
     type: str | None = None
@@ -38,17 +39,22 @@ class Column:
     not_null: bool = False
     default: bool | int | float | Decimal | str | datetime | date | None = None
     tags: Tags = field(default_factory=dict)
-    mask: FullName | None = None
+    mask: FullName | Literal[False] | None = None
+    mask_using: Several[ColumnName] = ()
 
     @property
     def properties(self) -> ColumnProperties:
         """Raises ValueError."""
+        if self.mask_using and not self.mask:
+            raise ValueError("mask_using= names the further columns that a mask is given; pass mask= too")
         return ColumnProperties(
             comment=self.comment or "",
             not_null=self.not_null,
             default="" if self.default is None else literal(self.default),
             tags=dict(self.tags),
             mask=self.mask or "",
+            mask_using=list(map(stored_column, self.mask_using)),
+            safe=self.mask is False,
         )
 
 

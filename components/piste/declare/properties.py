@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, field
 from datetime import timedelta
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from piste.declare.columns import Column, FullName, Tags
 from piste.declare.model import Duration, Several, declaration
@@ -16,13 +16,16 @@ MAX_RETENTION_DAYS = 90
 
 @declaration
 class ViewOptions:
-    """What a view and a table both take. `row_access` maps a policy to the columns that it is given."""
+    """What a view and a table both take. `row_access` maps a policy to the columns that it is given.
+
+    With `row_access=False` it inherits none.
+    """
 
     _: KW_ONLY
     comment: str | None = None
     tags: Tags = field(default_factory=dict)
     grants: Mapping[str, Several[str]] = field(default_factory=dict)
-    row_access: Mapping[FullName, Several[ColumnName]] = field(default_factory=dict)
+    row_access: Mapping[FullName, Several[ColumnName]] | Literal[False] = field(default_factory=dict)
 
     @cached_property
     def properties(self) -> TableProperties:
@@ -37,11 +40,15 @@ class ViewOptions:
                     columns[stored_column(name)] = properties
             except ValueError as error:
                 raise ValueError(f"column {name!r}: {error}") from None
+        row_access = self.row_access or {}
+        if len(row_access) > 1 or not all(row_access.values()):
+            raise ValueError('row_access= takes one policy and its columns, as in {"db.schema.policy": ["region"]}')
         return {
             "comment": self.comment or "",
             "tags": dict(self.tags),
             "grants": {privilege: list(roles) for privilege, roles in self.grants.items()},
-            "row_access": {policy: list(map(stored_column, names)) for policy, names in self.row_access.items()},
+            "row_access": {policy: list(map(stored_column, names)) for policy, names in row_access.items()},
+            "rows_safe": self.row_access is False,
             "columns": columns,
         }
 

@@ -24,6 +24,7 @@ from piste.provider.kinds.base import Kind, Live
 from piste.provider.kinds.derived_tables import DerivedTablesKind
 from piste.provider.kinds.expected import ExpectedObjectsKind
 from piste.provider.kinds.grants import GrantsKind
+from piste.provider.kinds.policy_probes import PolicyProbesKind
 from piste.provider.kinds.procedure import ProcedureKind
 from piste.provider.kinds.routines import FunctionKind
 from piste.provider.kinds.schema import SchemaKind
@@ -49,7 +50,7 @@ from piste.specs.task_graph import TaskGraphSpec
 
 KINDS = (
     SchemaKind, TableKind, DerivedTablesKind, FileFormatKind, StageKind, StreamKind, ProcedureKind, TaskGraphKind,
-    GrantsKind, ViewKind, FunctionKind, ExpectedObjectsKind, SequenceKind, CloneKind,
+    GrantsKind, ViewKind, FunctionKind, ExpectedObjectsKind, SequenceKind, CloneKind, PolicyProbesKind,
 )  # fmt: skip
 STATE_VERSION = 2
 NOT_IN_SPECS = (CODE_ZIP, SESSION_WAREHOUSE, DEPLOYING, ROLE, CLONE)  # inputs that are for the provider alone

@@ -27,6 +27,7 @@ class Program:
     steps: set[str] = field(default_factory=set)  # of all pipelines, checked yet or not, as `step_in` spells them
     spared: set[tuple[str, ...]] = field(default_factory=set)  # also those of resources that are yet to be checked
     expected: set[str] = field(default_factory=set)  # what a dataset with create_entities=False looks for
+    signatures: dict[tuple[str, str], list[str]] = field(default_factory=dict)  # of policies, by name and kind
     rewritten: dict[str, str] = field(default_factory=dict)  # for a table, a column whose widening writes every row
     warehouses: list[str] = field(default_factory=list)  # as SQL, for a session that has none
     privileges: set[Privilege] = field(default_factory=set)

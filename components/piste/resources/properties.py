@@ -6,21 +6,23 @@ from typing import Any
 from piste.declare.outputs import is_stand_in, is_waiting, resolved, with_stand_ins
 from piste.declare.properties import ViewOptions
 from piste.specs.names import UNKNOWN
+from piste.sql.tables import TableProperties
 
 
 def properties_input(declared: ViewOptions) -> Any:
     """An output if they hold any. It is known in a preview too, except for those names and values themselves."""
     if not is_waiting(declared):
-        return plain_properties(declared)
-    meanwhile = plain_properties(with_stand_ins(declared))
+        return plain_properties(declared.properties)
+    meanwhile = plain_properties(with_stand_ins(declared).properties)
     return resolved(declared).apply(
-        lambda known: plain_properties(known) if isinstance(known, ViewOptions) else meanwhile, run_with_unknowns=True
+        lambda known: plain_properties(known.properties) if isinstance(known, ViewOptions) else meanwhile,
+        run_with_unknowns=True,
     )
 
 
-def plain_properties(declared: ViewOptions) -> Any:
+def plain_properties(properties: TableProperties) -> Any:
     """For a declaration without outputs, or with stand-ins for them."""
-    return _unknown_for_stand_ins(asdict(declared.properties))
+    return _unknown_for_stand_ins(asdict(properties))
 
 
 def _unknown_for_stand_ins(value: Any) -> Any:

@@ -58,7 +58,7 @@ class Table(SnowflakeObject):
         retention: timedelta | None = None,
         tags: Mapping[Any, Input[str]] | None = None,
         grants: Mapping[str, Items[Input[str]] | Input[str]] | None = None,
-        row_access: Mapping[Any, Items[str] | str] | None = None,
+        row_access: Mapping[Any, Items[str] | str] | Literal[False] | None = None,
         keep_columns: bool = False,
         change_tracking: bool = False,
         date_order: Literal["DMY", "MDY"] | None = None,
@@ -71,7 +71,7 @@ class Table(SnowflakeObject):
         opts: ResourceOptions | None = None,
     ) -> None:
         options: dict[str, Any] = {"cluster_by": cluster_by, "transient": transient, "retention": retention}
-        options |= {"tags": tags or {}, "grants": grants or {}, "row_access": row_access or {}}
+        options |= {"tags": tags or {}, "grants": grants or {}, "row_access": {} if row_access is None else row_access}
         fields = {
             "database": database,
             "role": role,

@@ -36,6 +36,7 @@ class Context:
     has_changes: bool = False  # whether one of its streams has
     target_version: str | None = None  # None if the table or view is missing
     target_has_rows: bool = False  # known only to a step that reads streams or has first_sql=
+    sees_real_values: bool = False  # whether its policies are known to hide nothing from it
     unread: list[str] = field(default_factory=list)  # streams whose existing rows its table is to start from
     config: str | None = None  # the graph's, if a gate could read it along with the rest
     graph_version: int | None = None
@@ -59,6 +60,7 @@ def join_run(account: Account, description: Description, given: str = "") -> Con
         has_changes=facts.get("changes", False),
         target_version=facts.get("target"),
         target_has_rows=facts.get("filled", False),
+        sees_real_values=facts.get("clear", False),
         config=facts.get("config"),
         graph_version=facts.get("version"),
     )

@@ -29,7 +29,9 @@ def with_mask(properties: TableProperties, name: str, like: ColumnProperties) ->
     column = replace(
         properties.of(name), mask=like.mask, mask_using=like.mask_using, mask_from=like.mask_from, safe=like.safe
     )
-    return replace(properties, columns={key: each for key, each in (properties.columns | {name: column}).items() if each})
+    return replace(
+        properties, columns={key: each for key, each in (properties.columns | {name: column}).items() if each}
+    )
 
 
 def with_row_access(properties: TableProperties, like: TableProperties) -> TableProperties:
@@ -40,7 +42,9 @@ def references(query: Query, table: str, keyword: str = "TABLE") -> Sequence[Any
     """The rows of POLICY_REFERENCES. Snowflake answers a role that has no privilege on any of them with an error."""
     function = qualified(parse_name(table)[0], "INFORMATION_SCHEMA", "POLICY_REFERENCES")
     domain = "view" if keyword.endswith("VIEW") else "table"
-    return query(f"SELECT * FROM TABLE({function}(REF_ENTITY_NAME => {literal(table)}, REF_ENTITY_DOMAIN => '{domain}'))")
+    return query(
+        f"SELECT * FROM TABLE({function}(REF_ENTITY_NAME => {literal(table)}, REF_ENTITY_DOMAIN => '{domain}'))"
+    )
 
 
 def policy_in(reference: Any) -> str:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from .errors import code_of
 from .privileges import MISSING_CODES
-from .quoting import identifier, literal, qualified
+from .quoting import identifier, identifiers, literal, qualified
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +19,13 @@ class ColumnProperties:
     default: str = ""  # a constant, as SQL
     tags: dict[str, str] = field(default_factory=dict)  # each value by the tag's full name, as SQL
     mask: str = ""  # a policy's full name, as SQL
+    mask_using: list[str] = field(default_factory=list)  # the further columns that the policy is given
+    safe: bool = False  # anyone may see it, whatever it comes from
+    mask_from: str = ""  # the column from which it has its mask, or its being safe
+
+    def mask_clause(self, name: str) -> str:
+        using = f" USING ({identifiers([name, *self.mask_using])})" if self.mask_using else ""
+        return f"MASKING POLICY {self.mask}{using}" if self.mask else ""
 
     def __bool__(self) -> bool:
         return self != ColumnProperties()
@@ -35,7 +42,12 @@ class TableProperties:
     tags: dict[str, str] = field(default_factory=dict)  # each value by the tag's full name, as SQL
     grants: dict[str, list[str]] = field(default_factory=dict)  # the roles that have each privilege
     row_access: dict[str, list[str]] = field(default_factory=dict)  # a policy, and the columns that it is given
+    rows_safe: bool = False  # anyone may see all of its rows, whatever they come from
+    rows_from: str = ""  # the table from which it has that policy, or its being safe
     columns: dict[str, ColumnProperties] = field(default_factory=dict)  # by stored name; only those that have any
+
+    def row_access_clause(self) -> str:
+        return "".join(f"ROW ACCESS POLICY {name} ON ({identifiers(on)})" for name, on in self.row_access.items())
 
     def of(self, column: str) -> ColumnProperties:
         return self.columns.get(column, ColumnProperties())

@@ -60,7 +60,9 @@ class Problem(NamedTuple):
     text: str
 
 
-def follow_columns(steps: Iterable[StepFacts], streams: Mapping[str, str], resolver: type[Resolver] = Resolver) -> Lineage:
+def follow_columns(
+    steps: Iterable[StepFacts], streams: Mapping[str, str], resolver: type[Resolver] = Resolver
+) -> Lineage:
     """`steps` has parents first, and `streams` has the table of each stream."""
     return _Follower(streams, resolver).follow(steps)
 

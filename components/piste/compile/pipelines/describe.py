@@ -42,6 +42,7 @@ def describe_step(
     procedure: str,
     owner: str,
     readers: StreamReaders,
+    properties: TableProperties,
     **common: Any,
 ) -> descriptions.StepDescription:
     """`procedure` is what a Python step calls, and `common` holds the fields that every description has."""
@@ -65,7 +66,7 @@ def describe_step(
         case Transform():
             table = pipeline.locate(step.name).sql
             common["declared"] = declared(kind="transform", writes=writes, write=describe_write(step.write))
-            return _transform(step, table, queries, owner, streams=readers.read_by(step), **common)
+            return _transform(step, table, queries, owner, properties, streams=readers.read_by(step), **common)
         case SqlView():
             view, (pre, post), query = pipeline.locate(step.name), step.hooks, queries[step.select.text]
             common["declared"] = declared(kind="view", writes=writes, sql=[*pre, query, *post])
@@ -117,7 +118,9 @@ def _checks(step: Checks, queries: Queries) -> list[descriptions.Check]:
     return [check(name=entry.label, sql=verbatim(queries[entry.select.text]), warn=entry.warn) for entry in step.expect]
 
 
-def _transform(step: Transform, table: str, queries: Queries, owner: str, /, **common: Any) -> descriptions.Transform:
+def _transform(
+    step: Transform, table: str, queries: Queries, owner: str, properties: TableProperties, /, **common: Any
+) -> descriptions.Transform:
     write = compile_write(step.write, table, from_files=False)
     added = {}
     if isinstance(step.write, Scd2):
@@ -135,7 +138,7 @@ def _transform(step: Transform, table: str, queries: Queries, owner: str, /, **c
         columns={column: str(kind) for column, kind in step.types.items()},
         renamed={} if step.types else step.former_names,
         owner=None if step.types else owner,
-        properties=TableProperties() if step.types else step.properties,
+        properties=TableProperties() if step.types else properties,
         allow_data_loss=step.allow_data_loss,
         **_writing(step, table, write, queries, []),
         **common,

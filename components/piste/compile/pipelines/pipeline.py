@@ -26,6 +26,7 @@ from piste.compile.pipelines.triggers import (
     timed,
 )
 from piste.compile.pipelines.values import check_values
+from piste.compile.policies.pipeline import Policies
 from piste.contract import descriptions
 from piste.contract.layout import GUARD, LANDING, PROCEDURE
 from piste.declare.errors import DeclarationError
@@ -34,6 +35,7 @@ from piste.declare.pipelines.pipeline import Pipeline
 from piste.declare.pipelines.steps import Python, Step
 from piste.declare.pipelines.triggers import OnFiles
 from piste.sql.quoting import literal, qualified
+from piste.sql.tables import TableProperties
 
 RELAY_BODY = "SELECT 1"
 
@@ -54,6 +56,7 @@ class CompiledPipeline:
 
     graphs: list[dict[str, CompiledTask]]
     procedures: dict[str, Python]
+    policies: Policies
     watcher: CompiledTask | None = None
     stream_keeper: CompiledTask | None = None
     signals: dict[str, Signal] = field(default_factory=dict)
@@ -82,16 +85,17 @@ def upstream_stream(number: int) -> str:
 def compile_pipeline(pipeline: Pipeline, owner: str, has_stand_ins: bool = False) -> CompiledPipeline:
     """`owner` is the comment that marks the tables which transforms make. Stand-ins leave the columns unchecked."""
     try:
-        return _Compiler(pipeline, owner).compile(has_stand_ins)
+        return _Compiler(pipeline, owner, has_stand_ins).compile()
     except ValueError as error:
         raise DeclarationError(f"Pipeline {pipeline.name!r}: {error}") from None
 
 
 class _Compiler:
-    def __init__(self, pipeline: Pipeline, owner: str) -> None:
+    def __init__(self, pipeline: Pipeline, owner: str, has_stand_ins: bool) -> None:
         layout = pipeline.layout
         self.pipeline = pipeline
         self.owner = owner
+        self.has_stand_ins = has_stand_ins
         self.place: dict[str, Any] = {"schema": layout.schema, "prefix": layout.prefix}
         self.gate, self.finalizer = f"{pipeline.stored_name}_GATE", f"{pipeline.stored_name}_FINALIZER"
         self.session = TaskSession.of(pipeline, owner)
@@ -116,19 +120,21 @@ class _Compiler:
         self.endings = describe_endings(pipeline)
         self.logics = Logics(pipeline, self.linked)
         self.readiness = Readinesses(pipeline, self.linked, self.names, self.arrivals.idle_with)
+        self.policies = Policies(pipeline, self.linked, has_stand_ins)
 
-    def compile(self, has_stand_ins: bool) -> CompiledPipeline:
+    def compile(self) -> CompiledPipeline:
         parts = cut(self.linked, self.names, self.gate, self.pipeline.layout.prefix)
         if self.pipeline.overlap and len(parts) > 1:
             raise ValueError(f"it needs {len(parts)} graphs, whose runs cannot overlap; leave out overlap=True")
         graphs: list[dict[str, CompiledTask]] = []
         for part, following in reversed(list(zip(parts, [*parts[1:], None], strict=True))):
             graphs.insert(0, self._graph(part, following, graphs))
-        if self.pipeline.check_columns and not has_stand_ins:
+        if self.pipeline.check_columns and not self.has_stand_ins:
             check_columns(self.pipeline, self.linked)
         return CompiledPipeline(
             graphs,
             {self.names[name]: step for name, step in self.steps.items() if isinstance(step, Python)},
+            self.policies,
             self._watcher(),
             self._stream_keeper(),
             self.streams.signals,
@@ -255,6 +261,8 @@ class _Compiler:
             procedure=qualified(self.pipeline.layout.schema, self.names[step.name]),
             owner=self.owner,
             readers=self.readers,
+            properties=self.policies.properties.get(step.name, TableProperties()),
+            protection=self.policies.of(step),
             step=step.name,
             idle_with=self.arrivals.idle_with[step.name],
             readiness=self.readiness.of(step, part.number, in_graph),

@@ -3,8 +3,7 @@
 Snowflake applies a table's policies through the views that read it. So a view is given none, and only hands them on.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
 
 from piste.compile.columns.declared import MAX_SHOWN, lineage_of, streams_of
 from piste.compile.columns.lineage import StepLineage
@@ -17,7 +16,7 @@ from piste.declare.pipelines.query_steps import SqlView
 from piste.declare.pipelines.table_steps import TableStep, Transform
 from piste.declare.sources import Select
 from piste.sql.policies import masked_columns, with_mask, with_row_access
-from piste.sql.quoting import identifier, identifiers
+from piste.sql.quoting import identifier
 from piste.sql.tables import ColumnProperties, TableProperties
 
 _UNFIT = "?"  # in place of a policy that a view hands on, and that cannot be put on what it gives

@@ -10,6 +10,7 @@ from pydantic import InstanceOf, StrictBool
 
 from piste.contract.datasets.layout import DatasetLayout, EntityLayout
 from piste.contract.datasets.rollup import SET_ASIDE, SINCE, UP_TO
+from piste.contract.descriptions import Protection
 from piste.declare.model import Duration, Named, check_duration, declaration
 from piste.declare.pipelines.steps import Step
 from piste.declare.pipelines.triggers import Cron, Every
@@ -83,3 +84,4 @@ class Rollup(Step):
     _: KW_ONLY
     replication: InstanceOf[Replication]
     stage: str
+    protection: InstanceOf[Protection] = field(default_factory=Protection)  # of the entities that it writes

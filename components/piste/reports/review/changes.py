@@ -15,7 +15,18 @@ from piste.reports.review.versions import Pair, Version, address, owners_in
 Verb = Literal["changed", "renamed", "removed", "added"]
 
 # These are in the outline, or follow from other steps and say nothing about this one.
-_INCIDENTAL = ("declared", "idle_with", "readiness", "schema", "prefix", "procedure", "owner", "columns", "renamed")
+_INCIDENTAL = (
+    "declared",
+    "idle_with",
+    "readiness",
+    "schema",
+    "prefix",
+    "procedure",
+    "owner",
+    "columns",
+    "renamed",
+    "protection",
+)
 
 
 @dataclass(frozen=True)

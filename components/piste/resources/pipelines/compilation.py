@@ -44,6 +44,10 @@ class Compilation:
             lambda both: pick(*both) if isinstance(both, tuple) else meanwhile, run_with_unknowns=True
         )
 
+    def as_far_as_known(self, pick: Callable[[Pipeline, CompiledPipeline], Any]) -> Any:
+        """As `final`, but with the stand-ins while an output is unknown."""
+        return self.final_or(pick(self.pipeline, self.compiled), pick)
+
     def of_step(self, step: Step, pick: Callable[[Any], dict[str, Any]], **meanwhile: object) -> dict[str, Any]:
         """A resource's inputs from a step. `meanwhile` has those that outputs can change, as they are while unknown."""
         if step.name not in self._waiting:

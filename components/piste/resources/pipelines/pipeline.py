@@ -28,7 +28,7 @@ from piste.resources.pipelines.graphs import file_checker, graph_tasks, schedule
 from piste.resources.pipelines.handles import checked_handle, handle_of, sources_of
 from piste.resources.pipelines.own_objects import own_storage, procedures, runner_grants, withhold_rejected_values
 from piste.resources.pipelines.streams import stage_streams, table_streams
-from piste.resources.pipelines.tables import declared_tables, derived_tables
+from piste.resources.pipelines.tables import declared_tables, derived_tables, policy_probes
 from piste.resources.platform import Platform, wiring
 from piste.resources.storage import Schema, Stream, Table
 from piste.resources.task_graph import ObjectNames, TaskGraph
@@ -142,7 +142,7 @@ class Pipeline(pulumi.ComponentResource):
         if renamed_from not in (None, name):  # Pulumi gives the children theirs, since their names begin with it
             opts = ResourceOptions.merge(opts, ResourceOptions(aliases=[pulumi.Alias(name=renamed_from)]))
         super().__init__("piste:index:Pipeline", name, None, opts)
-        for warning in stage_stream_warnings(pipeline):
+        for warning in (*stage_stream_warnings(pipeline), *compiled.policies.warnings()):
             pulumi.log.warn(warning, self)
         children = Children(self, compilation, database, warehouse, role, self._rejects)
         if clone_of is not None:
@@ -160,6 +160,7 @@ class Pipeline(pulumi.ComponentResource):
             *storage,
             *procedures(children, compiled, storage),
         ]
+        needed += policy_probes(children, [derived])
         on_stages = stage_streams(children, compiled, storage)
         needed += on_stages
         if compiled.signals or on_stages:

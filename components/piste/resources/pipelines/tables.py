@@ -1,12 +1,18 @@
 """The tables of a pipeline's steps."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+from pulumi import Resource
+
+from piste.compile.pipelines.pipeline import CompiledPipeline
+from piste.contract.policy_probes import LISTING
 from piste.declare.names import ObjectName, stored_column
 from piste.declare.pipelines.query_steps import SqlView
 from piste.declare.pipelines.table_steps import Load, TableStep, Transform
 from piste.resources.pipelines.children import Children
+from piste.resources.policies import FIELDS, PolicyProbes, of_kind
 from piste.resources.properties import plain_properties
 from piste.resources.storage import DerivedTables, PartTable, Table
 from piste.specs.derived_tables import step_in
@@ -52,13 +58,24 @@ def derived_tables(children: Children, declared: Sequence[Table]) -> DerivedTabl
     )
 
 
-def _described(children: Children, step: TableStep | SqlView, *names: str) -> dict[str, Any]:
-    def pick(step: TableStep | SqlView) -> dict[str, Any]:
-        properties = plain_properties(step)
-        inputs = {"properties": properties, "comment": properties["comment"] or None}
-        return {name: inputs[name] for name in names}
+def policy_probes(children: Children, after: Sequence[Resource]) -> list[Resource]:
+    if not children.compilation.compiled.policies.probed:
+        return []
 
-    return children.compilation.of_step(step, pick, **pick(step))
+    def listed(kind: str) -> Any:
+        return children.compilation.as_far_as_known(lambda _, compiled: of_kind(kind, compiled.policies.probed))
+
+    return [PolicyProbes(**children.own(LISTING, after), **{name: listed(kind) for name, kind in FIELDS.items()})]
+
+
+def _described(children: Children, step: TableStep | SqlView, *names: str) -> dict[str, Any]:
+    """A step may inherit a policy that another step waits for."""
+
+    def pick(name: str, _: object, compiled: CompiledPipeline) -> Any:
+        properties = plain_properties(compiled.policies.properties[step.name])
+        return properties if name == "properties" else properties["comment"] or None
+
+    return {name: children.compilation.as_far_as_known(partial(pick, name)) for name in names}
 
 
 def _spelling(step: TableStep) -> dict[str, Any]:

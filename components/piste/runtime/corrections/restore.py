@@ -22,6 +22,7 @@ from ...sql import stages
 from ...sql.errors import StepFailed, message_of
 from ...sql.quoting import qualified
 from ...wording import counted
+from ..steps.policies import require_real_values
 from ..task_run import Report, Run
 from .aside import Aside, declared_types
 from .rewinds import rewind_streams
@@ -47,7 +48,10 @@ def restore(run: Run, gate: Gate, correction: Correction) -> Report:
 
 
 def _restore(run: Run, gate: Gate, correction: Correction) -> Report:
-    found = survey(run.account, run.layout, _deployed_steps(run), correction.before)
+    steps = _deployed_steps(run)
+    for step in steps:
+        require_real_values(run, step.protection)
+    found = survey(run.account, run.layout, steps, correction.before)
     if found.losses and not correction.allow_data_loss:
         step, why = next(iter(found.losses.items()))
         raise StepFailed(f"nothing was changed, because of {step}: {why}; to accept that, pass --allow-data-loss")

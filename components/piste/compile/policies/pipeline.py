@@ -1,0 +1,126 @@
+"""What a pipeline's policies mean for each of its steps."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from piste.compile.columns.declared import streams_of
+from piste.compile.columns.relations import merged
+from piste.compile.pipelines.edges import Linked
+from piste.compile.policies.inheritance import Inheritance, Maker
+from piste.contract.descriptions import Protection
+from piste.contract.policy_probes import LISTING
+from piste.declare.datasets.replication import Rollup
+from piste.declare.pipelines.pipeline import Pipeline
+from piste.declare.pipelines.query_steps import SqlView
+from piste.declare.pipelines.steps import Step
+from piste.declare.pipelines.table_steps import Transform
+from piste.sql.policies import kinds_of, masked_columns, with_mask, with_row_access
+from piste.sql.tables import TableProperties
+
+MAX_NAMED = 5
+
+
+class Policies:
+    """Lineage is followed only if a step says something of a policy. Raises ValueError, unless there are stand-ins."""
+
+    def __init__(self, pipeline: Pipeline, linked: Mapping[str, Linked], has_stand_ins: bool) -> None:
+        self._pipeline, self._linked, self._streams = pipeline, linked, streams_of(pipeline)
+        self._makers = {pipeline.locate(step.name).sql: step for step in pipeline.steps if isinstance(step, Maker)}
+        self._inheritance = None
+        if any(_speaks_of_policies(step.properties) for step in self._makers.values()):
+            self._inheritance = Inheritance(pipeline, linked)
+            if not has_stand_ins:
+                self._inheritance.refuse_problems()
+        self._carried = self._inheritance.carried if self._inheritance else {}
+        self.properties = {step.name: self._put_on(table, step) for table, step in self._makers.items()}
+        self.probed: dict[str, str] = {}  # the kind of each policy that some step must see through
+        self._protections = {step.name: self._protection(step) for step in pipeline.steps}
+
+    def of(self, step: Step) -> Protection:
+        return self._protections[step.name]
+
+    def warnings(self) -> Iterator[str]:
+        """Where a value may go, or come from, without its policy."""
+        if not (self._inheritance and self.probed):
+            return
+        steps = self._inheritance.lineage.steps.values()
+        protected = {table for table, properties in self._carried.items() if kinds_of(properties)}
+        if code := [
+            step.step for step in steps if step.is_opaque or (step.code_writes and step.code_reads & protected)
+        ]:
+            yield (
+                f"policies are not followed through the code of {_some(code)}; "
+                "give the tables that it writes their own masks and row access policies"
+            )
+        sources = merged(each for step in steps for each in (*step.columns.values(), step.rest))
+        if foreign := {source.table or "a table function" for source in sources if source.table not in self._makers}:
+            yield (
+                f"the preview cannot see the policies of {_some(foreign)}. A new column gets the mask of one with "
+                "its name there; anything else that comes from a mask or a row access policy there needs its own"
+            )
+
+    def _put_on(self, table: str, step: Maker) -> TableProperties:
+        carried = self._carried.get(table, step.properties)
+        if not isinstance(step, SqlView):
+            return carried
+        for name, column in carried.columns.items():
+            carried = with_mask(carried, name, step.properties.of(name)) if column.mask_from else carried
+        return with_row_access(carried, step.properties)
+
+    def _protection(self, step: Step) -> Protection:
+        linked = self._linked[step.name]
+        if isinstance(step, Rollup):
+            return step.protection
+        own = [self._pipeline.locate(step.name).sql] if isinstance(step, Maker) else []
+        watched = self._watched(step, own[0]) if isinstance(step, Transform) and not step.types else []
+        if not self._inheritance:
+            return Protection(watched=watched)
+        lineage = self._inheritance.lineage.steps[step.name]
+        named = {*linked.reads, *linked.touched.reads, *linked.touched.fills, *linked.touched.clears}
+        used = self._opened(self._makers if lineage.is_opaque else named)
+        # A view that nothing reads may hide what it likes.
+        put_on = {table: self.properties[self._makers[table].name] for table in used if table in self._makers}
+        put_on |= {table: self.properties[step.name] for table in own if not isinstance(step, SqlView)}
+        kinds = {policy: kind for properties in put_on.values() for policy, kind in kinds_of(properties).items()}
+        self.probed |= kinds
+        carried = {table: self._carried[table] for table in (*own, *put_on)}
+        protection = protection_of(carried, self._pipeline.layout.name(LISTING))
+        tables = (table for table in protection.filtered if not isinstance(self._makers[table], SqlView))
+        counted = [] if lineage.is_opaque else list(tables)
+        probes = protection.probes if kinds else ""
+        probed = sum(len(masked_columns(each)) + len(each.row_access) for each in put_on.values())
+        return replace(
+            protection, probes=probes, policies=sorted(kinds), probed=probed, counted=counted, watched=watched
+        )
+
+    def _watched(self, step: Transform, table: str) -> list[str]:
+        """A table may have a masked column that it only keeps, and another's table any."""
+        read = self._opened(self._linked[step.name].queried) - {table}
+        has_star = any(select.has_star for select in step.selects)
+        return sorted(name for name in read if (has_star if name in self._makers else self._inheritance))
+
+    def _opened(self, names: Iterable[str]) -> set[str]:
+        """With what the pipeline's views read, and with a stream's table in place of the stream."""
+        found = {self._streams.get(name, name) for name in names}
+        for name in (queue := list(found)):
+            if isinstance(view := self._makers.get(name), SqlView):
+                inner = {self._streams.get(each, each) for each in self._linked[view.name].queried}
+                queue += inner - found
+                found |= inner
+        return found
+
+
+def protection_of(tables: Mapping[str, TableProperties], probes: str) -> Protection:
+    """For a step that must see through all that `probes` knows."""
+    masked = {table: sorted(names) for table in sorted(tables) if (names := masked_columns(tables[table]))}
+    filtered = sorted(table for table in tables if tables[table].row_access)
+    return Protection(masked=masked, filtered=filtered, probes=probes if masked or filtered else "", counted=filtered)
+
+
+def _speaks_of_policies(properties: TableProperties) -> bool:
+    return bool(kinds_of(properties)) or properties.rows_safe or any(each.safe for each in properties.columns.values())
+
+
+def _some(names: Iterable[str]) -> str:
+    listed = sorted(names)
+    return ", ".join(listed[:MAX_NAMED]) + (f" and {len(listed) - MAX_NAMED:,} more" if len(listed) > MAX_NAMED else "")

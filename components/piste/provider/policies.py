@@ -1,0 +1,130 @@
+"""Puts policies on a table or a view that exists, and takes off those that Piste has put there."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+
+from piste.provider.errors import DeployError, StatementFailed
+from piste.provider.operation import Operation
+from piste.specs.policies import policy_changes
+from piste.sql import policies
+from piste.sql.quoting import identifier, identifiers, parse_name, qualified
+from piste.sql.tables import ColumnProperties, TableProperties
+
+_NONE = TableProperties()
+_UNSUPPORTED = "unsupported feature"
+
+
+def live_policies(op: Operation, address: str, keyword: str, *known: TableProperties) -> TableProperties:
+    """The account is asked only if one of the declarations has a policy."""
+    if not any(map(policies.kinds_of, known)):
+        return _NONE
+    try:
+        return policies.attached(op.account.query, address, keyword)
+    except StatementFailed as error:
+        if error.query_id is None:
+            raise
+        return _NONE  # the role may apply none of those that it has
+
+
+def refreshed(
+    op: Operation, address: str, keyword: str, saved: TableProperties, columns: Mapping[str, str]
+) -> TableProperties:
+    """`saved` without the policies that someone has taken off or replaced. Any other may stand for an inherited one."""
+    live = live_policies(op, address, keyword, saved)
+    for name in policies.masked_columns(saved):
+        was, now = saved.of(name), live.of(name)
+        is_there = now.mask if was.mask_from else now.mask_clause(name) == was.mask_clause(name)
+        if {name, *was.mask_using} <= columns.keys() and not is_there:
+            saved = policies.with_mask(saved, name, ColumnProperties())
+    is_there = bool(live.row_access) if saved.rows_from else live.row_access == saved.row_access
+    if policies.can_have_row_access(saved, columns) and not is_there:
+        saved = policies.with_row_access(saved, _NONE)
+    return saved
+
+
+def differ(old: TableProperties, new: TableProperties) -> bool:
+    """If so, no run that began before the change may go on beside it."""
+    return any(policy_changes(old, new))
+
+
+def plan_policies(
+    op: Operation,
+    subject: str,
+    wanted: TableProperties,
+    ours: TableProperties,
+    live: TableProperties,
+    columns: Mapping[str, str],
+) -> list[str]:
+    """`subject` is as in `TABLE a.b.c`, and `columns` has the types of those that it has, by their stored names."""
+    if wanted.rows_from and live.row_access.keys() - {*ours.row_access, *wanted.row_access}:
+        op.warn(f"kept the row access policy that someone has set on {subject.lower()}, in place of the inherited one")
+        wanted = replace(wanted, row_access=live.row_access)
+    for name in filter(columns.__contains__, policies.masked_columns(wanted)):
+        column, found = wanted.of(name), live.of(name)
+        if found.mask in ("", column.mask):
+            continue
+        if column.mask_from and found.mask != ours.of(name).mask:
+            op.warn(f"kept the mask {found.mask} on column {identifier(name)}, in place of the inherited one")
+            wanted = policies.with_mask(wanted, name, found)
+        elif signature(op, column.mask, policies.MASKING)[0] != _kind(columns[name]):
+            wanted = policies.with_mask(wanted, name, found)  # the new mask comes with the column's new type
+    lacking = [*wanted.row_access.values(), *(wanted.of(name).mask_using for name in columns)]
+    if later := sorted({name for names in lacking for name in names} - columns.keys()):
+        op.warn(f"a policy waits for the next run, which adds {identifiers(later)} and sets it before it writes")
+    statements = policies.attaching(subject, wanted, live, columns)
+
+    return statements + policies.detaching(subject, wanted, live, ours)
+
+
+def refuse_unfit(op: Operation, table: str, properties: TableProperties, columns: Mapping[str, str]) -> None:
+    """Refuses a policy that is missing, or that does not take these columns, by their stored names."""
+    uses = [(policy, policies.ROW_ACCESS, names) for policy, names in properties.row_access.items()]
+    for name in policies.masked_columns(properties):
+        uses.append((properties.of(name).mask, policies.MASKING, [name, *properties.of(name).mask_using]))
+    for policy, kind, names in uses:
+        types = signature(op, policy, kind)
+        if len(types) != len(names):
+            fix = "mask_using=" if kind == policies.MASKING else "row_access="
+            raise DeployError(
+                f"the policy {policy} takes {', '.join(types)}, and {table} would give it {identifiers(names)}; "
+                f"name as many columns as it takes, in {fix}"
+            )
+        for name, taken in zip(names, types, strict=True):
+            if name in columns and _kind(columns[name]) != taken:
+                raise DeployError(
+                    f"the policy {policy} takes {taken}, and column {identifier(name)} of {table} is "
+                    f"{_kind(columns[name])}; use a policy of that type"
+                )
+
+
+def signature(op: Operation, policy: str, kind: str) -> list[str]:
+    if (policy, kind) not in op.program.signatures:
+        with refusing_unusable(op, policy, kind):
+            op.program.signatures[policy, kind] = policies.argument_types(op.account.query, policy, kind)
+    return op.program.signatures[policy, kind]
+
+
+@contextmanager
+def refusing_unusable(op: Operation, policy: str, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise DeployError(str(error)) from None
+    except StatementFailed as error:
+        if _UNSUPPORTED in error.reason.lower():
+            raise DeployError(
+                f"this account cannot use the {kind.lower()} {policy}; policies need Snowflake's Enterprise Edition"
+            ) from None
+        if not error.missing:
+            raise
+        role, path = op.account.role, parse_name(policy)
+        raise DeployError(
+            f"there is no {kind.lower()} {policy} that the role {role} may use. If it exists, have an administrator "
+            f"run: GRANT USAGE ON DATABASE {qualified(path[0])} TO ROLE {role}; GRANT USAGE ON SCHEMA "
+            f"{qualified(*path[:2])} TO ROLE {role}; GRANT APPLY ON {kind} {policy} TO ROLE {role}"
+        ) from None
+
+
+def _kind(column_type: str) -> str:
+    return column_type.partition("(")[0].partition(" ")[0]
