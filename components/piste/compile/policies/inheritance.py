@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from piste.compile.columns.declared import MAX_SHOWN, lineage_of, streams_of
 from piste.compile.columns.lineage import StepLineage
 from piste.compile.columns.relations import ANY, SAME, Source, Sources, merged
+from piste.compile.columns.scopes import no_column
 from piste.compile.pipelines.edges import Linked
 from piste.compile.policies.flows import Copies, WholeValues
 from piste.declare.outputs import is_stand_in
@@ -55,6 +56,14 @@ class Inheritance:
         table, declared = written.table, step.properties
         if isinstance(step, TableStep):
             self._types |= {(table, name): str(kind).partition("(")[0] for name, kind in step.types.items()}
+        given = [
+            name
+            for names in (*declared.row_access.values(), *(each.mask_using for each in declared.columns.values()))
+            for name in names
+        ]
+        for name in given if written.is_complete else ():
+            if name not in written.columns and (text := no_column(name, table, [*written.columns])):
+                self._problems[step.name, name] = f"for its policy, {text}"
         rows = declared if declared.row_access or declared.rows_safe else self._rows(step, written)
         self.carried[table] = with_row_access(declared, rows)
         names = [name for name in self._columns(written) if not (declared.of(name).mask or declared.of(name).safe)]
@@ -154,7 +163,9 @@ class Inheritance:
 
     def _rows(self, step: Maker, written: StepLineage) -> TableProperties:
         sources = merged([*written.columns.values(), written.rest, written.rows])
-        queried = (self._streams.get(name, name) for name in self._linked[step.name].queried)
+        named = self._linked[step.name].tables
+        read = (named.get(each.parts, "") for select in self._queries[step.name] for each in select.references)
+        queried = (self._streams.get(name, name) for name in read)
         tables = sorted({*queried, *(source.table for source in sources)} & self.carried.keys())
         if not (protected := {table: each for table in tables if (each := self.carried[table].row_access)}):
             safe = [table for table in tables if self.carried[table].rows_safe]

@@ -104,7 +104,7 @@ class Policies:
         found = {self._streams.get(name, name) for name in names}
         for name in (queue := list(found)):
             if isinstance(view := self._makers.get(name), SqlView):
-                inner = {self._streams.get(each, each) for each in self._linked[view.name].queried}
+                inner = {self._streams.get(each, each) for each in self._linked[view.name].reads}
                 queue += inner - found
                 found |= inner
         return found

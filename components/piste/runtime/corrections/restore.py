@@ -49,8 +49,8 @@ def restore(run: Run, gate: Gate, correction: Correction) -> Report:
 
 def _restore(run: Run, gate: Gate, correction: Correction) -> Report:
     steps = _deployed_steps(run)
-    for step in steps:
-        require_real_values(run, step.protection)
+    for each in steps:
+        require_real_values(run, each.protection)
     found = survey(run.account, run.layout, steps, correction.before)
     if found.losses and not correction.allow_data_loss:
         step, why = next(iter(found.losses.items()))

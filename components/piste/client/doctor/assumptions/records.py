@@ -8,7 +8,7 @@ from piste.client.doctor.assumptions.scratch import Scratch
 from piste.contract import audit, guards
 from piste.contract.audit import context, retention, runs
 from piste.contract.layout import AUDIT, FILES, GUARD, POSITIONS, PROCEDURE, Layout
-from piste.contract.positions import Position, has_data, is_filled, version_of
+from piste.contract.positions import Position, creation_and_rows, has_data, is_filled, version_of
 from piste.contract.schedules import EPOCH
 from piste.sql.quoting import block_literal, identifier, qualified
 from piste.sql.tables import column_definitions
@@ -50,7 +50,7 @@ def _guard(scratch: Scratch) -> None:
         "filled": is_filled(table),
         "target": version_of(table),
         "form": guards.form_of([table]),
-        "table": guards.creation_and_rows(table),
+        "table": creation_and_rows(table),
         "scheduled": runs.first_scheduled(),
     }
     holes = context.holes([_STEP], facts)
@@ -102,7 +102,7 @@ def _row_count(scratch: Scratch) -> None:
         scratch.sql(change)
         (shown,) = scratch.sql(f"SHOW TABLES LIKE 'COUNTED' IN SCHEMA {qualified(scratch.database, scratch.schema)}")
         created = (shown["created_on"] - EPOCH) // timedelta(microseconds=1)
-        told = json.loads(scratch.value(f"SELECT {guards.creation_and_rows(table)}"))
+        told = json.loads(scratch.value(f"SELECT {creation_and_rows(table)}"))
         expect(f"INFORMATION_SCHEMA.TABLES after {change.split()[0]}", told, {"created": created, "rows": rows})
         expect(f"the rows in SHOW TABLES after {change.split()[0]}", shown["rows"], rows)
 
