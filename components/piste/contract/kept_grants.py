@@ -56,7 +56,8 @@ class Securable:
     def grant(self, grants: set[Grant]) -> None:
         """Grants what is lacking. A refusal, as when a role has been dropped, is a warning."""
         for grant in sorted(grants - self.grants()) if grants else ():
-            sql = f"GRANT {grant.privilege} ON {self.keyword} {self.name} TO {self._grantee(grant)}"
+            grantee = grantee_sql(grant.granted_to, grant.grantee, parse_name(self.name)[:-2])
+            sql = f"GRANT {grant.privilege} ON {self.keyword} {self.name} TO {grantee}"
             sql += " WITH GRANT OPTION" if grant.may_grant else ""
             try:
                 self.run(sql)
@@ -72,15 +73,16 @@ class Securable:
             self.grant(grants)
             self.run(f"ALTER {self.keyword} {self.name} SET COMMENT = {literal(plain)}")
 
-    def _grantee(self, grant: Grant) -> str:
-        """SHOW quotes some names that need quotes, and others not."""
-        parts = tuple(grant.grantee.split(".")) if grant.granted_to.endswith("_ROLE") else (grant.grantee,)
-        if '"' in grant.grantee:
-            with suppress(ValueError):
-                parts = parse_name(grant.grantee)
-        if grant.granted_to == "DATABASE_ROLE":
-            parts = (*parse_name(self.name)[:-2], *parts)[-2:]
-        return f"{grant.granted_to.replace('_', ' ')} {qualified(*parts)}"
+
+def grantee_sql(granted_to: str, grantee: str, database: tuple[str, ...]) -> str:
+    """What follows TO in a GRANT, from a row of SHOW. That quotes some names that need quotes, and others not."""
+    parts = tuple(grantee.split(".")) if granted_to.endswith("_ROLE") else (grantee,)
+    if '"' in grantee:
+        with suppress(ValueError):
+            parts = parse_name(grantee)
+    if granted_to == "DATABASE_ROLE":
+        parts = (*database, *parts)[-2:]
+    return f"{granted_to.replace('_', ' ')} {qualified(*parts)}"
 
 
 def _kept(rows: Iterable[Any]) -> set[Grant]:

@@ -106,6 +106,12 @@ def _existing(name: object) -> object:
     return name
 
 
+def _schema_name(name: str) -> str:
+    if len(parse_name(name)) != 1:
+        raise ValueError(f"{name!r} has several parts; name a schema of the platform's database, such as 'mart'")
+    return name
+
+
 def _platform_name(name: str) -> str:
     if not re.fullmatch(rf"[A-Za-z_][\w$-]{{0,{_LONGEST_NAME - 1}}}", name, re.ASCII):
         raise ValueError(f"use up to {_LONGEST_NAME} letters, digits, _ and -, and begin with a letter")
@@ -157,6 +163,7 @@ class Platform(Model):
     deployer: _Existing
     runner: _Existing
     reader: _Existing
+    reader_schemas: Several[Annotated[str, AfterValidator(_schema_name)]] | None = None
     admin_role: _Existing
     serverless: bool
     service_user: InstanceOf[ServiceUser] | None

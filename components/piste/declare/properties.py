@@ -9,6 +9,7 @@ from typing import Any, Literal
 from piste.declare.columns import Column, FullName, Tags
 from piste.declare.model import Duration, Several, declaration
 from piste.declare.names import ColumnName, stored_column
+from piste.declare.privileges import checked_grants
 from piste.sql.tables import TableProperties
 
 MAX_RETENTION_DAYS = 90
@@ -46,11 +47,16 @@ class ViewOptions:
         return {
             "comment": self.comment or "",
             "tags": dict(self.tags),
-            "grants": {privilege: list(roles) for privilege, roles in self.grants.items()},
+            "grants": checked_grants(self.grants, self._keyword),
             "row_access": {policy: list(map(stored_column, names)) for policy, names in row_access.items()},
             "rows_safe": self.row_access is False,
             "columns": columns,
         }
+
+    @property
+    def _keyword(self) -> str:
+        """Its type, as GRANT spells it."""
+        return "VIEW"
 
     def _described_columns(self) -> dict[str, Column]:
         columns = getattr(self, "columns", {})
@@ -66,6 +72,10 @@ class TableOptions(ViewOptions):
     cluster_by: Several[str] = ()
     transient: bool = False
     retention: Duration | None = None
+
+    @property
+    def _keyword(self) -> str:
+        return "TABLE"
 
     def _properties(self) -> dict[str, Any]:
         days = None if self.retention is None else self.retention.days

@@ -28,10 +28,12 @@ from piste.provider.kinds.policy_probes import PolicyProbesKind
 from piste.provider.kinds.procedure import ProcedureKind
 from piste.provider.kinds.routines import FunctionKind
 from piste.provider.kinds.schema import SchemaKind
+from piste.provider.kinds.schema_reader import SchemaReaderKind
 from piste.provider.kinds.sequence import SequenceKind
 from piste.provider.kinds.stage import FileFormatKind, StageKind
 from piste.provider.kinds.stream import StreamKind
 from piste.provider.kinds.table import TableKind, rewritten_column, upset_stream
+from piste.provider.kinds.table_grants import TableGrantsKind
 from piste.provider.kinds.view import ViewKind
 from piste.provider.operation import Operation, Program
 from piste.provider.own_account import OwnAccount
@@ -40,7 +42,7 @@ from piste.specs.base import CLONE, DEPLOYING, NOTED, ROLE, Spec, declared_role
 from piste.specs.clones import CloneSpec
 from piste.specs.derived_tables import DerivedTablesSpec
 from piste.specs.expected import ExpectedObjectsSpec
-from piste.specs.grants import GrantsSpec
+from piste.specs.grants import GrantsSpec, TableGrantsSpec
 from piste.specs.losses import REVIEWING, Loss, acceptance, refusal
 from piste.specs.marks import split_comment, stack_mark
 from piste.specs.names import UNKNOWN, strict_name
@@ -51,6 +53,7 @@ from piste.specs.task_graph import TaskGraphSpec
 KINDS = (
     SchemaKind, TableKind, DerivedTablesKind, FileFormatKind, StageKind, StreamKind, ProcedureKind, TaskGraphKind,
     GrantsKind, ViewKind, FunctionKind, ExpectedObjectsKind, SequenceKind, CloneKind, PolicyProbesKind,
+    TableGrantsKind, SchemaReaderKind,
 )  # fmt: skip
 STATE_VERSION = 2
 NOT_IN_SPECS = (CODE_ZIP, SESSION_WAREHOUSE, DEPLOYING, ROLE, CLONE)  # inputs that are for the provider alone
@@ -263,6 +266,8 @@ class Lifecycle:
             self._program.clones[new.database] = bool(new.cloner)
         elif isinstance(new, GrantsSpec):
             self._program.privileges.update(new.privileges)
+        elif isinstance(new, TableGrantsSpec):
+            self._program.table_privileges.update(new.privileges)
         elif isinstance(new, ExpectedObjectsSpec):
             self._program.expected.update(new.addresses)
         elif zipped and isinstance(new, ProcedureSpec):

@@ -30,7 +30,8 @@ class Program:
     signatures: dict[tuple[str, str], list[str]] = field(default_factory=dict)  # of policies, by name and kind
     rewritten: dict[str, str] = field(default_factory=dict)  # for a table, a column whose widening writes every row
     warehouses: list[str] = field(default_factory=list)  # as SQL, for a session that has none
-    privileges: set[Privilege] = field(default_factory=set)
+    privileges: set[Privilege] = field(default_factory=set)  # of `Grants`
+    table_privileges: set[Privilege] = field(default_factory=set)  # of `grants=`
     clones: dict[str, bool] = field(default_factory=dict)  # by database: whether all of it is a platform's clone
     listed: set[str] = field(default_factory=set)  # in a deploy: lines with the names of all that holds data
 

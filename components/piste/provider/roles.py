@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from piste.provider.account import Account, Row
+from piste.provider.account import Account, Path, Row
 from piste.provider.errors import DeployError, StatementFailed
 from piste.provider.kinds.base import Kind, ObjectKind
 from piste.specs.base import Spec
@@ -22,6 +22,23 @@ def rows_if_seen(account: Account, show: str) -> list[Row]:
         if not error.missing:
             raise
         return []
+
+
+def future_grants(account: Account, container: Path, keyword: str) -> list[Row]:
+    """Those that apply to a new object of this type. A schema's own hide its database's."""
+    scope = "DATABASE" if len(container) == 1 else "SCHEMA"
+    rows = rows_if_seen(account, f"SHOW FUTURE GRANTS IN {scope} {qualified(*container)}")
+    rows = [row for row in rows if row["grant_on"].replace("_", " ") == keyword]
+    return rows if rows or scope == "DATABASE" else future_grants(account, container[:1], keyword)
+
+
+def revoke(account: Account, privileges: str, securable: str, role: str) -> None:
+    """Does nothing if the object or the role is gone."""
+    try:
+        account.run([f"REVOKE {privileges} ON {securable} FROM ROLE {role}"])
+    except StatementFailed as error:
+        if not error.missing:
+            raise
 
 
 def is_role(listed: str, role: str) -> bool:

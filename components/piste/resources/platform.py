@@ -1,6 +1,6 @@
 """The component that makes an environment: a database, a warehouse, and roles with the least grants."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -13,8 +13,10 @@ from piste.declare.errors import DeclarationError
 from piste.declare.platform import S3Access, ServiceUser, Warehouse
 from piste.declare.secrets import kept_secret, refusing_secrets
 from piste.resources.account_objects import AccountObjects, Named, existing
+from piste.resources.base import SnowflakeObject
 from piste.resources.clones import Clone, original_handle
 from piste.specs.clones import SAME_DATABASE
+from piste.specs.grants import SchemaReaderSpec
 from piste.sql.quoting import identifier, parse_name
 
 HANDLE_FORMAT = 1
@@ -30,6 +32,14 @@ class Wiring:
     runner: Output[str]
     reader: Output[str]
     original: Output[str | None] | None = None  # if it may be a clone, the database of which it is one
+    reader_schemas: Output[list[str] | None] | None = None  # if the reader may be limited, to which
+
+    @property
+    def reads_everything(self) -> Output[str]:
+        """The lowest role that may read all data."""
+        if self.reader_schemas is None:
+            return self.reader
+        return self.reader_schemas.apply(lambda schemas: self.reader if schemas is None else self.runner)
 
     def databases_if_clone(self, database: Input[str] | None, subject: str) -> Output[list[str] | None] | None:
         """The stored names of the original's database and the clone's. Refuses a `database` that is not the latter."""
@@ -51,6 +61,7 @@ class Wiring:
 
 _WIRED = ("database", "warehouse", "deployer", "runner", "reader")
 _OPTIONAL = (
+    "reader_schemas",
     "cloner",
     "file_reader",
     "clone_of",
@@ -66,7 +77,8 @@ class Platform(pulumi.ComponentResource):
     """A database NAME, a warehouse NAME_WH, and the roles NAME_DEPLOYER, NAME_RUNNER and NAME_READER.
 
     A name given for any of those uses an existing one. The deployer owns what is in the database, and tasks run as it;
-    the runner operates pipelines; the reader reads. The database and the deployer outlive their declaration unless
+    the runner operates pipelines; the reader reads, everything or only `reader_schemas`.
+    The database and the deployer outlive their declaration unless
     `allow_data_loss` is set, and `adopt` takes them back. `handle` holds every output, for other stacks.
     With `clone_of`, the handle of a platform that has `allow_clones`, it starts from a clone of that one's database.
     """
@@ -76,6 +88,7 @@ class Platform(pulumi.ComponentResource):
     deployer: Output[str]
     runner: Output[str]
     reader: Output[str]
+    reader_schemas: Output[list[str]] | None = None
     cloner: Output[str] | None = None
     file_reader: Output[str] | None = None
     clone_of: Output[str] | None = None
@@ -96,6 +109,7 @@ class Platform(pulumi.ComponentResource):
         deployer: Input[str] | None = None,
         runner: Input[str] | None = None,
         reader: Input[str] | None = None,
+        reader_schemas: Sequence[str] | None = None,
         admin_role: Input[str] | None = "SYSADMIN",
         serverless: bool = False,
         service_user: ServiceUser | None = None,
@@ -113,6 +127,7 @@ class Platform(pulumi.ComponentResource):
             deployer=deployer,
             runner=runner,
             reader=reader,
+            reader_schemas=reader_schemas,
             admin_role=admin_role,
             serverless=serverless,
             service_user=service_user,
@@ -148,6 +163,9 @@ class Platform(pulumi.ComponentResource):
             own = {field: made.after_all(named[label].sql) for field, label in place.items()}
             roles = {"cloner": original["cloner"], "file_reader": original.apply(lambda it: it.get("file_reader"))}
             made.add(Clone(name, self, named["warehouse"].sql, original=self.clone_of, **roles, **own))
+        if platform.reader_schemas is not None:
+            self._limit_reader(platform.reader_schemas, named)
+            self.reader_schemas = Output.from_input(list(platform.reader_schemas))
         made.guard()
         for output, each in named.items():
             setattr(self, output, made.after_all(each.sql))
@@ -204,15 +222,33 @@ class Platform(pulumi.ComponentResource):
 
     def _grant(self, database: Named, warehouse: Named, deployer: Named, runner: Named, reader: Named) -> None:
         made = self._made
-        made.grant("deployer-database", deployer, ["CREATE SCHEMA", "USAGE"], "DATABASE", database)
+        made.grant_deploying(deployer, database)
         made.grant("deployer-warehouse", deployer, ["USAGE"], "WAREHOUSE", warehouse)
         made.grant_on_account("deployer-tasks", deployer, ["EXECUTE TASK"])
         if self._declared.serverless:
             made.grant_on_account("deployer-serverless", deployer, ["EXECUTE MANAGED TASK"])
         made.grant_in("runner-tasks", runner, ["MONITOR", "OPERATE"], "TASKS", database)
-        for label, role in {"reader": reader, **({} if reader.ours else {"runner": runner})}.items():
-            made.grant(f"{label}-warehouse", role, ["USAGE"], "WAREHOUSE", warehouse)
-            made.grant_reading(label, role, database)
+        is_limited = self._declared.reader_schemas is not None
+        if is_limited or not reader.ours:
+            made.grant("runner-warehouse", runner, ["USAGE"], "WAREHOUSE", warehouse)
+            # When the reader reads it all again, the runner must not lose what its pipelines have granted it.
+            made.grant_reading("runner", runner, database, keep_tables=reader.ours)
+        made.grant("reader-warehouse", reader, ["USAGE"], "WAREHOUSE", warehouse)
+        if is_limited:
+            made.grant_only_usage("reader", reader, database)
+        else:
+            made.grant_reading("reader", reader, database)
+
+    def _limit_reader(self, schemas: Sequence[str], named: Mapping[str, Named]) -> None:
+        fields = {
+            "database": self._made.after_all(named["database"].sql),
+            "to": named["reader"].sql,
+            "owner": named["deployer"].sql,
+            "schemas": list(schemas),
+            "others": [named[label].sql for label in ("runner", "cloner") if label in named],
+        }
+        label, options = f"{self._declared.name}-reader-limit", ResourceOptions(parent=self)
+        self._made.add(SnowflakeObject(SchemaReaderSpec, "reader", fields, label, options))
 
 
 def original_of_dataset(platform: Platform, name: str, database: str) -> Output[dict[str, Any]] | None:
@@ -231,11 +267,15 @@ def original_of_dataset(platform: Platform, name: str, database: str) -> Output[
 def wiring(platform: Platform | Input[Mapping[str, Any]], subject: str) -> Wiring:
     """The names that a pipeline needs, from a platform of this program, or the `handle` of one in another stack."""
     if isinstance(platform, Platform):
-        return Wiring(*(getattr(platform, name) for name in (*_WIRED, "clone_of")))
+        return Wiring(*(getattr(platform, name) for name in (*_WIRED, "clone_of", "reader_schemas")))
     if not isinstance(platform, Output | Mapping):
         raise DeclarationError(f"{subject}: platform= takes a Platform or its handle, got {platform!r:.80}")
     handle = Output.from_input(platform).apply(lambda known: _checked(known, f"{subject}: platform="))
-    names: list[Any] = [*(handle[name] for name in _WIRED), handle.apply(lambda known: known.get("clone_of"))]
+    names: list[Any] = [handle[name] for name in _WIRED]
+    names += [
+        handle.apply(lambda known: known.get("clone_of")),
+        handle.apply(lambda known: known.get("reader_schemas")),
+    ]
     return Wiring(*names)
 
 

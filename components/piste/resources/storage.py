@@ -15,6 +15,7 @@ from piste.declare.errors import DeclarationError
 from piste.resources.base import SnowflakeObject, name_of
 from piste.resources.program_names import all_names, note_names
 from piste.resources.properties import properties_input
+from piste.resources.table_grants import grant_on
 from piste.specs.derived_tables import DerivedTablesSpec
 from piste.specs.storage import FileFormatSpec, SchemaSpec, SequenceSpec, StageSpec, StreamSpec, TableSpec
 from piste.sql.quoting import identifier
@@ -89,6 +90,8 @@ class Table(SnowflakeObject):
         }
         super().__init__(TableSpec, name, fields, resource_name, opts)
         note_names("tables", [name, renamed_from])
+        if grants:
+            grant_on(self, fields)
 
     def _properties(self, name: str, columns: Mapping[str, str | Column], options: Mapping[str, Any]) -> Any:
         typed = isinstance(columns, Mapping) and all(isinstance(kind, str | Column) for kind in columns.values())

@@ -68,7 +68,7 @@ def do_work(context: Context, step: StepDescription) -> Report:
     run = context.run
     match step:
         case Statements():
-            return run_statements(run, step, target_exists=context.target_version is not None)
+            return run_statements(run, step, context.target_version)
         case Handler():
             return run_handler(run, step)
         case Transform():

@@ -70,6 +70,7 @@ class GrantPrivilegesToAccountRole(Resource):
 
     account_role_name: Name
     privileges: Annotated[list[Keywords], Field(min_length=1)]
+    with_grant_option: bool | None = None
     on_account: Literal[True] | None = None
     on_account_object: OnAccountObject | None = None
     on_schema: OnSchema | None = None
@@ -90,7 +91,8 @@ class GrantPrivilegesToAccountRole(Resource):
         return f"{self._role}|{','.join(self.privileges)}|{self._target}"
 
     def create(self, account: Account) -> None:
-        account.run([f"GRANT {', '.join(self.privileges)} ON {self._target} TO ROLE {self._role}"])
+        option = " WITH GRANT OPTION" if self.with_grant_option else ""
+        account.run([f"GRANT {', '.join(self.privileges)} ON {self._target} TO ROLE {self._role}{option}"])
 
     def read(self, account: Account) -> Self | None:
         """Like the official provider, it cannot tell whether a grant on all objects still holds."""
@@ -102,6 +104,7 @@ class GrantPrivilegesToAccountRole(Resource):
             rows = [row for row in rows if row["grant_on"].replace("_", " ") + "S" == plural]
         else:
             rows = rows_if_seen(account, f"SHOW GRANTS ON {self._target}")
+        rows = [row for row in rows if (row["grant_option"] == "true") == bool(self.with_grant_option)]
         granted = {row["privilege"] for row in rows if is_role(row["grantee_name"], self._role)}
         held = [privilege for privilege in self.privileges if privilege in granted]
         return self.model_copy(update={"privileges": held}) if held else None

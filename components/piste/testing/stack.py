@@ -94,10 +94,13 @@ def _deploy_official(resource: Declared, old: Deployed | None, account: Account)
     if old is None:
         new.create(account)
     elif changed := _changed(before := kind.model_validate(old.inputs), new):
-        if is_replaced := not changed <= kind.altered_in_place:
-            new.create(account)
-        else:
+        if changed <= kind.altered_in_place:
             new.update(account, before)
+        else:
+            if resource.is_deleted_first and not old.declared.is_retained:
+                before.delete(account)
+            new.create(account)
+            is_replaced = not resource.is_deleted_first
     return Deployed(resource, inputs, {}), is_replaced
 
 

@@ -76,6 +76,7 @@ def describe_step(
             if streams := readers.following(view.sql):
                 followed = partial(descriptions.FollowedView, name=view.sql, query=query, streams=streams)
                 common["followed"] = followed(statement=1 + len(pre))
+            common["properties"] = step.properties
             return descriptions.Statements(sql=[schema, *pre, create, *post], checks=_checks(step, queries), **common)
         case Checks():
             common["declared"] = declared(kind="checks")

@@ -59,6 +59,10 @@ class MaterializedView(View):
         if self.lag and self.native:
             raise ValueError("lag= asks for a dynamic table, and native=True for a materialized view; pass one of them")
 
+    @property
+    def _keyword(self) -> str:
+        return "DYNAMIC TABLE" if self.lag else "VIEW"
+
 
 @declaration
 class Function(Derived):

@@ -43,7 +43,7 @@ _OF_TABLES = ("automatic_clustering", "cluster_by", "transient")
 _FIXES = {
     "cluster_by": "put ALTER TABLE ... CLUSTER BY in a post-hook",
     "contract": "give the step columns= and expect= through adjust=",
-    "grants": "use a Platform's reader role, or put GRANT in a post-hook",
+    "grants": "give the step grants=",
     "persist_docs": "Piste copies no descriptions to comments",
     "sql_header": "use a pre-hook",
     "store_failures": "the audit keeps five of the rows",

@@ -22,7 +22,7 @@ def step_arguments(step: Settings, holder: Settings, table: str, project: Projec
     step.refuse(
         rls=POLICIES,
         tags=POLICIES,
-        acl="Piste grants by role; use a Platform's readers, or Grants",
+        acl="Piste grants by role; give the step grants=",
         streams="Piste declares streams itself; pass streams=[Changes(...)]",
     )
     holder.refuse(freshness="Piste checks a column's freshness; add a Freshness expectation with adjust=")

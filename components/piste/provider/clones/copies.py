@@ -25,7 +25,7 @@ def make_copies(account: Account, original: Original, database: str, reader: str
     for schema in sorted({path[0] for path in paths}):
         account.run([f"CREATE SCHEMA IF NOT EXISTS {qualified(database, schema)} {_UNCLAIMED}"])
         _copy_tags(account, original, database, schema)
-    withheld = set(_with_rejected_values(original)) if reader else set()
+    withheld = set(with_rejected_values(original.tables, original.database)) if reader else set()
     statements = []
     for path, row in original.tables.items():
         name = qualified(database, *path)
@@ -104,9 +104,9 @@ def _followers(original: Original, database: str) -> Iterator[str]:
         yield f"CREATE OR REPLACE SEQUENCE {qualified(database, *path)} {counting} {_UNCLAIMED}"
 
 
-def _with_rejected_values(original: Original) -> Iterator[Path]:
+def with_rejected_values(tables: Objects, database: str) -> Iterator[Path]:
     yield parse_name(rollup.REJECTS)
-    for layout in layouts_of(original.tables, original.database):
+    for layout in layouts_of(tables, database):
         yield from (parse_name(layout.name(table))[1:] for table in NOT_FOR_READERS)
 
 

@@ -1,10 +1,10 @@
 """Privileges on objects in a schema. Those that others granted are left alone."""
 
 from piste.provider.account import Path
-from piste.provider.errors import DeployError, StatementFailed
+from piste.provider.errors import DeployError
 from piste.provider.kinds.base import Kind, Live
 from piste.provider.operation import Operation
-from piste.provider.roles import grants_on, is_role
+from piste.provider.roles import grants_on, is_role, revoke
 from piste.specs.grants import GrantSpec, GrantsSpec, Privilege
 from piste.sql.quoting import parse_name
 
@@ -59,9 +59,6 @@ def _as_declared(op: Operation, grant: GrantSpec, spec: GrantsSpec) -> GrantSpec
 
 def _revoke(op: Operation, privileges: set[Privilege]) -> None:
     """Revokes what no other resource of the program declares. A stage's WRITE must go before its READ."""
-    for privilege, securable, role in sorted(privileges - op.program.privileges, reverse=True):
-        try:
-            op.account.run([f"REVOKE {privilege} ON {securable} FROM ROLE {role}"])
-        except StatementFailed as error:
-            if not error.missing:
-                raise
+    declared = op.program.privileges | op.program.table_privileges
+    for privilege, securable, role in sorted(privileges - declared, reverse=True):
+        revoke(op.account, privilege, securable, role)

@@ -87,7 +87,7 @@ def other_changes(
 
     def is_told(resource: Resource, state: State) -> bool:
         pipeline = owners.get(resource.urn)
-        if pipeline in whole:
+        if pipeline in whole and state.type != versions.TABLE_GRANTS:
             return state.type != versions.STREAM or not resource.name.startswith(f"{pipeline}-stream-")
         if any(state.inputs.get(name) == SECRET for name in resource.differing):
             return False
@@ -108,6 +108,16 @@ def definition(state: State | None) -> list[str]:
     inputs = state.inputs if state and state.type.startswith("piste:") else {}
     if isinstance(columns := inputs.get("columns"), dict):
         return [f"column: {name} {kind}" for name, kind in columns.items()]
+    if state and state.type == versions.TABLE_GRANTS and isinstance(tables := inputs.get("tables"), dict):
+        granted = ((name, table["grants"]) for name, table in tables.items() if isinstance(table.get("grants"), dict))
+        return [
+            f"grant {privilege} on {name} to {role}"
+            for name, grants in granted
+            for privilege, roles in grants.items()
+            for role in (roles if isinstance(roles, list) else [roles])
+        ]
+    if isinstance(schemas := inputs.get("schemas"), list):
+        return [f"{inputs.get('to')} reads {schema}" for schema in schemas]
     if isinstance(tasks := inputs.get("tasks"), dict):
         texts = [f"schedule: {inputs['schedule']}"] if "schedule" in inputs else []
         for name, task in tasks.items():

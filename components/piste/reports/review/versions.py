@@ -15,6 +15,7 @@ from piste.sql.quoting import parse_name, qualified
 GRAPH, TABLE, DERIVED, STAGE, STREAM, VIEW, PROCEDURE = (
     f"piste:index:{kind}" for kind in ("TaskGraph", "Table", "DerivedTables", "Stage", "Stream", "View", "Procedure")
 )
+TABLE_GRANTS = "piste:index:TableGrants"
 
 Side = Literal["old", "new"]
 Address = tuple[str, str]  # the database, which may be hidden, and SCHEMA.NAME

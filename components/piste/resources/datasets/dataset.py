@@ -19,7 +19,7 @@ from piste.resources.account_objects import AccountObjects
 from piste.resources.base import SnowflakeObject
 from piste.resources.clones import Clone
 from piste.resources.datasets import objects
-from piste.resources.datasets.access import add_grants, make_database, make_integration
+from piste.resources.datasets.access import add_grants, add_table_grants, make_database, make_integration
 from piste.resources.datasets.objects import Planned
 from piste.resources.datasets.site import Site
 from piste.resources.datasets.transactions import add_transactions
@@ -105,9 +105,11 @@ class Dataset(pulumi.ComponentResource):
         )
         compiled = compile_dataset(dataset, None if isinstance(database, Output) else dataset.stored_database)
         cloned = origin = cloner = None
+        reads_all = reader
         if platform is not None:
             wired = wiring(platform, f"Dataset {name!r}")
             warehouse, role = _either(warehouse, wired.warehouse), _either(role, wired.deployer)
+            reads_all = _either(reader, wired.reads_everything)
             runner, reader = _either(runner, wired.runner), _either(reader, wired.reader)
             if isinstance(platform, Platform) and database is None and create_entities:
                 origin, cloner = original_of_dataset(platform, name, dataset.stored_database), platform.cloner
@@ -133,7 +135,7 @@ class Dataset(pulumi.ComponentResource):
                 made.wait_for(origin)
             if own_database:
                 keeping = {"allow_data_loss": allow_data_loss, "adopt": adopt, "cloned": origin is not None}
-                database = make_database(made, dataset.stored_database, role, runner, reader, cloner, **keeping)
+                database = make_database(made, dataset.stored_database, role, runner, reads_all, cloner, **keeping)
             if origin is not None:
                 source = {
                     "original": origin["original"],
@@ -162,7 +164,7 @@ class Dataset(pulumi.ComponentResource):
         storage = list(objects.storage(dataset, layout.environment, storage_integration))
         planned = [*objects.tables(dataset), *objects.derived(dataset, compiled, warehouse)]
         if create_entities:
-            children = self._deploy(storage, planned, reader, own_database)
+            children = self._deploy(storage, planned, reads_all, own_database)
         else:
             children = [self._expect([*storage, *planned])]
         # A URN, unlike an id, is known in a preview, and still makes whatever uses these wait.
@@ -190,7 +192,10 @@ class Dataset(pulumi.ComponentResource):
             objects[each.place] = _resource(each, place)
         site.tables += [each for each in objects.values() if each.keyword == "TABLE"]
         api = add_transactions(site)
-        grants = add_grants(site, objects, api, reader, reader_has_database=own_database)
+        grants = [
+            *add_grants(site, objects, api, reader, reader_has_database=own_database),
+            *add_table_grants(site, planned, objects),
+        ]
         return [*site.schemas.values(), site.file_format, *site.stages.values(), *objects.values(), *api, *grants]
 
     def _expect(self, planned: Iterable[Planned]) -> ExpectedObjects:

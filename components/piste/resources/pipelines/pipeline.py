@@ -28,7 +28,7 @@ from piste.resources.pipelines.graphs import file_checker, graph_tasks, schedule
 from piste.resources.pipelines.handles import checked_handle, handle_of, sources_of
 from piste.resources.pipelines.own_objects import own_storage, procedures, runner_grants, withhold_rejected_values
 from piste.resources.pipelines.streams import stage_streams, table_streams
-from piste.resources.pipelines.tables import declared_tables, derived_tables, policy_probes
+from piste.resources.pipelines.tables import declared_tables, derived_tables, policy_probes, table_grants
 from piste.resources.platform import Platform, wiring
 from piste.resources.storage import Schema, Stream, Table
 from piste.resources.task_graph import ObjectNames, TaskGraph
@@ -156,6 +156,7 @@ class Pipeline(pulumi.ComponentResource):
         storage = own_storage(children)
         needed: list[pulumi.Resource] = [
             derived,
+            *table_grants(children, derived),
             *table_streams(children, compiled, tables),
             *storage,
             *procedures(children, compiled, storage),

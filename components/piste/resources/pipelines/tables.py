@@ -15,6 +15,7 @@ from piste.resources.pipelines.children import Children
 from piste.resources.policies import FIELDS, PolicyProbes, of_kind
 from piste.resources.properties import plain_properties
 from piste.resources.storage import DerivedTables, PartTable, Table
+from piste.resources.table_grants import TableGrants, granted
 from piste.specs.derived_tables import step_in
 from piste.sql.quoting import identifier
 
@@ -56,6 +57,21 @@ def derived_tables(children: Children, declared: Sequence[Table]) -> DerivedTabl
         steps=[step_in(children.declared.layout, step.name) for step in children.declared.steps],
         **children.child("derived-tables", declared),
     )
+
+
+def table_grants(children: Children, derived: DerivedTables) -> list[TableGrants]:
+    """It comes after the tables have their policies, and before a run can grant anything that it has not recorded."""
+    tables = {
+        children.declared.locate(step.name).sql: granted(
+            "VIEW" if isinstance(step, SqlView) else "TABLE",
+            **_described(children, step, "properties"),
+            made_by_runs=isinstance(step, SqlView) or not step.types,
+        )
+        for step in children.declared.steps
+        if isinstance(step, TableStep | SqlView) and step.properties.grants
+    }
+    label, child = f"pipeline {children.declared.stored_name}", children.child("table-grants", [derived])
+    return [TableGrants(label, tables, database=children.database, **child)] if tables else []
 
 
 def policy_probes(children: Children, after: Sequence[Resource]) -> list[Resource]:

@@ -28,6 +28,7 @@ from ...sql.transactions import (
 from ..task_run import Report, Run
 from .checked_write import check_and_record
 from .followed_view import make_view
+from .grants import give_grants
 from .partial_commits import NothingCommitted, in_doubt, key_of, refuse_repeat, without_doubt
 from .python_entry import CLEAN_KEY, ERROR_KEY
 from .streams import missed_changes
@@ -39,18 +40,27 @@ _GIVES_ONE_ROW = re.compile(r"\s*(INSERT|UPDATE|DELETE|MERGE|TRUNCATE|CREATE|ALT
 _Part = list[tuple[int, str]]  # statements, each with its place in the step
 
 
-def run_statements(run: Run, step: Statements, target_exists: bool = False) -> Report:
+def run_statements(run: Run, step: Statements, target_version: str | None = None) -> Report:
     """Commits as few times as the statements allow. Each commit records how far the step has come."""
     refuse_repeat(run)
     script = _Script(run, step)
-    if target_exists and step.declared and step.declared.kind == "view":  # whose first statement makes its schema
+    view = step.declared.writes[0] if step.declared and step.declared.kind == "view" else None
+    is_as_left = target_version is not None and target_version == run.position.target_version
+    if view and target_version is not None:  # whose first statement makes its schema
         script.todo = [(place, sql) for place, sql in script.todo if place]
+    elif view and step.properties.grants and run.position.target_version:
+        # Made again, a dropped view has its old version, which would hide from a later run that it lacks its grants.
+        position = replace(run.position, settled=False, target_version=None)
+        run.insert({POSITIONS: [position.row(run.position_key)]})
+        run.position = replace(position, serial=position.serial + 1)
     *earlier, last = _parts(script.todo) or [[]]
     for part in earlier:
         script.commit(part)
     is_atomic = all(joins_transaction(sql) for _, sql in last)
     if not is_atomic:
         script.commit(last, is_last=True)
+    if view and step.sql and not is_as_left:  # else COPY GRANTS has kept them
+        script.warnings += give_grants(run, "VIEW", view, step.properties.grants)
     with script.transaction_for(last) if is_atomic else nullcontext():
         script.execute(last if is_atomic else [])
         value = _as_return_value(script.first[0] if script.first else None)

@@ -13,6 +13,7 @@ from ...sql.privileges import MISSING_CODES
 from ...sql.quoting import identifier, parse_name, qualified
 from ...sql.tables import TableDefinition, TableProperties, listed_table
 from ..task_run import Run
+from .grants import give_grants
 from .target_columns import fit
 
 if TYPE_CHECKING:
@@ -72,6 +73,7 @@ def prepare_target(run: Run, step: Transform, columns: Mapping[str, str], found:
             run.move(table_created_at=made["created_on"].astimezone(UTC))
         run.move(logic=[])
         run.on_success["columns"] = list(columns)
+        run.warnings += give_grants(run, "TABLE", step.table, step.properties.grants)
         return dict(columns)
     listed = TableProperties.listed(found)
     if step.owner and not _bears_mark(listed.comment, step.owner) and not _has_lost_its_mark(run, step, found):
@@ -87,6 +89,8 @@ def prepare_target(run: Run, step: Transform, columns: Mapping[str, str], found:
     # The comment stays, since a deploy may have adopted the table with a comment of its own.
     for statement in _definition(step, types, listed.comment).alter_properties(listed):
         run.alter(statement)
+    if not run.position.ran_at or found["created_on"] > run.position.ran_at:  # its maker may have been cut short
+        run.warnings += give_grants(run, "TABLE", step.table, step.properties.grants)
     return types
 
 
