@@ -28,12 +28,14 @@ from piste.stand_in.external_access import (
 )
 from piste.stand_in.governance import MaskingPolicy, RowAccessPolicy, Tag
 from piste.stand_in.grants import GrantAccountRole, GrantPrivilegesToAccountRole
+from piste.stand_in.notifications import EmailNotificationIntegration, Execute
 from piste.stand_in.objects import AccountRole, Database, ServiceUser, StorageIntegrationAws, Warehouse
 
 TYPES: tuple[type[Resource], ...] = (
     *(AccountRole, Database, ServiceUser, StorageIntegrationAws, Warehouse),
     *(ExternalAccessIntegration, NetworkRule, SecretWithBasicAuthentication, SecretWithGenericString),
     *(MaskingPolicy, RowAccessPolicy, Tag),
+    *(EmailNotificationIntegration, Execute),
     *(GrantAccountRole, GrantPrivilegesToAccountRole),
 )
 _LOGIN = (

@@ -140,6 +140,11 @@ def test_it_is_found_only_in_the_local_environment(account, tmp_path, monkeypatc
     assert "PULUMI_HOME" not in environment.applied(environment.for_real_account(tmp_path))
 
 
+def delete_all(engine):
+    for urn, saved in reversed(engine.state.items()):
+        engine.plugin.Delete(pb.DeleteRequest(urn=urn, properties=saved.properties), Context())
+
+
 def test_tags_and_policies_are_made_granted_changed_and_dropped(engine, name, database, sql):
     import pulumi_snowflake as snowflake
 
@@ -172,6 +177,32 @@ def test_tags_and_policies_are_made_granted_changed_and_dropped(engine, name, da
     engine.refresh()
     engine.up(lambda: program("#", ["b"]))
     assert sql("describe masking policy m")[0][3] == "'#'"
-    for urn, saved in reversed(engine.state.items()):
-        engine.plugin.Delete(pb.DeleteRequest(urn=urn, properties=saved.properties), Context())
+    delete_all(engine)
     assert sql("show tags in schema public") == sql("show masking policies in schema public") == []
+
+
+def test_integrations_for_email_and_a_webhook_are_made_mended_and_dropped(engine, name, settings, sql):
+    import pulumi_snowflake as snowflake
+
+    def program(*recipients):
+        url = "https://hooks.slack.com/services/SNOWFLAKE_WEBHOOK_SECRET"
+        snowflake.Execute(
+            "slack",
+            execute=f"create notification integration {name}_S type = webhook enabled = true webhook_url = '{url}'",
+            revert=f"drop integration {name}_S",
+        )
+        return snowflake.EmailNotificationIntegration(
+            "mail", name=name, enabled=True, allowed_recipients=recipients
+        ).name
+
+    engine.plugin = stand_in(settings | {"previewFeaturesEnabled": "snowflake_email_notification_integration_resource"})
+    engine.up(lambda: program("a@example.com"))
+    sql(f"alter notification integration {name} set enabled = false")
+    engine.refresh()
+    engine.up(lambda: program("b@example.com"))
+    assert {("ENABLED", "true"), ("ALLOWED_RECIPIENTS", "b@example.com")} <= {
+        (row[0], row[2]) for row in sql(f"describe integration {name}")
+    }
+    assert [row[1] for row in sql(f"show integrations like '{name}%'")] == ["EMAIL", "WEBHOOK"]
+    delete_all(engine)
+    assert sql(f"show integrations like '{name}%'") == []
