@@ -43,6 +43,7 @@ from .declare.pipelines.formats import (
     Parquet as Parquet,
     Tsv as Tsv,
 )
+from .declare.pipelines.notifications import Email as Email, Overdue as Overdue, Webhook as Webhook
 from .declare.pipelines.on_change import OnChange as OnChange
 from .declare.pipelines.preloads import Ack as Ack, Imported as Imported, Pending as Pending
 from .declare.pipelines.query_steps import Checks as Checks, SqlView as SqlView

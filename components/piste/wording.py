@@ -3,10 +3,26 @@
 import difflib
 from collections.abc import Iterable
 
+_UNITS = {"d": 86_400, "h": 3600, "min": 60, "s": 1}
+
 
 def counted(number: int, noun: str) -> str:
     """A number with its noun, as in "1 row" and "1,200 rows"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    """Seconds in the largest units that fit.
+
+    >>> duration(4.2), duration(90), duration(7200)
+    ('4 s', '1 min 30 s', '2 h')
+    """
+    parts, left = [], round(seconds)
+    for unit, size in _UNITS.items():
+        count, left = divmod(left, size)
+        if count:
+            parts.append(f"{count} {unit}")
+    return " ".join(parts) or "0 s"
 
 
 def nearest(name: str, known: Iterable[str], *, cutoff: float = 0.5) -> str:

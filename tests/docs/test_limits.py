@@ -21,6 +21,8 @@ CONSTANTS = {
     "Numbers that a deploy draws to bring a `Sequence` to its `start`": "provider.kinds.sequence.MAX_SKIPPED",
     "Streams in a trigger": "declare.pipelines.on_change.MAX_STREAMS",
     "Upstream pipelines": "declare.pipelines.pipeline.MAX_UPSTREAMS",
+    "Channels in `notify=`": "declare.pipelines.pipeline.MAX_CHANNELS",
+    "Addresses in an `Email`": "declare.pipelines.notifications.MAX_RECIPIENTS",
     "`retries`": "declare.pipelines.pipeline.MAX_RETRIES",
     "`timeout`": "declare.model.MAX_TIMEOUT_DAYS",
     "Tables that a step reads and can still be left out": "contract.guards.MAX_NAMES",

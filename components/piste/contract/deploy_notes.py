@@ -3,6 +3,7 @@
 from ..sql.quoting import literal, qualified
 
 PREFIX = "PISTE_DEPLOYING_"
+FORBIDS_NEW_RUNS = """NOT CONTAINS("comment", ' id=')"""  # the function below, for the rows of a listing
 
 
 def listing(schema: tuple[str, ...]) -> str:

@@ -6,6 +6,7 @@ read every earlier format. A field that an earlier release does not know needs a
 
 import hashlib
 import re
+import shlex
 import tomllib
 from dataclasses import dataclass, field, fields, is_dataclass
 from types import UnionType
@@ -173,6 +174,39 @@ class Group:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Channel:
+    """Where messages go. One with no addresses is a webhook."""
+
+    integration: str  # as SQL
+    to: list[str] = field(default_factory=list)
+
+    @property
+    def label(self) -> str:
+        return f"{', '.join(self.to)} through {self.integration}" if self.to else f"the webhook {self.integration}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Notify:
+    """A pipeline's `notify=`, and the names that its messages give."""
+
+    stack: str  # after its project and a slash
+    pipeline: str
+    channels: list[Channel]
+    overdue_seconds: int = 0
+
+    @property
+    def overdue_checks(self) -> Schedule:
+        """Four in the time allowed, but from 5 to 60 minutes apart."""
+        return Schedule(seconds=min(max(self.overdue_seconds // 240, 5), 60) * 60)
+
+    def subject(self, event: str) -> str:
+        return f"Pipeline {self.pipeline} of {self.stack} {event}"
+
+    def command(self, verb: str) -> str:
+        return shlex.join(["piste", verb, self.pipeline, "--stack", self.stack.rpartition("/")[2]])
+
+
+@dataclass(frozen=True, kw_only=True)
 class Gate(Description):
     kind = "gate"
     claims: list[Claim] = field(default_factory=list)
@@ -197,6 +231,7 @@ class Gate(Description):
     once: bool = False
     archive_days: int = 0  # the retention; 0 is for ever
     audit_days: int = 0
+    notify: Notify | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -220,7 +255,8 @@ class Finalizer(Description):
     kind = "finalizer"
     handover: Handover | None = None
     endings: list[Ending] = field(default_factory=list)
-    retries: int = 0  # the root's, if there are endings or a handover
+    retries: int = 0  # the root's, if there are endings, notifications or a handover
+    notify: Notify | None = None
     fails_with_run: bool = False  # so that Snowflake tells of no success after a failure in an earlier graph
 
 
@@ -484,6 +520,12 @@ def digest(text: str) -> str:
 def description_in(task_body: str) -> Description | None:
     """What a task runs, or None if it does not call the runtime."""
     return None if (text := text_in(task_body)) is None else read(text)
+
+
+def notify_in(task_body: str) -> Notify | None:
+    """What a pipeline's first root says of its notifications."""
+    gate = description_in(task_body) if "[notify]" in task_body else None
+    return gate.notify if isinstance(gate, Gate) else None
 
 
 def text_in(task_body: str) -> str | None:

@@ -10,10 +10,10 @@ from typing import Any
 from ..sql.binding import replaced
 from ..sql.quoting import literal
 from .audit import ABOVE, CLOSED, CONDITION, CURRENT, STOPPED, UP_TO_DATE, runs
-from .descriptions import Description, Finalizer, Load, Statements, StreamReader, TableWrite, Transform
+from .descriptions import Description, Finalizer, Gate, Load, Statements, StreamReader, TableWrite, Transform
 from .layout import Layout
 from .policy_probes import hiding, sees_all_rows
-from .positions import DDL, PIPELINE, WATCHED, creation_and_rows, ddl_of, has_data, is_filled, version_of
+from .positions import DDL, NOTICES, PIPELINE, WATCHED, creation_and_rows, ddl_of, has_data, is_filled, version_of
 from .run_state import RunState, idle_reason
 
 MAX_NAMES = 500  # of tables, or of parents; a step with more is never left out
@@ -23,7 +23,8 @@ def steps_asked(description: Description) -> list[str]:
     """Whose positions and audit rows a task needs, its own first."""
     declared, readiness = description.declared, description.readiness
     if not declared:
-        return [PIPELINE, WATCHED, description.step]
+        notices = [NOTICES] if isinstance(description, Gate) and description.notify else []
+        return [PIPELINE, WATCHED, description.step, *notices]
     everyone = declared.graph > 1 or description.idle_with
     return [description.step, *(declared.after if everyone else [*readiness.stops_with, *readiness.returned])]
 

@@ -23,6 +23,7 @@ from .schedules import INSTANT, Schedule, Window
 # No step has a blank name.
 PIPELINE = ""  # the position of the pipeline as a whole
 WATCHED = " "  # the `versions` at which all of its steps were last up to date
+NOTICES = "  "  # what `notify=` has told; it is one row, which is updated
 
 MIXED = ["mixed"]  # the logic of a table that has rows of several
 
@@ -103,6 +104,7 @@ class Position:
     has_succeeded: bool = False  # with all of them, whatever the window
     trimmed_at: datetime | None = None  # when the pipeline's retention was last applied
     archive_trimmed_to: datetime | None = None  # it may have removed any file that was archived before then
+    notices: dict[str, Any] = field(default_factory=dict)  # see notifications.py
 
     @classmethod
     def stored(cls, state: str | dict[str, Any], target_version: str | None) -> Self:

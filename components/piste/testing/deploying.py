@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 
 from piste.client.errors import ClientError
 from piste.client.statements import rows_of
+from piste.contract.descriptions import notify_in
 from piste.local.core.engine import DATABASE, WAREHOUSE
 from piste.provider.account import Account
 from piste.sql.quoting import identifier, parse_name
@@ -35,6 +36,20 @@ def _prepare(recording: Recording, setup: str | None, served: Served) -> None:
             execute(served.connection, setup)
         except ClientError as error:
             raise ClientError(f"setup= failed: {error}") from None
+    for statement in _presumed_integrations(recording):
+        rows_of(served.connection, statement)
+
+
+def _presumed_integrations(recording: Recording) -> Iterator[str]:
+    """Statements that make those which `notify=` names, unless the program or `setup=` does."""
+    own = {it.inputs.get("name", "").strip('"') for it in recording.resources if "Integration" in it.token}
+    tasks = (task for it in recording.resources if it.token in SPECS for task in it.inputs.get("tasks", {}).values())
+    for notify in filter(None, (notify_in(task["sql"]) for task in tasks)):
+        for channel in notify.channels:
+            if parse_name(name := channel.integration)[0] not in own:
+                kind = "EMAIL" if channel.to else "WEBHOOK WEBHOOK_URL = 'https://hooks.slack.com/services/none'"
+                yield f"CREATE NOTIFICATION INTEGRATION IF NOT EXISTS {name} TYPE = {kind} ENABLED = TRUE"
+                yield f"GRANT USAGE ON INTEGRATION {name} TO ROLE PUBLIC"
 
 
 def _presumed_objects(recording: Recording) -> list[str]:

@@ -25,6 +25,7 @@ from piste.testing import deploying, tables
 from piste.testing.accounts import Accounts, Served, isolated
 from piste.testing.comparing import compare, describe
 from piste.testing.inserting import Columns, insert
+from piste.testing.messages import Message, read_messages
 from piste.testing.outcomes import Reject, RunFailed, errors_of, hints, read_rejects, triggered_failure
 from piste.testing.project import LOCAL_STACK, Project
 from piste.testing.recording import Recording, record
@@ -200,6 +201,11 @@ class Sandbox:
     def rejects(self, pipeline: str | None = None) -> list[Reject]:
         """The rows and files that loads have rejected, by file and line."""
         return read_rejects(self.pipeline(pipeline))
+
+    @plainly
+    def messages(self) -> list[Message]:
+        """The emails and webhook messages that would have been sent, the oldest first."""
+        return read_messages(self._served.account.engine)
 
     @plainly
     def pipeline(self, name: str | None = None) -> DeployedPipeline:

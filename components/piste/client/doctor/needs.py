@@ -8,6 +8,7 @@ from typing import Any
 from piste.client.doctor.privileges import ACCOUNT, OWNERSHIP, Holdings, Need, Path
 from piste.client.model import Task
 from piste.client.stack.previews import HIDDEN, Preview, Resource
+from piste.contract.descriptions import notify_in
 from piste.specs.base import ROLE
 from piste.specs.task_graph import INTEGRATIONS
 from piste.sql.quoting import parse_name
@@ -151,6 +152,9 @@ class StackNeeds:
                 self.needs[Need(role, "EXECUTE MANAGED TASK", ACCOUNT)] = None
             for parameter in INTEGRATIONS:
                 self._add_named(role, "INTEGRATION", dict(self._known(task.get("parameters"))).get(parameter))
+            notify = notify_in(self._known(task["sql"]) or "")
+            for channel in notify.channels if notify else ():
+                self._add_named(role, "INTEGRATION", channel.integration)
             description = Task(name, task["sql"]).description if self._known(task["sql"]) else None
             for table in description.declared.reads if description and description.declared else ():
                 self._add(role, "SELECT", "TABLE", self._beside(path, table))

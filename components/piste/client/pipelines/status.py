@@ -14,6 +14,7 @@ from piste.client.pipelines.behind import Behind, held_by_streams, overdue, read
 from piste.client.pipelines.controls import DEPLOYING, MANUAL, PAUSED, STARTED, SUSPENDED, state_of
 from piste.client.pipelines.graph import Graph, current_runs
 from piste.client.pipelines.history import RUNNING, RunRecord, check_limit, read_history
+from piste.client.pipelines.notifications import undelivered
 from piste.client.pipelines.pending_files import HeldFiles, pending_files
 from piste.client.pipelines.results import window_in
 from piste.client.statements import Row, account_time, rows_of
@@ -76,6 +77,7 @@ class Status:
     clone: Cloned | None = None
     old_logic: Sequence[str] = ()  # the steps whose older rows were made by other logic
     unfinished: str | None = None  # the command of a correction that began and has not succeeded
+    undelivered: Sequence[str] = ()  # notifications
 
     @property
     def in_flight(self) -> list[RunRecord]:
@@ -83,7 +85,7 @@ class Status:
 
     @property
     def problems(self) -> list[str]:
-        """What keeps data from flowing, each with what to do."""
+        """What keeps data or notifications from flowing, each with what to do."""
         found = [self.reason] if self.reason and self.state in (SUSPENDED, DEPLOYING) else []
         if (last := self.last_worked) and last.outcome == FAILED:
             error = shorten(last.error or "", MAX_ERROR_SHOWN, placeholder=" …").rstrip(".")
@@ -94,7 +96,7 @@ class Status:
         found += [f"{each.step} is behind: {each.reason}" for each in self.behind[:MAX_BEHIND_NAMED]]
         if more := self.behind[MAX_BEHIND_NAMED:]:
             found.append(f"{_some(len(more), 'more step is', 'more steps are')} behind; `--format json` has them all")
-        return found
+        return [*found, *self.undelivered]
 
     @property
     def warnings(self) -> list[str]:
@@ -170,6 +172,7 @@ def read_status(graphs: Sequence[Graph], runs: int) -> Status:
         old_logic=with_old_logic(graphs, found),
         unfinished=None if flights else found[PIPELINE].correction or None,
         clone=_cloned(first),
+        undelivered=undelivered(first, found),
     )
 
 

@@ -10,6 +10,7 @@ from piste.compile.pipelines.bodies import task_body
 from piste.compile.pipelines.describe import describe_endings, describe_step
 from piste.compile.pipelines.edges import link
 from piste.compile.pipelines.logic import Logics
+from piste.compile.pipelines.notifications import checking_overdue, describe_notify
 from piste.compile.pipelines.parts import Part, cut, in_part
 from piste.compile.pipelines.readiness import Readinesses
 from piste.compile.pipelines.sessions import TaskSession
@@ -63,6 +64,7 @@ class CompiledPipeline:
     kept_fresh: list[str] = field(default_factory=list)  # streams
     watched_stages: dict[str, str] = field(default_factory=dict)  # by the names of their streams
     file_checker: CompiledTask | None = None
+    overdue_checker: CompiledTask | None = None
 
 
 def watcher_name(pipeline: Pipeline) -> str:
@@ -75,6 +77,10 @@ def stream_keeper_name(pipeline: Pipeline) -> str:
 
 def file_checker_name(pipeline: Pipeline) -> str:
     return f"{pipeline.stored_name}_FILE_CHECKER"
+
+
+def overdue_checker_name(pipeline: Pipeline) -> str:
+    return f"{pipeline.stored_name}_OVERDUE_CHECKER"
 
 
 def upstream_stream(number: int) -> str:
@@ -112,6 +118,9 @@ class _Compiler:
         self.file_checks = pipeline.trigger.schedule if isinstance(pipeline.trigger, OnFiles) else None
         if self.file_checks:
             own.append(file_checker_name(pipeline))
+        if pipeline.overdue:
+            own.append(overdue_checker_name(pipeline))
+        self.notify = describe_notify(pipeline)
         self.names = task_names(self.steps, layout.prefix, own)
         self.linked = link(pipeline, self.names)
         self.arrivals = Arrivals(pipeline, self.linked)
@@ -141,7 +150,14 @@ class _Compiler:
             self.streams.kept_fresh,
             self.streams.stages,
             self._file_checker(),
+            self._overdue_checker(),
         )
+
+    def _overdue_checker(self) -> CompiledTask | None:
+        if not self.pipeline.overdue:
+            return None
+        body = checking_overdue(self.pipeline, self.notify, self.gate, self.streams.when) if self.notify else RELAY_BODY
+        return CompiledTask(body, parameters={"SUSPEND_TASK_AFTER_NUM_FAILURES": 0})
 
     def _file_checker(self) -> CompiledTask | None:
         """It is never suspended for failing, since no command of Piste's would start it again."""
@@ -197,7 +213,8 @@ class _Compiler:
             step="finalizer",
             handover=handover,
             endings=self.endings,  # a failure ends the run in whichever graph it is
-            retries=self.pipeline.retries if self.endings or following else 0,
+            retries=self.pipeline.retries if self.endings or following or self.notify else 0,
+            notify=self.notify,
             fails_with_run=bool(self.pipeline.success_integration) and part.number > 1 and not following,
             **self.place,
         )
@@ -234,6 +251,7 @@ class _Compiler:
             once=self.pipeline.once,
             archive_days=retention.archive.days if retention.archive else 0,
             audit_days=retention.audit.days if retention.audit else 0,
+            notify=self.notify,
             **self.place,
         )
         return self._on_request(gate) if self.pipeline.is_clone else gate

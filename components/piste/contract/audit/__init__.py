@@ -1,6 +1,7 @@
 """The record of runs, steps and files: its tables here, and every query of them in the modules beside."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -116,7 +117,10 @@ STOPPED = "stopped"  # by its own CONDITION, by the condition of a step ABOVE, o
 CONDITION, ABOVE, FAILURE = "condition", "above", "failure"
 CURRENT = "current"  # it had nothing to do, which is as good as a success
 UP_TO_DATE = "up to date"
+FILES_REFUSED = "files_rejected"  # in a load's, how many
 CLOSED = "closed"  # in a gate's: it started no step, and has recorded the run's outcome itself
+
+_EXAMPLE = ", as in "
 
 Row = Mapping[str, Any]
 
@@ -170,7 +174,12 @@ def finding(result: Mapping[str, Any]) -> str:
     """A broken expectation in words."""
     example = ", ".join(f"{column}={value!r}" for column, value in result["sample"][0].items())
     count = "once" if result["offending"] == 1 else f"{result['offending']:,} times"
-    return f"{result['name']} failed {count}, as in {example[:500]}"
+    return f"{result['name']} failed {count}{_EXAMPLE}{example[:500]}"
+
+
+def without_samples(error: str) -> str:
+    """The error, with each finding cut short of its example row."""
+    return re.sub(f"{_EXAMPLE}[^\n]*=.*", "", error)
 
 
 def _selected(column: str, kind: str, computed: str | None) -> str:

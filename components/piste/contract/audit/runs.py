@@ -17,6 +17,9 @@ _FIELDS = ", ".join(AUDIT_COLUMNS)
 RECENT_DAYS = 30
 RECENT = f"ENDED_AT > DATEADD(DAY, -{RECENT_DAYS}, CURRENT_TIMESTAMP())"
 _IDLE_GATE = f"KIND = 'gate' AND OUTCOME = {literal(SKIPPED)}"
+_WHOLE_SUCCESS = (
+    f"KIND = 'run' AND OUTCOME = {literal(SUCCEEDED)} AND DETAILS:steps IS NULL AND DETAILS:correction IS NULL"
+)
 _SECONDS = "DATEDIFF('MILLISECOND', STARTED_AT, ENDED_AT) / 1000"
 
 
@@ -136,8 +139,15 @@ def last_gates_and_runs(layout: Layout, limit: int) -> str:
 
 def any_whole_success(layout: Layout) -> str:
     """A row if a run has succeeded with all of its steps, whatever its window."""
-    whole = f"KIND = 'run' AND OUTCOME = {literal(SUCCEEDED)} AND DETAILS:steps IS NULL AND DETAILS:correction IS NULL"
-    return f"SELECT 1 FROM {layout.name(AUDIT)} WHERE {whole} AND {still_counts(layout)} LIMIT 1"
+    return f"SELECT 1 FROM {layout.name(AUDIT)} WHERE {_WHOLE_SUCCESS} AND {still_counts(layout)} LIMIT 1"
+
+
+def last_success_in_seconds(layout: Layout) -> str:
+    """The MOMENT since the epoch at which a run last succeeded with all of its steps, or found no file to take."""
+    return (
+        f"SELECT DATE_PART(EPOCH_SECOND, MAX(ENDED_AT)) AS MOMENT FROM {layout.name(AUDIT)} "
+        f"WHERE {_WHOLE_SUCCESS} OR KIND = 'run' AND DETAILS:idle::BOOLEAN"
+    )
 
 
 def latest(layout: Layout, limit: int, id_prefix: str | None, *, skipped: bool, days: int | None) -> str:

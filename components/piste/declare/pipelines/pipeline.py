@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, field, replace
 from functools import cached_property
 from typing import Literal
@@ -14,6 +14,7 @@ from piste.declare.model import MAX_TIMEOUT_DAYS, Duration, Several, check_durat
 from piste.declare.names import ObjectName, step_key
 from piste.declare.pipelines.changes import Changes
 from piste.declare.pipelines.conditions import Condition, HasData
+from piste.declare.pipelines.notifications import Email, Overdue, Webhook
 from piste.declare.pipelines.on_change import OnChange
 from piste.declare.pipelines.retention import Retention
 from piste.declare.pipelines.sessions import Session
@@ -28,6 +29,7 @@ from piste.sql.quoting import parse_name
 MAX_STEPS = 20_000
 MAX_NAME_LENGTH = 50
 MAX_UPSTREAMS = 100
+MAX_CHANNELS = 20
 MAX_RETRIES = 30  # the most that TASK_AUTO_RETRY_ATTEMPTS takes
 _NAME = re.compile(rf"[A-Za-z0-9][A-Za-z0-9_ .-]{{0,{MAX_NAME_LENGTH - 1}}}")
 
@@ -51,6 +53,7 @@ class Pipeline:
     suspend_after_failures: StrictInt | None = None
     error_integration: str | None = None
     success_integration: str | None = None
+    notify: SkipValidation[Sequence[Email | Webhook | Overdue]] = ()
     parameters: Mapping[str, bool | int | float | str] = field(default_factory=dict)
     run_values: Mapping[str, str] = field(default_factory=dict)
     endings: Several[InstanceOf[Ending]] = ()
@@ -58,6 +61,7 @@ class Pipeline:
     retention: InstanceOf[Retention] = field(default_factory=Retention)
     timezone: str | None = None
     session: Session = field(default_factory=dict)
+    stack: str = ""  # after its project and a slash
     database: str | None = None
     schema: str | None = None
     renamed_from: str | None = None
@@ -78,6 +82,7 @@ class Pipeline:
             check_time_zone(self.timezone)
         self._check_values()
         self._check_running()
+        self._check_notify()
         self._refuse_repeats()
 
     @cached_property
@@ -119,9 +124,14 @@ class Pipeline:
         """What SQL may name after a colon, besides the built-in values."""
         return [*self.parameters, *self.run_values]
 
+    @property
+    def overdue(self) -> Overdue | None:
+        return next((each for each in self.notify if isinstance(each, Overdue)), None)
+
     def as_clone(self) -> "Pipeline":
         """As it is in a clone, where it notifies nobody. The compiler turns its trigger off."""
-        return replace(self, is_clone=True, error_integration=None, success_integration=None)
+        nobody = [self.overdue] if self.overdue else []  # whose task is there, and never starts
+        return replace(self, is_clone=True, notify=nobody, error_integration=None, success_integration=None)
 
     def locate(self, name: str) -> ObjectName:
         """An object's name, without the database if that is the pipeline's."""
@@ -171,6 +181,20 @@ class Pipeline:
             self._check_overlap()
         if isinstance(self.trigger, OnFiles):
             self._check_on_files()
+
+    def _check_notify(self) -> None:
+        for each in self.notify:
+            if not isinstance(each, Email | Webhook | Overdue):  # a string may be a webhook's URL, which is a secret
+                raise ValueError(f"notify= has a {type(each).__name__}; use Email(...), Webhook(...) or Overdue(...)")
+        channels = [each for each in self.notify if not isinstance(each, Overdue)]
+        if len(channels) > MAX_CHANNELS:
+            raise ValueError(f"notify= has {len(channels):,} channels; it takes up to {MAX_CHANNELS}")
+        if len(self.notify) - len(channels) > 1:
+            raise ValueError("notify= has Overdue twice; keep one")
+        if self.overdue and not (channels or self.is_clone):
+            raise ValueError("notify= has Overdue and nobody to tell; add Email(...) or Webhook(...)")
+        if self.overdue and self.once:
+            raise ValueError("with once=True no run follows its success, so it would be overdue; leave Overdue out")
 
     def _check_on_files(self) -> None:
         if not any(isinstance(step, Load) for step in self.steps):

@@ -9,6 +9,7 @@ from piste.provider.clones.carry_over import hold_readers
 from piste.provider.deploys.notes import note_name
 from piste.provider.deploys.users import Graph
 from piste.provider.errors import DeployError, LeftHalfDone, StatementFailed
+from piste.provider.graph.channels import check_channels
 from piste.provider.graph.conditions import same_condition
 from piste.provider.graph.definitions import Tasks, as_spec, definitions, same_body, same_setting
 from piste.provider.graph.deployment import Deployment, StepFailed
@@ -84,6 +85,7 @@ class TaskGraphKind(Kind[TaskGraphSpec]):
         return False
 
     def deploy(self, op: Operation, new: TaskGraphSpec, old: TaskGraphSpec | None) -> str:
+        check_channels(op.account, new)
         take_over_steps(op, new, old)
         mend_views(op, new, old)
         if op.is_clone and not old:

@@ -16,11 +16,10 @@ from piste.reports.review.costs import (
     WarehouseCost,
 )
 from piste.reports.review.markup import code, codes, row, table_head
-from piste.reports.review.outlines import duration
 from piste.reports.review.sections import LEAST, listing, size
 from piste.reports.review.usage import DAYS, Usage
 from piste.reports.review.warehouses import COPY_FILES, GEN2, SERVERLESS
-from piste.wording import counted
+from piste.wording import counted, duration
 
 T = TypeVar("T")
 

@@ -18,6 +18,7 @@ from piste.sql.quoting import parse_name
 
 UNTIMED_SECONDS = 10
 SQL_SECONDS = 1  # of a task that starts no Python
+OVERDUE_CHECK_SECONDS = 3  # a few statements, and no Python
 COPY_SECONDS = 1  # of compute for one file; Snowflake gives no figure
 NO_WAREHOUSE = ""
 FILE_COPIES = "\0COPY FILES"  # stands among the warehouses, and is the name of none
@@ -74,6 +75,9 @@ def estimate(side: Side, resources: Sequence[Resource], pipelines: Sequence[Pair
             planned.append((home, Work(starts.idle, _idle_run(history, wait))))
         if gate.file_checks:
             planned.append((home, Work(billing.scheduled_starts(gate.file_checks, 0), [(0, SQL_SECONDS)])))
+        if gate.notify and gate.notify.overdue_seconds:
+            checks = billing.scheduled_starts(gate.notify.overdue_checks, 0)
+            planned.append((NO_WAREHOUSE, Work(checks, [(0, OVERDUE_CHECK_SECONDS)])))
         for name in spans:
             work.setdefault(name, [])
         for name, each in planned:

@@ -13,6 +13,7 @@ from piste.contract.descriptions import Check, Handler, Load, Rollup, Statements
 from piste.contract.schedules import Schedule
 from piste.contract.upstream import UPSTREAM_KEY
 from piste.reports.review.versions import Version, address
+from piste.wording import duration
 
 _TOLD_BY_NAME = ("Unique", "NotNull", "RowCount")  # expectations whose SQL adds nothing
 _OPTIONS = {
@@ -21,7 +22,6 @@ _OPTIONS = {
     "OVERLAP_POLICY": "overlap",
 }
 _UNLIMITED = "(16777216)"
-_UNITS = {"d": 86_400, "h": 3600, "min": 60, "s": 1}
 
 
 def step_outline(step: Step, version: Version, parents: Collection[str]) -> list[str]:
@@ -63,6 +63,9 @@ def pipeline_outline(version: Version) -> list[str]:
         *((f"parameter {name}", json.dumps(value, ensure_ascii=False)) for name, value in gate.parameters.items()),
         *((f"run value {name}", sql) for name, sql in gate.run_values.items()),
     ]
+    if notify := gate.notify:
+        settings += [("notify", channel.label) for channel in notify.channels]
+        settings.append(("notify when overdue by", notify.overdue_seconds and duration(notify.overdue_seconds)))
     for claim in gate.claims:
         settings.append(
             (f"{claim.step} takes files from", f"{claim.stage} and keeps them" if claim.keep_files else claim.stage)
@@ -116,20 +119,6 @@ def _write(write: Write) -> str:
         shown = f"({', '.join(value)})" if isinstance(value, list) else value
         parts.append(name if value is True else f"{name} {shown}")
     return ", ".join(parts)
-
-
-def duration(seconds: float) -> str:
-    """Seconds in the largest units that fit.
-
-    >>> duration(4.2), duration(90), duration(7200)
-    ('4 s', '1 min 30 s', '2 h')
-    """
-    parts, left = [], round(seconds)
-    for unit, size in _UNITS.items():
-        count, left = divmod(left, size)
-        if count:
-            parts.append(f"{count} {unit}")
-    return " ".join(parts) or "0 s"
 
 
 def _lines(settings: list[tuple[str, Any]]) -> list[str]:

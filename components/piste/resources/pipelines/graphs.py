@@ -6,15 +6,18 @@ from typing import Any
 
 from pulumi import Input, Output
 
+from piste.compile.pipelines.notifications import describe_notify
 from piste.compile.pipelines.pipeline import (
     CompiledTask,
     file_checker_name,
+    overdue_checker_name,
     stream_keeper_name,
     upstream_stream,
     watcher_name,
 )
 from piste.contract.layout import AUDIT
 from piste.contract.upstream import Source
+from piste.declare.pipelines.pipeline import Pipeline
 from piste.declare.pipelines.triggers import Cron, Every
 from piste.resources.pipelines.children import Children
 from piste.resources.storage import Stream
@@ -55,6 +58,18 @@ def file_checker(children: Children, streams: Sequence[Stream], **options: Any) 
     tasks = _lone_task(children, name, "file_checker", options["warehouse"])
     schedule = children.compilation.final(lambda pipeline, _: pipeline.trigger.schedule)
     TaskGraph(name, tasks=tasks, schedule=schedule, **options, **child)
+
+
+def overdue_checker(children: Children, graph: TaskGraph, **place: Any) -> None:
+    """A task apart from the graph, and serverless, so that it goes on when the graph or its warehouse has stopped."""
+
+    def schedule(pipeline: Pipeline, _: object) -> Every | None:
+        notify = describe_notify(pipeline)
+        return Every(timedelta(seconds=notify.overdue_checks.seconds)) if notify else None
+
+    name, child = identifier(overdue_checker_name(children.declared)), children.child("overdue-checker", [graph])
+    tasks = _lone_task(children, name, "overdue_checker", None)
+    TaskGraph(name, tasks=tasks, schedule=children.compilation.final(schedule), **place, **child)
 
 
 def watcher(children: Children, sources: Output[list[Source]], graph: TaskGraph, **options: Any) -> None:

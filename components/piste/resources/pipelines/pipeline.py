@@ -17,6 +17,7 @@ from piste.contract.upstream import UPSTREAM_KEY
 from piste.declare.errors import DeclarationError
 from piste.declare.pipelines import pipeline as declared
 from piste.declare.pipelines.changes import Changes
+from piste.declare.pipelines.notifications import Email, Overdue, Webhook
 from piste.declare.pipelines.retention import Retention
 from piste.declare.pipelines.steps import Ending, Step
 from piste.declare.pipelines.triggers import Manual, Upstream
@@ -24,7 +25,14 @@ from piste.declare.secrets import kept_secret, refusing_secrets
 from piste.resources.clones import Clone, original_handle
 from piste.resources.pipelines.children import Children
 from piste.resources.pipelines.compilation import Compilation, Databases
-from piste.resources.pipelines.graphs import file_checker, graph_tasks, schedule_of, stream_keeper, watcher
+from piste.resources.pipelines.graphs import (
+    file_checker,
+    graph_tasks,
+    overdue_checker,
+    schedule_of,
+    stream_keeper,
+    watcher,
+)
 from piste.resources.pipelines.handles import checked_handle, handle_of, sources_of
 from piste.resources.pipelines.own_objects import own_storage, procedures, runner_grants, withhold_rejected_values
 from piste.resources.pipelines.streams import stage_streams, table_streams
@@ -45,7 +53,8 @@ class Pipeline(pulumi.ComponentResource):
     and the warehouse; `warehouse=""` then makes the tasks serverless. Every task runs in `timezone`, else in the
     trigger's zone, else in UTC. With `renamed_from`, it takes over all that the pipeline of that name had.
     With `clone_of`, the handle of a pipeline in another database, it starts from a clone of that and runs on request.
-    `session` has session parameters for all steps. `check_columns=False` switches the check of columns off.
+    `session` has session parameters for all steps.
+    `notify` says who is told when it fails and recovers. `check_columns=False` switches the check of columns off.
     """
 
     handle: Output[dict[str, Any]]
@@ -74,6 +83,7 @@ class Pipeline(pulumi.ComponentResource):
         suspend_after_failures: Input[int] | None = None,
         error_integration: Input[str] | None = None,
         success_integration: Input[str] | None = None,
+        notify: Sequence[Email | Webhook | Overdue] = (),
         streams: Sequence[Changes] = (),
         parameters: Mapping[str, Input[bool | int | float | str]] | None = None,
         run_values: Mapping[str, Input[str]] | None = None,
@@ -122,6 +132,8 @@ class Pipeline(pulumi.ComponentResource):
             suspend_after_failures=suspend_after_failures,
             error_integration=error_integration,
             success_integration=success_integration,
+            notify=tuple(notify) if isinstance(notify, list | tuple) else (notify,),
+            stack=f"{pulumi.get_project()}/{pulumi.get_stack()}",
             parameters=parameters or {},
             run_values=run_values or {},
             endings=endings,
@@ -201,6 +213,8 @@ class Pipeline(pulumi.ComponentResource):
             needed = [graph]
         if compiled.watcher:
             watcher(children, sources, graph, config=config, session=pinned, **place)
+        if compiled.overdue_checker:
+            overdue_checker(children, graph, database=database, schema=place["schema"])
         # Taking the names from the graph makes whatever uses the handle wait for it.
         names = Output.all(graph.qualified_name, warehouse)
         self.handle = kept_secret(names.apply(lambda known: final(lambda pipeline, _: handle_of(pipeline, *known))))

@@ -6,7 +6,18 @@ from dataclasses import replace
 from datetime import UTC
 from typing import Any
 
-from ...contract.audit import ACTIONS, CLOSED, CURRENT, FAILED, SKIPPED, STOPPED, SUCCEEDED, TASK_OUTCOMES, runs
+from ...contract.audit import (
+    ACTIONS,
+    CLOSED,
+    CURRENT,
+    FAILED,
+    FILES_REFUSED,
+    SKIPPED,
+    STOPPED,
+    SUCCEEDED,
+    TASK_OUTCOMES,
+    runs,
+)
 from ...contract.corrections import REBUILD
 from ...contract.descriptions import Echo, Finalizer, UnreadableDescription, description_in
 from ...contract.guards import no_work, why_left_out
@@ -15,7 +26,7 @@ from ...contract.positions import DDL, Positions, failure_reason
 from ...contract.schedules import Schedule
 from ...sql.errors import message_of
 from ..task_run import Report, Run
-from . import endings, progress
+from . import endings, notifying, progress
 from .chain import hand_over, rejoin
 from .outcome import conclude
 
@@ -80,6 +91,13 @@ def close_run(run: Run, finalizer: Finalizer) -> Report:
         steps = {row["STEP"]: _details(row) for row in latest.values() if row["KIND"] != "gate"}
         rows[POSITIONS] += _note_success(run, steps, found)
     conclude(run, summary, rows, min([run.started_at, *(row["STARTED_AT"] for row in recorded)]))
+    if finalizer.notify:
+        stopped = {row["TASK"] for row in history if row["OUTCOME"] == "CANCELLED"}
+        ended = [*(row for task, row in latest.items() if task not in stopped), run.audit_row(own)]
+        # The finalizer fails for the archives that the gate has rejected.
+        rejecting = {row["STEP"] for row in recorded if FILES_REFUSED in _details(row)}
+        rejecting |= {finalizer.step} if run.state.faults else set()
+        notifying.after_run(run, finalizer, found, notifying.Ended(ended, rejecting, failed=bool(summary.error)))
     progress.forget_superseded(run, found)
     if finalizer.fails_with_run and any(
         row.get("GRAPH_RUN_GROUP_ID", run.group_id) != run.group_id for row in failures

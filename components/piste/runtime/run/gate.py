@@ -24,7 +24,7 @@ from ..corrections.rewinds import rewind_streams
 from ..files.claiming import Claimed, claim_files
 from ..files.landing import import_files
 from ..task_run import Report, Run
-from . import arrivals, chain, outcome, progress, retention, turns, upstream
+from . import arrivals, chain, notifying, outcome, progress, retention, turns, upstream
 
 
 def open_run(context: Context, gate: Gate) -> Report:
@@ -52,6 +52,8 @@ def open_run(context: Context, gate: Gate) -> Report:
     report.details |= run.state.as_details()
     if report.skipped:
         outcome.conclude_at_gate(run, report)
+        if gate.notify:
+            notifying.after_idle_run(run, gate.notify, context.positions, report)
     else:
         _record_with_offsets(run, gate, report, listed)
         # A step's WHEN reads this, and without it none starts.

@@ -11,7 +11,17 @@ from dataclasses import replace
 from typing import Any
 
 from ...contract import file_paths
-from ...contract.audit import DUPLICATE, LOADED, NOW, REAPPLIED, REFUSED, SUPERSEDED, UNLOADED, files as recorded
+from ...contract.audit import (
+    DUPLICATE,
+    FILES_REFUSED,
+    LOADED,
+    NOW,
+    REAPPLIED,
+    REFUSED,
+    SUPERSEDED,
+    UNLOADED,
+    files as recorded,
+)
 from ...contract.corrections import unload_command
 from ...contract.descriptions import Load
 from ...contract.file_paths import RECALLED, is_recalled, name_of
@@ -193,6 +203,8 @@ def _commit(run: Run, load: Load, plan: Plan, source: Source, details: dict[str,
         report.rows["rejected"] = sum(map(_rows_rejected, files))
         report.files = [name_of(file.path) for file in files[:MAX_FILES_REPORTED]]
         report.details = details or report.details
+        if faults:
+            report.details[FILES_REFUSED] = len(faults)
         report_left_out(report, files)
         for outcome, key in ((DUPLICATE, "duplicates"), (SUPERSEDED, "superseded")):
             if names := [name_of(path) for path in outcomes if outcomes[path] == outcome]:
