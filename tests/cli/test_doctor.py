@@ -127,7 +127,7 @@ def test_serverless_tasks_secrets_integrations_and_streams_have_their_grants(pro
     project.write_program(f"""
         report = Python("report", Path("report.py"), handler="run", secrets={{"token": "auth.token"}},
                         external_access_integrations=["api"])
-        Pipeline("shop", database=DATABASE, role="{ours}", error_integration="alerts",
+        Pipeline("shop", database=DATABASE, role="{ours}", error_integration="alerts", notify=Webhook("chat"),
                  streams=[Changes("raw.new", of="crm.people")], steps=[report, SqlView("public.v", "select 1 a")])
     """)
     assert grants_in(project.piste("doctor", check=False).stdout) == [
@@ -136,6 +136,7 @@ def test_serverless_tasks_secrets_integrations_and_streams_have_their_grants(pro
             "EXECUTE MANAGED TASK ON ACCOUNT",
             "USAGE ON INTEGRATION ALERTS",
             "USAGE ON INTEGRATION API",
+            "USAGE ON INTEGRATION CHAT",
             f"USAGE ON SCHEMA {database}.AUTH",
             f"USAGE ON SCHEMA {database}.CRM",
             f"CREATE VIEW ON SCHEMA {database}.PUBLIC",

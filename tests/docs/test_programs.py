@@ -29,6 +29,7 @@ DECLARES = {
     "dbt": [{"MART.ORDERS"}],
     "deploys": [set(), {"MART.SALES"}, {"PISTE_SHOP.AUDIT", "tidy"}],
     "importers": [{"mart.daily", "tidy"}],
+    "monitoring": [{"publish", "PISTE_SHOP.SHOP_OVERDUE_CHECKER"}, {"mart.weekly"}],
     "plain-sql": [{"mart.daily"}, {"extract", "clean", "publish"}],
     "resources": [{"raw.order_changes", "jobs.publish"}],
     "secrets": [{"API_TOKEN", "report"}],

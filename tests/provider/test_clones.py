@@ -19,6 +19,7 @@ from piste import (
     Load,
     OnChange,
     OnFiles,
+    Overdue,
     Package,
     Pipeline,
     Platform,
@@ -28,6 +29,7 @@ from piste import (
     Stage,
     Table,
     Transform,
+    Webhook,
 )
 from piste.client import ClientError
 from piste.declare.errors import DeclarationError
@@ -340,6 +342,7 @@ def test_a_clone_has_no_trigger_no_alarm_and_no_upstream_and_takes_no_shared_fil
         lake = Stage("raw.lake", database="pr", url="s3://lake/in/", auto_refresh=True)
         orders = Load("raw.orders", files="*.csv", columns=ORDERS, stage=lake)
         options = {"database": "pr", "clone_of": pulumi.Output.from_input(ORIGINAL), "error_integration": "pager"}
+        options["notify"] = [Webhook("pager"), Overdue(timedelta(hours=2))]
         Pipeline("files", steps=[orders], trigger=OnFiles(Cron("0 * * * *")), success_integration="pager", **options)
         news = HasData(Changes("raw.news", of="raw.orders"))
         Pipeline("news", steps=[Sql("a", "select 1")], trigger=OnChange(news), **options)
@@ -348,6 +351,7 @@ def test_a_clone_has_no_trigger_no_alarm_and_no_upstream_and_takes_no_shared_fil
     found = {each.name: each.inputs for each in recording.record(program, "shop", "pr").resources}
     for name in ("files", "news", "late"):
         graph = found[f"{name}-graph"]
+        assert found[f"{name}-overdue-checker"].get("schedule") is None
         assert (graph.get("schedule"), graph["tasks"][f"{name.upper()}_GATE"].get("when")) == (None, None)
         assert not any(word in str(graph).upper() for word in ("PAGER", "LAKE", "PROD"))
     streams = [inputs["on"] for inputs in found.values() if "on" in inputs]

@@ -20,6 +20,7 @@ SECTIONS = [
      "declare.pipelines.retention declare.columns declare.errors"),
     ("Conditions", "pipelines", "declare.pipelines.conditions"),
     ("Triggers", "triggers", "declare.pipelines.triggers declare.pipelines.on_change"),
+    ("Notifications", "monitoring", "declare.pipelines.notifications"),
     ("File formats and arrival", "loads files", "declare.pipelines.formats declare.pipelines.preloads "
      "declare.pipelines.deliveries"),
     ("Writes and expectations", "writes", "declare.pipelines.writes declare.pipelines.expectations"),

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from piste import Append, Changes, Cron, HasData, Load, OnChange, Query, Sql, Transform
+from piste import Append, Changes, Cron, Email, HasData, Load, OnChange, Query, Sql, Transform, Webhook
 from piste.client import ClientError
 from piste.connection import ConnectionFailed
 from piste.testing import Reject, RunFailed
@@ -21,6 +21,15 @@ STEPS = [
     Transform("mart.shares", "select id, 100 / n as share from mart.numbered"),
 ]
 SHOP = {"steps": STEPS, "streams": [NEW], "setup": "create sequence public.numbers order"}
+
+
+def test_messages_are_recorded_with_no_integration_set_up(piste):
+    piste.deploy([Sql("divide", "select 1 / 0")], notify=[Email("oncall@example.com"), Webhook("slack")])
+    with pytest.raises(RunFailed):
+        piste.run()
+    email, hook = piste.messages()
+    assert (email.to, email.subject) == (("oncall@example.com",), "Pipeline test of test/local failed at divide")
+    assert hook.integration == "SLACK" and "Division by zero" in hook.text
 
 
 def test_one_step_of_the_example(piste):

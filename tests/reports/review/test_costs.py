@@ -6,15 +6,16 @@ from zoneinfo import ZoneInfo
 import pytest
 from hypothesis import given, strategies as st
 
-from piste import Changes, Cron, Every, HasData, Load, OnChange, OnFiles, Pending, Sql
+from piste import Changes, Cron, Email, Every, HasData, Load, OnChange, OnFiles, Overdue, Pending, Sql
 from piste.contract.schedules import Schedule
 from piste.reports.review import billing
 from piste.reports.review.billing import YEAR, Work, billed_seconds, scheduled_starts, yearly_seconds
 from piste.reports.review.costs import FILE_COPIES, estimate
 from piste.reports.review.usage import History, Usage
 from piste.reports.review.versions import pipelines_in
-from piste.reports.review.warehouses import Warehouse
-from tests.reports.review.previews import digest, parsed, pipeline, resource, reviewed, section
+from piste.reports.review.warehouses import Warehouse, serverless_rate
+from piste.specs.task_graph import INITIAL_SIZE
+from tests.reports.review.previews import digest, edited_lines, parsed, pipeline, resource, reviewed, section
 
 HOURLY = Cron("0 * * * *")
 WAREHOUSES = {"WH": {"size": "X-Small", "auto_suspend": 60}, "BIG": {"size": "Large", "auto_suspend": 60}}
@@ -99,6 +100,16 @@ def test_parallel_steps_and_pipelines_share_their_warehouse():
     assert after(shop).credits == monthly(200 + 40 + 60)
     assert after(shop | pipeline(*steps(), name="twin", trigger=HOURLY)).credits == monthly(300)
     assert after(shop | pipeline(*steps(), name="twin", trigger=Cron("30 * * * *"))).credits == monthly(600)
+
+
+def test_notify_is_in_the_review_and_its_overdue_checks_in_the_estimate():
+    notify = [Email("a@b.org"), Overdue(timedelta(hours=6))]
+    quiet, watched = pipeline(*steps(), trigger=HOURLY), pipeline(*steps(), trigger=HOURLY, notify=notify)
+    assert edited_lines(reviewed(quiet, watched).markdown) == [
+        "+notify: a@b.org through PISTE_EMAIL",
+        "+notify when overdue by: 6 h",
+    ]
+    assert after(watched).warehouses[""].credits == monthly(3, serverless_rate({INITIAL_SIZE: "XSMALL"}))
 
 
 def test_the_waits_between_tasks_are_billed():

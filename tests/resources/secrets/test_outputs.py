@@ -16,6 +16,7 @@ from piste import (
     Checks,
     Cron,
     Csv,
+    Email,
     Ending,
     Every,
     Freshness,
@@ -25,6 +26,7 @@ from piste import (
     NoRows,
     OnChange,
     OnFiles,
+    Overdue,
     Overwrite,
     Pattern,
     Pipeline,
@@ -37,6 +39,7 @@ from piste import (
     Transform,
     Upsert,
     Upstream,
+    Webhook,
 )
 from piste.specs.names import UNKNOWN
 from tests.resources.secrets.programs import run_program, unknown
@@ -102,6 +105,7 @@ def scheduled(given):
         endings=[Ending("end", on_failure=given("select :batch"), of=[total])],
         retries=given(2),
         error_integration=given("ALERTS"),
+        notify=[Email(given("a@b.org"), integration=given("MAIL")), Webhook(given("CHAT")), Overdue(given(2 * HOUR))],
         timezone=given("Asia/Tokyo"),
     )
 

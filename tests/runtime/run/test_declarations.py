@@ -9,15 +9,18 @@ from piste import (
     Changes,
     Cron,
     DeclarationError,
+    Email,
     Every,
     HasData,
     Load,
     OnChange,
+    Overdue,
     Returned,
     Scd2,
     Sql,
     Transform,
     Upstream,
+    Webhook,
 )
 from piste.compile.pipelines import parts
 from piste.compile.pipelines.pipeline import compile_pipeline
@@ -72,6 +75,11 @@ def sources(*handles):
         (lambda: sources(HANDLE, "text"), "entry 2 of upstream= is not a handle"),
         (lambda: sources(HANDLE | {"format": 2}), "upgrade Piste"),
         (lambda: sources(HANDLE, HANDLE), "repeats"),
+        (lambda: Email("a@b.org\nBcc: c@d.org"), "is not an address"),
+        (lambda: Webhook("https://hooks.slack.com/services/x"), "and no URL"),
+        (lambda: Overdue(timedelta(minutes=1)), "from 900 s"),
+        (lambda: compiled(WORK, notify=["a@b.org"]), "use Email"),
+        (lambda: compiled(WORK, notify=[Overdue(timedelta(hours=1))]), "nobody to tell"),
     ],
 )
 def test_a_bad_declaration_is_explained(declare, words):

@@ -6,8 +6,11 @@ from datetime import timedelta
 import pytest
 
 from piste import Cron, Email, Load, NotNull, OnFiles, Overdue, Sql, Transform, Webhook
+from piste.contract.notifications import Notices
+from piste.contract.positions import Position
 from piste.local.core.notification_log import recorded_messages
 from tests.runtime.run.test_options import jump, wait_for
+from tests.runtime.test_statement_counts import counts, sent_by
 from tests.support.audits import HOUR, MINUTE, Audit
 
 pytestmark = pytest.mark.own_account
@@ -127,6 +130,28 @@ def test_a_failed_gate_is_told_and_a_cancelled_run_is_not(account, deploy, sql, 
         pass
     assert [result.outcome for result in shop.cancel()] == ["failed"]
     assert told() == []
+
+
+def test_green_runs_send_no_further_statement_and_a_correction_tells_nothing(deploy, sql, told):
+    query = "select 1 / n as share from public.divisor"
+    sql("update public.divisor set n = 1")
+    quiet = deploy(Transform("mart.other", query), name="quiet")
+    shop = deploy(Transform("mart.share", query), notify=[ONCALL, SLACK])
+    for _ in range(2):  # a run with work, and an idle one
+        assert [*counts(sent_by(shop)).values()] == [*counts(sent_by(quiet)).values()]
+    sql("update public.divisor set n = 0")
+    assert shop.rebuild("mart.share").outcome == "failed"
+    assert told() == []
+
+
+def test_what_was_told_is_not_replaced_by_a_run_that_read_it_earlier(deploy, told):
+    """As when two finalizers have both read that nothing was failing."""
+    shop = deploy(WORK, notify=[ONCALL])
+    shop.run()
+    stale = Notices(failing=["other"]).replacing(shop.handle.layout, Position())
+    assert not any(shop.sql(stale)[0])
+    shop.run()
+    assert events(told()) == ["failed at work"]
 
 
 def test_chained_graphs_tell_once(deploy, sql, told, monkeypatch):
