@@ -106,8 +106,8 @@ def test_notify_is_in_the_review_and_its_overdue_checks_in_the_estimate():
     notify = [Email("a@b.org"), Overdue(timedelta(hours=6))]
     quiet, watched = pipeline(*steps(), trigger=HOURLY), pipeline(*steps(), trigger=HOURLY, notify=notify)
     assert edited_lines(reviewed(quiet, watched).markdown) == [
-        "+notify: a@b.org through PISTE_EMAIL",
-        "+notify when overdue by: 6 h",
+        "+ notify: a@b.org through PISTE_EMAIL",
+        "+ notify when overdue by: 6 h",
     ]
     assert after(watched).warehouses[""].credits == monthly(3, serverless_rate({INITIAL_SIZE: "XSMALL"}))
 
