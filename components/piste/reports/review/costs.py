@@ -14,6 +14,7 @@ from piste.reports.review.starts import starts_of
 from piste.reports.review.usage import History, Usage
 from piste.reports.review.versions import Pair, Side, Version, in_any_graph
 from piste.reports.review.warehouses import COPY_FILES, Settings, Warehouse, serverless_rate, warehouses_on
+from piste.specs.task_graph import INITIAL_SIZE
 from piste.sql.quoting import parse_name
 
 UNTIMED_SECONDS = 10
@@ -114,6 +115,8 @@ def _warehouse_of(declared: str | None) -> str:
 
 def _serverless_rate(version: Version) -> float:
     """A pipeline's serverless tasks all start on one size."""
+    if version.gate and version.gate.notify and version.gate.notify.overdue_seconds:  # whose task is in no graph here
+        return serverless_rate({INITIAL_SIZE: "XSMALL"})
     return min(serverless_rate(task.inputs.get("parameters", {})) for task in version.tasks.values())
 
 
