@@ -5,6 +5,7 @@ read every earlier format. A field that an earlier release does not know needs a
 """
 
 import hashlib
+import json
 import re
 import shlex
 import tomllib
@@ -21,7 +22,7 @@ from .schedules import Schedule
 FORMAT = 2
 NOT_SUCCEEDED = "piste: did not succeed"
 # What a definition's digest leaves out: the stack in a mark, and the line of the query tag. For Python and for SQL.
-NOT_DEFINING = "piste:1 stack=[A-Za-z0-9_.~/,%-]+|^\nquery_tag = [^\n]*"
+NOT_DEFINING = "piste:1 stack=[A-Za-z0-9_.~/,%-]+|^(\n(query_tag|properties) = [^\n]*)+"
 
 _BLOCK_WRAPPER = "EXECUTE IMMEDIATE "  # how the provider deploys a Scripting block
 
@@ -123,6 +124,7 @@ class Description:
     idle_with: list[str] = field(default_factory=list)  # the step is idle when all of these groups are
     declared: Declared | None = None  # None in Piste's own tasks, such as the gate
     readiness: Readiness = field(default_factory=Readiness)
+    properties: TableProperties = field(default_factory=TableProperties)  # of its table or view; a line of JSON
     query_tag: str = ""  # without the step and the run
     session: dict[str, Any] = field(default_factory=dict)  # those of its task's parameters that can change a result
     protection: Protection = field(default_factory=Protection)
@@ -292,6 +294,15 @@ class Check:
 
 
 @dataclass(frozen=True, kw_only=True)
+class MadeView:
+    """What a step needs to make its view with properties."""
+
+    statement: int  # the place of its CREATE among the step's, which is one after that of its query in `declared`
+    owner: str
+    secure: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class FollowedView:
     """A view that the pipeline's streams are on."""
 
@@ -315,6 +326,7 @@ class StreamRead:
 @dataclass(frozen=True, kw_only=True)
 class Statements(Description):
     kind = "sql"
+    view: MadeView | None = None
     followed: FollowedView | None = None
     properties: TableProperties = field(default_factory=TableProperties)  # of the view that it makes
     sql: list[str]
@@ -379,7 +391,6 @@ class Transform(TableWrite):
     staged: bool = False  # whether the rows are read more than once
     conflict: str = ""  # true of distinct rows that disagree, if they are staged only to find those
     owner: str | None = None  # the comment of a table that the step makes; None if the deploy made it
-    properties: TableProperties = field(default_factory=TableProperties)  # of a table that the step makes
     allow_data_loss: bool = False
 
     @property
@@ -503,6 +514,7 @@ def read(text: str) -> Description:
         values = tomllib.loads(text)
         if (version := values.pop("format")) <= FORMAT:
             values = format_1.migrated(values) if version == 1 else values
+            values["properties"] = json.loads(values.get("properties", "{}"))
             description: Description = _build(_KINDS[values.pop("kind")], values)
             if isinstance(description, StepDescription) and not description.declared:
                 raise KeyError("declared")

@@ -28,7 +28,7 @@ _SEPARATOR = "\n;\n"
 # These only list or change metadata. Any other statement is taken to need a warehouse.
 _NEEDS_NO_WAREHOUSE = re.compile(
     r"(SHOW|DESCRIBE|LIST|PUT|REMOVE|GRANT|REVOKE|DROP)\s|(ALTER|CREATE( OR \w+)?) (TASK|SCHEMA|STAGE|STREAM)\s"
-    r"|CREATE TABLE \S+ \(|SELECT SYSTEM\$TASK_"
+    r"|CREATE (TRANSIENT )?TABLE \S+ \(|SELECT SYSTEM\$TASK_"
 )
 _RESTRICTED_SESSION = 3107  # Snowflake's error code
 _STATEMENT_TIMEOUT_SECONDS = 6 * 3600

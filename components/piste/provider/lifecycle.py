@@ -32,7 +32,7 @@ from piste.provider.kinds.schema_reader import SchemaReaderKind
 from piste.provider.kinds.sequence import SequenceKind
 from piste.provider.kinds.stage import FileFormatKind, StageKind
 from piste.provider.kinds.stream import StreamKind
-from piste.provider.kinds.table import TableKind, rewritten_column, upset_stream
+from piste.provider.kinds.table import TableKind, new_defaults, rewritten_column, upset_stream
 from piste.provider.kinds.table_grants import TableGrantsKind
 from piste.provider.kinds.view import ViewKind
 from piste.provider.operation import Operation, Program
@@ -142,6 +142,10 @@ class Lifecycle:
             old = kind.following(_spec(kind, olds), new, self._program.renames)
             if not kind.replacing(old, new):
                 new = new.succeeding(old)
+                try:
+                    kind.refuse_impossible(old, new)
+                except ValueError as error:
+                    raise DeclarationError(f"{new.kind} {urn.name!r}: {error}") from None
             losses = self._losses(kind, old, new)
             if refused := [loss for loss in losses if not loss.accepted]:
                 if not self._reviewing:
@@ -288,7 +292,11 @@ class Lifecycle:
                 losses += losses_of_steps(old, new, program.renames)
         elif kind.replacing(old, new):
             return losses
-        elif isinstance(old, TableSpec) and isinstance(new, TableSpec) and (column := rewritten_column(old, new)):
+        elif (
+            isinstance(old, TableSpec)
+            and isinstance(new, TableSpec)
+            and (column := rewritten_column(old, new, new_defaults(old, new)))
+        ):
             program.rewritten[new.address] = column
         elif isinstance(new, StreamSpec) and new.on in program.rewritten:
             losses.append(upset_stream(new.on, program.rewritten[new.on], new.name))

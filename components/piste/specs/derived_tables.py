@@ -10,6 +10,7 @@ from piste.declare.names import step_key
 from piste.specs.base import Part, Spec, about
 from piste.specs.columns import carried_renames, due_renames
 from piste.specs.names import UNKNOWN, distinct, legal_name
+from piste.specs.properties import FOUND, Lifespan
 from piste.sql.quoting import parse_name
 from piste.sql.tables import TableProperties
 
@@ -24,6 +25,7 @@ class DerivedTable(Part):
     renamed_columns: dict[str, str] = Field(default_factory=dict, description="The name that each of them had.")
     kept_columns: tuple[str, ...] = Field((), description="Set by Piste: those that the query no longer returns.")
     properties: TableProperties = Field(default_factory=TableProperties)
+    found: Lifespan | None = Field(None, description=FOUND)
 
     def succeeding(self, old: Self) -> Self:
         # Under `*` the columns are not known, so it is a run that finds a rename undone.

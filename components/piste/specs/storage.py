@@ -8,6 +8,7 @@ from piste.specs.base import AdoptableSpec, DescribedSpec, Spec, about
 from piste.specs.columns import carried_renames, due_renames, keeps_values, under_own_names
 from piste.specs.names import UNKNOWN, distinct, legal_name, strict_name
 from piste.specs.options import COPY_DEFAULTS, FORMAT_DEFAULTS, Options, checked_options, format_type
+from piste.specs.properties import FOUND, Lifespan
 from piste.sql.column_types import parse_type
 from piste.sql.quoting import parse_name, qualified
 
@@ -63,6 +64,7 @@ class TableSpec(DataSpec, DescribedSpec):
     )
     date_order: Literal["DMY", "MDY"] | None = Field(None, description="For text that is given a type.")
     decimal: Literal[".", ","] | None = Field(None, description="For text that is given a type.")
+    found: Lifespan | None = Field(None, description=FOUND)
 
     def checked(self) -> Self:
         if not self.columns:

@@ -5,10 +5,11 @@ The names of the two tell a later attempt how far this one came.
 """
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from .quoting import identifier, literal, qualified
-from .tables import column_definitions
+from .tables import ColumnProperties
 
 FLOAT_DIGITS = 15  # a FLOAT keeps every number with this many
 
@@ -16,7 +17,7 @@ _OLD = "_PISTE_OLD_"
 _NEW = "_PISTE_NEW_"
 
 UPSETS_STREAM = (
-    "the new type of column {column} means writing all rows of {table} again, so the stream {stream} would repeat "
+    "the change to column {column} means writing all rows of {table} again, so the stream {stream} would repeat "
     "rows or lack the values of that column, unless its reader catches up and the stream is removed first"
 )
 
@@ -44,33 +45,29 @@ def restore(table: str, name: str, found: Mapping[str, str]) -> list[str]:
 
 
 def rewrite(
-    table: str,
-    name: str,
-    kind: str,
-    fill: Callable[[str, str], str],
-    comment: str | None,
-    tags: Mapping[str, str],
-    *,
-    default: str | None,
-    required: bool,
+    table: str, name: str, kind: str, fill: Callable[[str, str], list[str]], properties: ColumnProperties
 ) -> list[str]:
-    """The statements that give a column another type. `fill(old, new)` gives the one that copies the values."""
-    kind += f" DEFAULT {default}" if default else ""
-    tagged = f" WITH TAG ({', '.join(f'{tag} = {literal(value)}' for tag, value in tags.items())})" if tags else ""
+    """The statements that give a column another type or default. `fill(old, new)` gives those that copy the values."""
     new = _NEW + name
     return [
         rename(table, name, _OLD + name),
-        add(table, {new: kind + tagged}),
-        *([f"ALTER TABLE {table} ALTER COLUMN {identifier(new)} COMMENT {literal(comment)}"] if comment else []),
-        fill(_OLD + name, new),
-        *([f"ALTER TABLE {table} ALTER COLUMN {identifier(new)} SET NOT NULL"] if required else []),
+        *add(table, {new: kind}, lambda _: replace(properties, not_null=False)),
+        *fill(_OLD + name, new),
+        *([f"ALTER TABLE {table} ALTER COLUMN {identifier(new)} SET NOT NULL"] if properties.not_null else []),
         drop(table, _OLD + name),
         rename(table, new, name),
     ]
 
 
-def add(table: str, columns: Mapping[str, str]) -> str:
-    return f"ALTER TABLE {table} ADD COLUMN {column_definitions(columns)}"
+def add(table: str, types: Mapping[str, str], properties_of: Callable[[str], ColumnProperties]) -> list[str]:
+    """The comments follow, since Snowflake does not promise that ADD COLUMN takes one."""
+    columns = {name: properties_of(name) for name in types}
+    listed = ", ".join(replace(column, comment="").definition(name, types[name]) for name, column in columns.items())
+    return [f"ALTER TABLE {table} ADD COLUMN {listed}"] + [
+        f"ALTER TABLE {table} ALTER COLUMN {identifier(name)} COMMENT {literal(column.comment)}"
+        for name, column in columns.items()
+        if column.comment
+    ]
 
 
 def drop(table: str, column: str) -> str:

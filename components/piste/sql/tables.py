@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from .errors import code_of
 from .privileges import MISSING_CODES
 from .quoting import identifier, identifiers, literal, qualified
+
+RETENTION = "DATA_RETENTION_TIME_IN_DAYS"
+TRACKING = "CHANGE_TRACKING = TRUE"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +32,13 @@ class ColumnProperties:
 
     def __bool__(self) -> bool:
         return self != ColumnProperties()
+
+    def definition(self, name: str, kind: str = "") -> str:
+        """The column as CREATE and ADD COLUMN spell it. A view's has no type."""
+        default = f"DEFAULT {self.default}" if self.default else ""
+        comment = f"COMMENT {literal(self.comment)}" if self.comment else ""
+        parts = [identifier(name), kind, default, "NOT NULL" if self.not_null else "", *_tagged(self.tags), comment]
+        return " ".join(filter(None, parts))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,14 +62,13 @@ class TableProperties:
     def of(self, column: str) -> ColumnProperties:
         return self.columns.get(column, ColumnProperties())
 
-    @classmethod
-    def listed(cls, row: Any) -> Self:
-        """The properties of a table, from its row in SHOW TABLES."""
-        return cls(comment=row["comment"] or "")
+    def marked(self, mark: str) -> Self:
+        """With a stack's mark after the comment."""
+        return replace(self, comment=f"{self.comment} {mark}" if self.comment else mark)
 
-    def clauses(self) -> list[str]:
-        """Each property as CREATE TABLE and ALTER TABLE SET spell it."""
-        return [f"COMMENT = {literal(self.comment)}"]
+    def protection(self) -> list[str]:
+        """The clauses that follow the comment in CREATE, for a table and a view alike."""
+        return _tagged(self.tags)
 
 
 @dataclass(frozen=True)
@@ -67,15 +76,40 @@ class TableDefinition:
     name: str  # as SQL
     columns: Mapping[str, str]  # each type by the column's stored name, in order
     properties: TableProperties
+    change_tracking: bool = False
 
     def create(self) -> str:
-        return f"CREATE TABLE {self.name} ({column_definitions(self.columns)}) {' '.join(self.properties.clauses())}"
+        own = self.properties
+        columns = ", ".join(own.of(name).definition(name, kind) for name, kind in self.columns.items())
+        clauses = [f"CREATE {'TRANSIENT TABLE' if own.transient else 'TABLE'} {self.name} ({columns})"]
+        if own.cluster_by:
+            clauses.append(f"CLUSTER BY ({', '.join(own.cluster_by)})")
+        if own.retention is not None:
+            clauses.append(f"{RETENTION} = {own.retention}")
+        if self.change_tracking:
+            clauses.append(TRACKING)
+        return " ".join([*clauses, f"COMMENT = {literal(own.comment)}", *own.protection()])
 
-    def alter_properties(self, live: TableProperties) -> list[str]:
-        """The statements that give these properties to a table that has `live`."""
-        return [
-            f"ALTER TABLE {self.name} SET {each}" for each in self.properties.clauses() if each not in live.clauses()
-        ]
+
+def view_columns(names: Iterable[str], properties: TableProperties) -> str:
+    """The list that follows a view's name in CREATE. It names all columns, if any has properties."""
+    listed = ", ".join(properties.of(name).definition(name) for name in names)
+    return f" ({listed})" if properties.columns else ""
+
+
+def create_view(name: str, query: str, properties: TableProperties, columns: Iterable[str], *, secure: bool) -> str:
+    """The statement that makes a step's view."""
+    head = f"CREATE OR REPLACE {'SECURE VIEW' if secure else 'VIEW'} {name}{view_columns(columns, properties)}"
+    clauses = ["COPY GRANTS", f"COMMENT = {literal(properties.comment)}", *properties.protection()]
+    return f"{head} {' '.join(clauses)} AS\n{query}"
+
+
+def tag_values(tags: Mapping[str, str]) -> str:
+    return ", ".join(f"{tag} = {literal(value)}" for tag, value in tags.items())
+
+
+def _tagged(tags: Mapping[str, str]) -> list[str]:
+    return [f"WITH TAG ({tag_values(tags)})"] if tags else []
 
 
 def column_definitions(types: Mapping[str, str]) -> str:

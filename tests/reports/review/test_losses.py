@@ -55,7 +55,7 @@ LOSSES = {
         pipeline(load(**OPTED)),
         pipeline(SqlView("mart.d", "select 1 as a", **OPTED)),
     ),
-    "**Refused:** The new type of column `D` means writing all rows of `RAW.T` again, so the stream `RAW.S` would "
+    "**Refused:** The change to column `D` means writing all rows of `RAW.T` again, so the stream `RAW.S` would "
     "repeat rows or lack the values of that column, "
     "unless its reader catches up and the stream is removed first": lambda: (
         table(columns={"d": "date"}) | stream(),

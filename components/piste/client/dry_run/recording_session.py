@@ -76,7 +76,7 @@ class Rehearsal:
             # No check finds a row.
             return [] if text.startswith("SELECT COUNT(*) OVER") else [_Row([0] * max(text.count(_COUNT), 1))]
         if f" {_UNKNOWN_TYPE}" in text:
-            when = "If the table is missing" if text.startswith("CREATE TABLE") else "Next"
+            when = "If the table is missing" if text.startswith(("CREATE TABLE", "CREATE TRANSIENT TABLE")) else "Next"
             self.note(f"{when}, with the types that are found at run time:\n  {text}")
         else:
             self.entries.append(Entry(text, text, binds))

@@ -1,6 +1,7 @@
 """A description as the body of a task."""
 
 import functools
+import json
 from dataclasses import MISSING, fields, is_dataclass
 from typing import Any
 
@@ -15,8 +16,11 @@ from piste.sql.quoting import block_literal
 
 def task_body(description: Description) -> str:
     """A call of the runtime, through its guard if SQL alone can tell that there is no work."""
-    first = {"query_tag": description.query_tag} if description.query_tag else {}  # where a digest passes over it
-    values = first | {"format": FORMAT, "kind": description.kind, **_plain(description)}
+    values = {"format": FORMAT, "kind": description.kind, **_plain(description)}
+    if "properties" in values:
+        values["properties"] = json.dumps(values["properties"])
+    # These come first, a line each, where a digest passes over them.
+    values = {name: values[name] for name in ("query_tag", "properties") if name in values} | values
     # TOML's multi-line strings drop carriage returns.
     text = block_literal("\n" + tomli_w.dumps(values, multiline_strings="\\r" not in repr(values), indent=2))
     layout = Layout(description.schema, description.prefix)

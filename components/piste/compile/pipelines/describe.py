@@ -23,8 +23,8 @@ from piste.declare.pipelines.query_steps import Checks, SqlView
 from piste.declare.pipelines.steps import Python, Sql, Step
 from piste.declare.pipelines.table_steps import Load, TableStep, Transform
 from piste.declare.pipelines.writes import Keyed, Scd2
-from piste.sql.quoting import literal, qualified
-from piste.sql.tables import TableProperties
+from piste.sql.quoting import qualified
+from piste.sql.tables import TableProperties, create_view
 from piste.sql.transactions import joins_transaction
 from piste.wording import nearest
 
@@ -54,6 +54,7 @@ def describe_step(
     declared = partial(descriptions.Declared, graph=graph, after=after, when=linked.condition or "", reads=reads)
     if isinstance(step, TableStep | SqlView):
         declared = partial(declared, allow_data_loss=step.allow_data_loss)
+        common["properties"] = properties
     if isinstance(step, TableStep):
         declared = partial(declared, adopted=step.adopt, former_columns=step.former_names)
     if isinstance(step, TableStep) and step.renamed_from:
@@ -66,13 +67,13 @@ def describe_step(
         case Transform():
             table = pipeline.locate(step.name).sql
             common["declared"] = declared(kind="transform", writes=writes, write=describe_write(step.write))
-            return _transform(step, table, queries, owner, properties, streams=readers.read_by(step), **common)
+            return _transform(step, table, queries, owner, streams=readers.read_by(step), **common)
         case SqlView():
             view, (pre, post), query = pipeline.locate(step.name), step.hooks, queries[step.select.text]
             common["declared"] = declared(kind="view", writes=writes, sql=[*pre, query, *post])
             schema = f"CREATE SCHEMA IF NOT EXISTS {qualified(*filter(None, view[:2]))}"
-            keyword = "SECURE VIEW" if step.secure else "VIEW"
-            create = f"CREATE OR REPLACE {keyword} {view.sql} COPY GRANTS COMMENT = {literal(owner)} AS\n{query}"
+            create = create_view(view.sql, query, TableProperties(comment=owner), (), secure=step.secure)
+            common["view"] = descriptions.MadeView(statement=1 + len(pre), owner=owner, secure=step.secure)
             if streams := readers.following(view.sql):
                 followed = partial(descriptions.FollowedView, name=view.sql, query=query, streams=streams)
                 common["followed"] = followed(statement=1 + len(pre))
@@ -120,7 +121,7 @@ def _checks(step: Checks, queries: Queries) -> list[descriptions.Check]:
 
 
 def _transform(
-    step: Transform, table: str, queries: Queries, owner: str, properties: TableProperties, /, **common: Any
+    step: Transform, table: str, queries: Queries, owner: str, /, **common: Any
 ) -> descriptions.Transform:
     write = compile_write(step.write, table, from_files=False)
     added = {}
@@ -139,7 +140,6 @@ def _transform(
         columns={column: str(kind) for column, kind in step.types.items()},
         renamed={} if step.types else step.former_names,
         owner=None if step.types else owner,
-        properties=TableProperties() if step.types else properties,
         allow_data_loss=step.allow_data_loss,
         **_writing(step, table, write, queries, []),
         **common,
@@ -148,7 +148,8 @@ def _transform(
 
 def _load(step: Load, table: str, queries: Queries, /, **common: Any) -> descriptions.Load:
     sources = {stored_column(column): source for column, source in step.fields.items()}
-    optional = set(map(stored_column, step.optional))
+    defaulted = {name for name, column in step.properties.columns.items() if column.default}
+    optional = {*map(stored_column, step.optional), *defaulted}
     key = [stored_column(column) for column in step.write.key] if isinstance(step.write, Keyed) else []
     # The line break ends a comment at the end of the user's text.
     computed = {
@@ -175,7 +176,7 @@ def _load(step: Load, table: str, queries: Queries, /, **common: Any) -> descrip
             )
             for column, kind in step.types_read.items()
         ],
-        needs_one_of=key if set(key) <= step.types_read.keys() else [],
+        needs_one_of=key if set(key) <= step.types_read.keys() - defaulted else [],
         computed=computed | own,
         deliveries=describe_deliveries(step),
         rewind=rewind,

@@ -9,6 +9,7 @@ from piste.compile.pipelines.edges import Linked
 from piste.compile.pipelines.parts import in_part
 from piste.compile.pipelines.values import values_used
 from piste.contract.descriptions import Readiness, digest
+from piste.declare.columns import types_of
 from piste.declare.pipelines.conditions import (
     RETURN_VALUE,
     STREAM_HAS_DATA,
@@ -129,8 +130,8 @@ class Readinesses:
                 inputs.deterministic &= inner.deterministic and not values_used(maker)
             elif maker is not step or isinstance(step, Transform):
                 inputs.tables.add(table)
-                if takes_all and isinstance(maker, TableStep) and maker.columns:  # a new column changes no version
-                    inputs.definitions.add(digest(repr(maker.table_columns)))
+                if takes_all and isinstance(maker, TableStep) and maker.types:  # a new column changes no version
+                    inputs.definitions.add(digest(repr(types_of(maker.table_columns))))
         return inputs
 
     def _is_repeatable(self, step: Step) -> bool:

@@ -1,17 +1,18 @@
 """Gives a table's column another type, for a deploy and for a transform's run alike.
 
-Values are converted by a load's rules. The column keeps its comment and its tags, and in a widening its
-default and NOT NULL.
+Values are converted by a load's rules. The column gets the properties that are declared. Of others it keeps its
+comment and its tags, and in a widening its default and NOT NULL.
 """
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...sql import column_changes
 from ...sql.column_types import is_declarable, parse_type
 from ...sql.quoting import identifier, literal, parse_name, qualified
+from ...sql.tables import ColumnProperties
 from ...wording import counted
 from .. import scratch
 from ..descriptions import FileFormat
@@ -53,6 +54,8 @@ class Retyping:
     lossy: bool
     date_order: str | None = None
     decimal: str | None = None
+    declared: ColumnProperties = field(default_factory=ColumnProperties)
+    drops_default: bool = False
 
     def statements(self, query: Query) -> list[str]:
         """Reads what the column has, and changes nothing. Raises Protected."""
@@ -70,16 +73,17 @@ class Retyping:
             for row in tags
             if row["LEVEL"] == "COLUMN"
         }
-        return column_changes.rewrite(
-            self.table,
-            self.name,
-            self.new,
-            self._fill,
-            described["comment"],
-            own,
-            default=None if self.lossy else self._default(described["default"]),
-            required=not self.lossy and described["null?"] == "N",
+        if self.declared.not_null and (misfits := self.misfits(query)):
+            raise Protected(f"{misfits}, but it is NOT NULL. Correct them, or leave out not_null=True")
+        keeps_default = not (self.lossy or self.drops_default)
+        properties = replace(
+            self.declared,
+            comment=self.declared.comment or described["comment"] or "",
+            tags=own | self.declared.tags,
+            default=self.declared.default or (self._default(described["default"]) if keeps_default else ""),
+            not_null=described["null?"] == "N" and (self.declared.not_null or not self.lossy),
         )
+        return column_changes.rewrite(self.table, self.name, self.new, self._fill, properties)
 
     def misfits(self, query: Query) -> str | None:
         """Counts and names the values that will become NULL."""
@@ -107,10 +111,10 @@ class Retyping:
         is_cast = self.new == "VARIANT" and is_declarable(self.old) and not self.old.startswith("VARCHAR")
         return self.lossy and is_declarable(self.new) and not is_cast
 
-    def _default(self, default: str | None) -> str | None:
+    def _default(self, default: str | None) -> str:
         """Snowflake gives an added column only a constant of its own type."""
         if not default or default.upper() == "NULL":
-            return None
+            return ""
         if _NUMBER.fullmatch(default) and self.new.startswith(("NUMBER", "FLOAT")):
             return default
         column = identifier(self.name)
@@ -131,14 +135,16 @@ class Retyping:
         bearing = (r for r in rows if r["REF_COLUMN_NAME"] == self.holder or r["POLICY_KIND"] == "ROW_ACCESS_POLICY")
         return next((qualified(row["POLICY_DB"], row["POLICY_SCHEMA"], row["POLICY_NAME"]) for row in bearing), None)
 
-    def _fill(self, source: str, target: str) -> str:
+    def _fill(self, source: str, target: str) -> list[str]:
         old, update = identifier(source), f"UPDATE {self.table} t SET {identifier(target)} ="
         if not is_declarable(self.new):  # only an empty column is given such a type
-            return f"{update} NULL"
+            return [f"{update} NULL"]
         if not self._goes_through_text:
-            return f"{update} TO_VARIANT({old})" if self.new == "VARIANT" else f"{update} {old}::{self.new}"
+            return [f"{update} TO_VARIANT({old})" if self.new == "VARIANT" else f"{update} {old}::{self.new}"]
         text = self._text(f"t.{old}")
-        return f"{update} s.CONVERTED FROM ({self._converted(source)}) s WHERE {text} = s.{scratch.RECORD}"
+        # The join finds no row for a NULL, which would be left with the default.
+        nulls = [f"{update} NULL WHERE {old} IS NULL"] if self.declared.default else []
+        return [f"{update} s.CONVERTED FROM ({self._converted(source)}) s WHERE {text} = s.{scratch.RECORD}", *nulls]
 
     def _converted(self, column: str) -> str:
         """Each distinct value as a record of a file. Its text also stands for its number."""

@@ -51,6 +51,10 @@ class Kind(ABC, Generic[S]):
         saved = self.respelled(old, new)
         return saved.replace(adopt=new.adopt) if hasattr(new, "adopt") else saved
 
+    def refuse_impossible(self, old: S, new: S) -> None:
+        """Raises ValueError for a change that Snowflake cannot make in place."""
+        return
+
     def losses(self, old: S, new: S) -> list[Loss]:
         """What the change would destroy, with consent or without."""
         return []

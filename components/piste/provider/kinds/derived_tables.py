@@ -8,6 +8,7 @@ from piste.provider.deploys.users import writer_of
 from piste.provider.errors import DeployError
 from piste.provider.kinds.base import Kind, Live
 from piste.provider.kinds.data import taken
+from piste.provider.kinds.derived_properties import DerivedProperties, refreshed
 from piste.provider.kinds.step_views import claiming_view, dropping_view, removing_view
 from piste.provider.kinds.table import row_count
 from piste.provider.operation import Operation
@@ -15,6 +16,7 @@ from piste.specs.columns import carried_renames, due_renames
 from piste.specs.derived_tables import DerivedTable, DerivedTablesSpec, DerivedView
 from piste.specs.losses import Harm, Loss, refusal
 from piste.specs.marks import Mark, marked, split_comment
+from piste.specs.properties import refuse_new_lifespan
 from piste.sql import column_changes
 from piste.sql.quoting import identifier, literal, parse_name, qualified
 
@@ -35,7 +37,13 @@ class DerivedTablesKind(Kind[DerivedTablesSpec]):
     def for_preview(self, old: DerivedTablesSpec, new: DerivedTablesSpec, status: str) -> DerivedTablesSpec:
         """The saved spec in which a renamed table shows as its `renamed_from`, not as one gone and another new."""
         names = {table.renamed_from: name for name, table in new.tables.items() if name not in old.tables}
-        return old.replace(tables={names.get(name, name): table for name, table in old.tables.items()})
+        tables = {names.get(name, name): table for name, table in old.tables.items()}
+        found = {name: table.found for name, table in new.tables.items()}
+        return old.replace(tables={name: table.replace(found=found.get(name)) for name, table in tables.items()})
+
+    def refuse_impossible(self, old: DerivedTablesSpec, new: DerivedTablesSpec) -> None:
+        for name, before, table in _continued(old, new):
+            refuse_new_lifespan(name, before.properties, before.found, table.properties)
 
     def losses(self, old: DerivedTablesSpec, new: DerivedTablesSpec) -> list[Loss]:
         return self.replacement_losses(old, new) + [
@@ -75,6 +83,8 @@ class DerivedTablesKind(Kind[DerivedTablesSpec]):
             address: _plan(op, address, table, formers.get(address), before)
             for address, table in new.by_address.items()
         }
+        properties = DerivedProperties(op, new, old, formers)
+        plans = {address: plan and properties.freeing(address) + plan for address, plan in plans.items()}
         plans |= {address: _plan_view(op, address, view, old) for address, view in new.views_by_address.items()}
         moving = [
             parse_name(name)
@@ -91,13 +101,15 @@ class DerivedTablesKind(Kind[DerivedTablesSpec]):
         with op.apart_from_runs(*moving) if moving else nullcontext():
             for statement in (statement for statements in plans.values() for statement in statements):
                 op.account.run([statement])
+        properties.apply()
         for address, table in (_removed(old, new, op.program.spared) if old else {}).items():
             _remove(op, address, table, before_graph=True)
         return ""
 
     def refresh(self, op: Operation, old: DerivedTablesSpec) -> Live[DerivedTablesSpec]:
         marks = [found[1] for address in old.by_address if (found := _find(op, address))]
-        return Live(old, op.saved, TAKEN if any(mark and mark.stack != op.mark.stack for mark in marks) else "")
+        is_taken = any(mark and mark.stack != op.mark.stack for mark in marks)
+        return Live(refreshed(op, old), op.saved, TAKEN if is_taken else "")
 
     def adopt(self, op: Operation, identity: str) -> None:
         raise DeployError("a transform's table is not imported; pass adopt=True to the step")

@@ -1,7 +1,7 @@
 """Reads, creates and alters the tables whose columns are declared."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -11,16 +11,17 @@ from piste.provider.kinds.base import Live
 from piste.provider.kinds.data import DataKind
 from piste.provider.kinds.step_views import removing_view
 from piste.provider.operation import Operation
+from piste.provider.table_properties import LiveProperties, require_tags
 from piste.specs.columns import carried_renames, due_renames, keeps_values, own_name, stored, widens_in_place
 from piste.specs.losses import Harm, Loss, refusal
 from piste.specs.marks import Mark, marked, split_comment
+from piste.specs.properties import formers_in, lifespan_in, refuse_new_lifespan, under_new_names, unless_declared
 from piste.specs.storage import TableSpec
 from piste.sql import column_changes
+from piste.sql.clustering import ClusteringKey
 from piste.sql.quoting import identifier, parse_name, qualified
-from piste.sql.tables import TableDefinition
+from piste.sql.tables import TRACKING, TableDefinition, TableProperties
 from piste.wording import counted
-
-_TRACKING = "CHANGE_TRACKING = TRUE"
 
 
 class TableKind(DataKind[TableSpec]):
@@ -37,7 +38,7 @@ class TableKind(DataKind[TableSpec]):
             found = like.replace(
                 columns=columns, column_order=tuple(columns), kept_columns={}, comment=comment, change_tracking=tracked
             )
-            return Live(found, mark)
+            return Live(found.replace(found=unless_declared(lifespan_in(row), like.properties)), mark)
         return None
 
     def respelled(self, old: TableSpec, new: TableSpec) -> TableSpec:
@@ -47,7 +48,11 @@ class TableKind(DataKind[TableSpec]):
             renamed_columns=new.renamed_columns,
             date_order=new.date_order,
             decimal=new.decimal,
+            found=new.found,
         )
+
+    def refuse_impossible(self, old: TableSpec, new: TableSpec) -> None:
+        refuse_new_lifespan(new.name, old.properties, old.found, new.properties)
 
     def losses(self, old: TableSpec, new: TableSpec) -> list[Loss]:
         wanted, consent = new.held, new.allow_data_loss
@@ -61,13 +66,17 @@ class TableKind(DataKind[TableSpec]):
 
     def summary(self, old: TableSpec, new: TableSpec) -> list[str]:
         renames = due_renames(new.renamed_columns, old.held)
-        return [f"renames the column {former} to {name}" for former, name in renames.items()] + [
-            f"keeps the column {name} as {kind}, which holds every {new.columns[name]}"
-            if name in new.columns
-            else f"keeps the column {name} and its values, though it is no longer declared"
-            for name, kind in new.kept_columns.items()
-            if name not in old.kept_columns
-        ]
+        return (
+            [f"renames the column {former} to {name}" for former, name in renames.items()]
+            + [
+                f"keeps the column {name} as {kind}, which holds every {new.columns[name]}"
+                if name in new.columns
+                else f"keeps the column {name} and its values, though it is no longer declared"
+                for name, kind in new.kept_columns.items()
+                if name not in old.kept_columns
+            ]
+            + [f"writes the column {identifier(name)} again, to change its default" for name in new_defaults(old, new)]
+        )
 
     def refresh(self, op: Operation, old: TableSpec) -> Live[TableSpec] | None:
         """A column that Piste did not make stays out of state, so that no later deploy takes it for its own."""
@@ -81,9 +90,11 @@ class TableKind(DataKind[TableSpec]):
             for name, kind in found.items()
             if name in old.columns or name not in kept
         }
-        return replace(live, spec=live.spec.replace(columns=columns, column_order=tuple(columns), kept_columns=kept))
+        spec = live.spec.replace(columns=columns, column_order=tuple(columns), kept_columns=kept)
+        return replace(live, spec=spec.replace(properties=LiveProperties(op, old.address).seen(old.properties)))
 
     def apply(self, op: Operation, live: Live[TableSpec] | None, new: TableSpec, old: TableSpec | None) -> None:
+        require_tags(op, f"table {new.address}", new.properties)
         if live is None:
             self._create(op, new)
             op.program.created.add(new.address)
@@ -104,7 +115,11 @@ class TableKind(DataKind[TableSpec]):
         live = replace(live, spec=live.spec.replace(columns=columns))
         new = self.with_comment(live, new.succeeding(live.spec))
         self.refuse_losses(live.spec, new)
-        if column := rewritten_column(live.spec, new):
+        was = under_new_names(old.properties, new.renamed_columns) if old else TableProperties()
+        found, formers = LiveProperties(op, new.address), formers_in(new.renamed_columns)
+        found.refuse_conflicts(new.properties, formers)
+        defaults = found.new_defaults(was, new.properties, formers) & stored(new.columns).keys()
+        if column := rewritten_column(live.spec, new, defaults):
             streams = op.account.show("STREAMS", new.path[:1])
             if stream := column_changes.stream_on(new.path, streams):
                 raise DeployError(refusal([upset_stream(new.address, column, stream)]))
@@ -112,20 +127,26 @@ class TableKind(DataKind[TableSpec]):
         mark = op.mark.with_renamed_columns(noted | {name: former for former, name in renames.items()})
         statements = [self.set_comment(new, marked(live.spec.comment, mark))] if renames else []
         live = replace(live, mark=mark) if renames else live
-        statements += _column_changes(op, stored(columns), new) + self.plan(live, new, mark)
-        disturbs_runs = renames or self.losses(live.spec, new) or _rewrites(live.spec, new)
+        key = found.key if was.cluster_by or new.properties.cluster_by else None
+        statements += _column_changes(op, stored(columns), new, defaults, key) + self.plan(live, new, mark)
+        statements += key.becoming(new.properties.cluster_by) if key else []
+        disturbs_runs = renames or defaults or self.losses(live.spec, new) or _rewrites(live.spec, new)
         with op.apart_from_runs(new.path) if disturbs_runs else nullcontext():
             for statement in statements:
                 op.account.run([statement])
+        kept = stored(new.kept_columns).keys() - stored(new.columns).keys()
+        op.account.run([*LiveProperties(op, new.address).alterations(was, new.properties, kept)])
 
     def plan(self, live: Live[TableSpec] | None, new: TableSpec, mark: Mark) -> list[str]:
-        """All but the changes of columns, which depend on what those hold."""
-        wanted = _definition(new, mark)
+        """All but the changes of columns and properties, which depend on what the table holds."""
+        comment = marked(new.comment, mark)
         if live is None:
-            return [f"{wanted.create()} {_TRACKING}" if new.change_tracking else wanted.create()]
-        statements = wanted.alter_properties(_definition(live.spec, live.mark).properties)
+            columns = stored({name: new.columns[name] for name in new.in_order})
+            properties = replace(new.properties, comment=comment)
+            return [TableDefinition(new.address, columns, properties, new.change_tracking).create()]
+        statements = [] if comment == marked(live.spec.comment, live.mark) else [self.set_comment(new, comment)]
         if new.change_tracking and not live.spec.change_tracking:
-            statements.append(f"ALTER TABLE {wanted.name} SET {_TRACKING}")
+            statements.append(f"ALTER TABLE {new.address} SET {TRACKING}")
         return statements
 
     def _create(self, op: Operation, new: TableSpec) -> None:
@@ -158,8 +179,20 @@ def row_count(op: Operation, table: str) -> str | None:
     return counted(rows, "row") if rows else None
 
 
-def rewritten_column(old: TableSpec, new: TableSpec) -> str | None:
-    """A column whose widening writes every row again, unless the user has accepted what that does to streams."""
+def new_defaults(old: TableSpec, new: TableSpec) -> list[str]:
+    """The stored names of the columns that are declared with another default than they were."""
+    was, there = under_new_names(old.properties, new.renamed_columns), stored(new.renaming(old.held))
+    return [
+        name
+        for name in stored(new.columns)
+        if name in there and was.of(name).default != new.properties.of(name).default
+    ]
+
+
+def rewritten_column(old: TableSpec, new: TableSpec, defaults: Collection[str]) -> str | None:
+    """A column whose widening or new default writes every row again, unless what that does to streams is accepted."""
+    if defaults and not new.allow_data_loss:
+        return identifier(min(defaults))
     wanted = {} if new.allow_data_loss else new.held
     for name, kind in new.renaming(old.held).items():
         if name in wanted and keeps_values(kind, wanted[name]) and not widens_in_place(kind, wanted[name]):
@@ -175,37 +208,37 @@ def upset_stream(table: str, column: str, stream: str) -> Loss:
     return Loss.of(Harm.STREAM_UPSET, False, column=column, table=qualified(*parse_name(table)[-2:]), stream=stream)
 
 
-def _definition(spec: TableSpec, mark: Mark | None) -> TableDefinition:
-    properties = replace(spec.properties, comment=marked(spec.comment, mark))
-    return TableDefinition(spec.address, stored({name: spec.columns[name] for name in spec.in_order}), properties)
-
-
-def _column_changes(op: Operation, found: Mapping[str, str], new: TableSpec) -> list[str]:
+def _column_changes(
+    op: Operation, found: Mapping[str, str], new: TableSpec, defaults: Collection[str], key: ClusteringKey | None
+) -> list[str]:
+    """`defaults` are the columns that get another, and `key` is the table's if it is Piste's to change."""
     table, wanted = new.address, stored({name: new.columns[name] for name in new.in_order} | new.kept_columns)
-    renames = {parse_name(name)[0]: parse_name(former)[0] for name, former in new.renamed_columns.items()}
     own = column_changes.own_types(found)
-    formers = {name: former for former, name in due_renames(renames, own).items()}
-    statements = []
+    formers = {name: former for former, name in due_renames(formers_in(new.renamed_columns), own).items()}
+    statements, moving = [], [*formers.values()]
     for name, kind in wanted.items():
         was = formers.get(name, name)
         if (holder := column_changes.holder(was, found)) is None:
-            statements.append(column_changes.add(table, {name: kind}))
+            statements += column_changes.add(table, {name: kind}, new.properties.of)
             continue
         statements += column_changes.restore(table, was, found)
         if was != name:
             statements.append(column_changes.rename(table, was, name))
-        if not widens_in_place(own[was], kind):
+        if name in defaults or not widens_in_place(own[was], kind):
             lossy = not keeps_values(own[was], kind)
-            statements += _retype(op, Retyping(table, name, holder, own[was], kind, lossy, new.date_order, new.decimal))
+            change = Retyping(table, name, holder, own[was], kind, lossy, new.date_order, new.decimal)
+            statements += _retype(op, replace(change, declared=new.properties.of(name), drops_default=name in defaults))
+            moving.append(was)
         elif own[was] != kind:
             statements.append(f"ALTER TABLE {table} ALTER COLUMN {identifier(name)} SET DATA TYPE {kind}")
     staying = {*wanted, *formers.values()}
-    statements += [column_changes.drop(table, name) for name in found if column_changes.own_name(name) not in staying]
+    dropped = [name for name in found if column_changes.own_name(name) not in staying]
+    statements += [column_changes.drop(table, name) for name in dropped]
     if unwritten := wanted.keys() - stored(new.columns).keys():
         rows = (row for row in op.account.find("COLUMNS", new.path) if row["column_name"] in unwritten)
         required = (row["column_name"] for row in rows if not json.loads(row["data_type"])["nullable"])
         statements += [column_changes.allow_nulls(table, name) for name in required]
-    return statements
+    return [*(key.freeing([*moving, *dropped]) if key else ()), *statements]
 
 
 def _retype(op: Operation, change: Retyping) -> list[str]:

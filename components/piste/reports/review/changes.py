@@ -23,6 +23,7 @@ _INCIDENTAL = (
     "prefix",
     "procedure",
     "owner",
+    "view",
     "columns",
     "renamed",
     "protection",

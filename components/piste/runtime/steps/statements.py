@@ -32,6 +32,7 @@ from .grants import give_grants
 from .partial_commits import NothingCommitted, in_doubt, key_of, refuse_repeat, without_doubt
 from .python_entry import CLEAN_KEY, ERROR_KEY
 from .streams import missed_changes
+from .view_properties import with_properties
 from .writing import row_counts
 
 MAX_RETURN_BYTES = 10_000  # the most that a task can return
@@ -85,6 +86,7 @@ class _Script:
 
     def __init__(self, run: Run, step: Statements) -> None:
         self._run, self._followed, self._digests = run, step.followed, [digest(sql) for sql in step.sql]
+        self._step = step
         self._key = key_of(run.window)
         self.other_windows = dict(run.position.unfinished) if step.readiness.windowed else {}
         self.other_windows.pop(self._key, None)
@@ -98,6 +100,8 @@ class _Script:
 
     def execute(self, part: _Part) -> None:
         for place, statement in part:
+            if self._step.view and place == self._step.view.statement:
+                statement = with_properties(self._run, self._step, statement)
             if self._followed and place == self._followed.statement:
                 self.warnings += make_view(self._run, self._followed, statement)
                 continue

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from ...contract.conversions.columns import Protected, Retyping
 from ...contract.descriptions import Transform
 from ...sql import column_changes
+from ...sql.clustering import ClusteringKey
 from ...sql.column_types import comparable, is_declarable, is_structured
 from ...sql.errors import StepFailed
 from ...sql.quoting import identifier, identifiers, parse_name, qualified
@@ -25,9 +26,14 @@ class WouldLose(StepFailed):
         self.what = what
 
 
-def fit(run: Run, step: Transform, returned: Mapping[str, str], live: Mapping[str, str]) -> dict[str, str]:
-    """Alters the columns, and returns their types afterwards. Every refusal comes before the first change."""
-    live = _with_renames_undone(run, step, returned, live)
+def fit(
+    run: Run, step: Transform, returned: Mapping[str, str], live: Mapping[str, str], key: ClusteringKey | None
+) -> dict[str, str]:
+    """Alters the columns, and returns their types afterwards. Every refusal comes before the first change.
+
+    `key` is the table's, if the step declares one.
+    """
+    live = _with_renames_undone(run, step, returned, live, key)
     table, stored = step.table, column_changes.own_types(live)
     holders = {column: column_changes.holder(column, live) or column for column in stored}
     changes = {
@@ -45,10 +51,11 @@ def fit(run: Run, step: Transform, returned: Mapping[str, str], live: Mapping[st
     added = {column: kind for column, kind in returned.items() if column not in stored}
     statements = [statement for column in stored for statement in column_changes.restore(table, column, live)]
     if added:
-        statements.append(column_changes.add(table, added))
+        statements += column_changes.add(table, added, step.properties.of)
     for column, change in changes.items():
         names = qualified(*_path(run, table)), column, holders[column]
-        statements += _retype(run, Retyping(*names, stored[column], returned[column], lossy=change != "safe"))
+        types, declared = (stored[column], returned[column]), step.properties.of(column)
+        statements += _retype(run, Retyping(*names, *types, lossy=change != "safe", declared=declared))
     unreturned = [column for column in run.position.columns if column in stored and column not in returned]
     if step.allow_data_loss:
         statements += [column_changes.drop(table, column) for column in unreturned]
@@ -57,6 +64,9 @@ def fit(run: Run, step: Transform, returned: Mapping[str, str], live: Mapping[st
             f"kept {identifiers(unreturned)} in {table}, though the query no longer returns it; new rows have NULL "
             "there. To drop it, pass allow_data_loss=True"
         )
+    if key and (statements or not key.parts):
+        moving = [*changes, *(unreturned if step.allow_data_loss else ())]
+        statements = [*key.freeing(moving), *statements, *key.becoming(step.properties.cluster_by)]
     for statement in statements:
         run.alter(statement)
     run.on_success["columns"] = [*returned, *(() if step.allow_data_loss else unreturned)]
@@ -81,13 +91,14 @@ def _plain(column_type: str) -> str:
 
 
 def _with_renames_undone(
-    run: Run, step: Transform, returned: Mapping[str, str], live: Mapping[str, str]
+    run: Run, step: Transform, returned: Mapping[str, str], live: Mapping[str, str], key: ClusteringKey | None
 ) -> dict[str, str]:
     """Gives a column its former name when the query returns that again. Under `*`, a deploy cannot tell."""
     found, renamed = dict(live), run.position.renamed | step.renamed
     for name, former in renamed.items():
         if former in returned and former not in found and name in found and name not in returned:
-            run.alter(column_changes.rename(step.table, name, former))
+            for statement in [*(key.freeing([name]) if key else ()), column_changes.rename(step.table, name, former)]:
+                run.alter(statement)
             found[former] = found.pop(name)
     run.on_success["renamed"] = {name: former for name, former in renamed.items() if name in found}
     return found

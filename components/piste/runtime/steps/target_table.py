@@ -1,13 +1,13 @@
 """Makes a transform's table fit its query."""
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Mapping
 from datetime import UTC
 from typing import TYPE_CHECKING
 
 from ...contract.audit import runs
 from ...contract.descriptions import Transform
+from ...sql.clustering import ClusteringKey
 from ...sql.errors import StepFailed
 from ...sql.privileges import MISSING_CODES
 from ...sql.quoting import identifier, parse_name, qualified
@@ -64,19 +64,20 @@ def prepare_target(run: Run, step: Transform, columns: Mapping[str, str], found:
 
     `found` is its row in SHOW TABLES, if the caller has that already.
     """
+    if step.owner:
+        require_described(step.properties, columns)
     found = found or find_table(run, step.table)
     if found is None:
         if step.owner is None:
             raise gone(step.table)
-        _create(run, _definition(step, columns, f"{step.properties.comment} {step.owner}".lstrip()))
+        _create(run, TableDefinition(step.table, columns, step.properties.marked(step.owner)))
         if step.readiness.windowed and (made := find_table(run, step.table)):
             run.move(table_created_at=made["created_on"].astimezone(UTC))
         run.move(logic=[])
         run.on_success["columns"] = list(columns)
         run.warnings += give_grants(run, "TABLE", step.table, step.properties.grants)
         return dict(columns)
-    listed = TableProperties.listed(found)
-    if step.owner and not _bears_mark(listed.comment, step.owner) and not _has_lost_its_mark(run, step, found):
+    if step.owner and not _bears_mark(found["comment"] or "", step.owner) and not _has_lost_its_mark(run, step, found):
         raise StepFailed(
             f"the table {step.table} exists, and this stack did not make it; "
             "to write to it, give the step adopt=True and run `pulumi up`"
@@ -85,10 +86,7 @@ def prepare_target(run: Run, step: Transform, columns: Mapping[str, str], found:
     if not step.owner:
         _check_declared(columns, live, step.columns or live)
         return live
-    types = fit(run, step, columns, live)
-    # The comment stays, since a deploy may have adopted the table with a comment of its own.
-    for statement in _definition(step, types, listed.comment).alter_properties(listed):
-        run.alter(statement)
+    types = fit(run, step, columns, live, ClusteringKey(step.table, found) if step.properties.cluster_by else None)
     if not run.position.ran_at or found["created_on"] > run.position.ran_at:  # its maker may have been cut short
         run.warnings += give_grants(run, "TABLE", step.table, step.properties.grants)
     return types
@@ -106,12 +104,23 @@ def as_declared(step: Transform, source: str, columns: Iterable[str], types: Map
     return f"(SELECT {', '.join(values)} FROM {source})"
 
 
+def with_defaults(step: Transform, source: str, columns: dict[str, str]) -> tuple[str, dict[str, str]]:
+    """The rows and their columns, with the default of each declared one that the query does not return."""
+    lacking = {
+        name: kind for name, kind in step.columns.items() if name not in columns and step.properties.of(name).default
+    }
+    values = (f"({step.properties.of(name).default})::{kind} AS {identifier(name)}" for name, kind in lacking.items())
+    return (f"(SELECT *, {', '.join(values)} FROM {source})" if lacking else source), columns | lacking
+
+
+def require_described(properties: TableProperties, columns: Collection[str]) -> None:
+    """Under `*`, a preview may not know that a column is missing."""
+    if missing := [name for name in properties.columns if name not in columns]:
+        raise StepFailed(f"columns= describes {identifier(missing[0])}, which the query does not return; take it out")
+
+
 def gone(table: str) -> StepFailed:
     return StepFailed(f"the table {table} is gone; run `pulumi up --refresh` to make it again")
-
-
-def _definition(step: Transform, columns: Mapping[str, str], comment: str) -> TableDefinition:
-    return TableDefinition(step.table, columns, replace(step.properties, comment=comment))
 
 
 def _bears_mark(comment: str, mark: str) -> bool:

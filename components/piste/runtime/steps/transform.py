@@ -17,7 +17,7 @@ from .checked_write import fold_checks, may_have_offended, record_if_passed
 from .deletes import with_deletes_marked
 from .result_types import result_columns
 from .target_columns import stores_exactly
-from .target_table import as_declared, find_table, has_rows, prepare_target
+from .target_table import as_declared, find_table, has_rows, prepare_target, with_defaults
 from .writing import result_of, run_after_commit, run_hooks, settle, write
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ def _as_last_time(run: Run, step: Transform) -> _Rows | None:
 
 def _fit_table(run: Run, step: Transform, found: "Row | None") -> _Rows:
     position, strategy = run.position, step.strategy
-    columns = result_columns(run.account, as_described(step.sql, run.values))
+    columns = returned = result_columns(run.account, as_described(step.sql, run.values))
     source = f"(\n{step.sql}\n)" if _is_outdated(run, step) else _not_replaced_since(run, step.sql, strategy)
     source, columns, marks, wanted = shaped(step, source, columns)
     # A table that only this step has touched still fits the same columns.
@@ -86,7 +86,7 @@ def _fit_table(run: Run, step: Transform, found: "Row | None") -> _Rows:
     uncast, source = source, source if is_fitted else as_declared(step, source, columns | marks, types)
     is_exact = position.exact if is_fitted else source == uncast and stores_exactly(wanted, types)
     is_kept = step.readiness.repeatable and source == uncast and (not step.staged or types == wanted)
-    is_known = is_exact and set(step.columns or run.on_success.get("columns", position.columns)) == set(columns)
+    is_known = is_exact and set(step.columns or run.on_success.get("columns", position.columns)) == set(returned)
     run.on_success |= {
         "shape": shape if is_kept else "",
         "exact": is_exact,
@@ -102,6 +102,7 @@ def shaped(
     """A query's rows as the write takes them, the columns to store, those that mark rows, and the table's columns."""
     strategy = step.strategy
     marks = {}
+    source, columns = with_defaults(step, source, columns)
     if "delete_when" in strategy.options:
         (source, columns), marks = with_deletes_marked(source, columns, strategy), {scratch.DELETED: "BOOLEAN"}
     if missing := [column for column in step.needs if column not in columns]:

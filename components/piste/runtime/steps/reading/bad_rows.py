@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from ....contract.scratch import BAD, FILE, RECORD, ROWS, VALUE
-from ....sql.quoting import literal
+from ....sql.quoting import literal, literals
+from .column_rules import required
 from .left_out import WHY_SKIPPED
 from .reader import Reader
 
@@ -60,7 +61,12 @@ def bad_rows(reader: Reader, paths: Sequence[str]) -> str:
     numbered = list(enumerate(reader.load.fields, 1))
     column = f"DECODE({BAD}, {', '.join(f'{number}, {literal(field.column)}' for number, field in numbered)})"
     column_type = f"DECODE({BAD}, {', '.join(f'{number}, {literal(field.type)}' for number, field in numbered)})"
-    reason = " ".join(f"WHEN {test} THEN REPLACE({literal(words)}, '{{}}', TYPE)" for test, words in _REASONS)
+    reasons = list(_REASONS)
+    if needed := required(reader.load):
+        reasons.insert(
+            0, (f"{VALUE} IS NULL AND COLUMN_NAME IN ({literals(needed)})", "is empty, but the column is NOT NULL")
+        )
+    reason = " ".join(f"WHEN {test} THEN REPLACE({literal(words)}, '{{}}', TYPE)" for test, words in reasons)
     return (
         f"SELECT b.{FILE}, NVL(p.PLACE, b.{RECORD}) AS PLACE, COLUMN_NAME, "
         f"IFF({BAD} = 0, {VALUE}, '''' || LEFT(NVL({VALUE}, ''), 100) || ''' ' || CASE {reason} END) AS REASON "

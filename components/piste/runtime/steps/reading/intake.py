@@ -12,6 +12,7 @@ from ....sql.quoting import identifier
 from ...task_run import Report, Run
 from . import plain_lines
 from .bad_rows import bad_rows
+from .column_rules import with_rules
 from .delimited import DelimitedReader
 from .documents import JsonReader, ParquetReader
 from .fixed_width import FixedWidthReader
@@ -39,7 +40,9 @@ def take_in(run: Run, load: Load, files: Sequence[File], mark_duplicates: Callab
         return ROWS
     if reader.is_plain:
         return f"({plain_lines.typed(load, fields)})"
-    run.account.run(f"CREATE OR REPLACE TEMPORARY TABLE {ROWS} AS {_converted(load, fields)}")
+    run.account.run(
+        f"CREATE OR REPLACE TEMPORARY TABLE {ROWS} AS {with_rules(load, _converted(load, fields), run.values)}"
+    )
     counts = f"SELECT {FILE}, {WHY_SKIPPED}, COUNT(*), COUNT({BAD}) FROM {ROWS} GROUP BY 1, 2"
     for path, why_skipped, rows, bad in run.account.run(counts):
         if why_skipped:

@@ -10,6 +10,7 @@ from ....contract.descriptions import Load
 from ....contract.scratch import BAD, FILE, RECORD
 from ....sql.column_types import parse_type
 from ....sql.quoting import identifier, literal, literals
+from .column_rules import or_default, required
 from .headers import Header
 from .reader import LINES
 
@@ -41,15 +42,16 @@ def count_others(load: Load, header: Header) -> str:
     """The aggregate that counts the lines below the header which are not plain rows."""
     declared = load.file_format
     tests = [f"REGEXP_LIKE(TEXT, {literal(_row(load, header))})", _is_data(load, header)]
+    needed = _needed(load)
     for field, position in zip(load.fields, header.positions, strict=True):
-        kind, is_key = parse_type(field.type), field.column in load.needs_one_of[:1]
+        kind, is_needed = parse_type(field.type), field.column in needed
         if not position:
-            tests += ["FALSE"] if is_key else []
+            tests += ["FALSE"] if is_needed else []
             continue
         text = _field(load, header, position)
         if kind.base == "VARCHAR":
             tests.append(f"IFF(LENGTH(TEXT) <= {kind.size}, TRUE, LENGTH({text}) <= {kind.size})")
-        if is_key and declared.nulls:
+        if is_needed and declared.nulls:
             has_quotes = declared.quote and any(declared.quote in word for word in declared.nulls)
             tests.append("FALSE" if has_quotes else f"TRIM({text}) NOT IN ({literals(declared.nulls)})")
     return f"SUM(IFF({RECORD} <= {header.record} OR {' AND '.join(tests)}, 0, 1))"
@@ -57,11 +59,16 @@ def count_others(load: Load, header: Header) -> str:
 
 def typed(load: Load, fields: str) -> str:
     """A query like scratch.ROWS, from one with the fields of plain rows."""
-    values = ", ".join(
-        f"{plain.value(scratch.field(number), parse_type(field.type), load.file_format)} AS {identifier(field.column)}"
-        for number, field in enumerate(load.fields, 1)
-    )
-    return f"SELECT {FILE}, {RECORD}, NULL::NUMBER AS {BAD}, {values} FROM ({fields})"
+    values = []
+    for number, field in enumerate(load.fields, 1):
+        value = plain.value(scratch.field(number), parse_type(field.type), load.file_format)
+        values.append(f"{or_default(load, field.column, field.type, value)} AS {identifier(field.column)}")
+    return f"SELECT {FILE}, {RECORD}, NULL::NUMBER AS {BAD}, {', '.join(values)} FROM ({fields})"
+
+
+def _needed(load: Load) -> set[str]:
+    """The columns in which a plain row has a value."""
+    return {*load.needs_one_of[:1], *required(load)}
 
 
 def _bare(load: Load) -> str:
@@ -84,14 +91,14 @@ def _row(load: Load, header: Header) -> str:
     quote, by_position = declared.quote or "", dict(zip(header.positions, load.fields, strict=True))
     words = (word for word in declared.nulls if word and word == word.strip())
     nulls = [csv_lines.escaped(word) for word in words if not {separator, quote} & set(word)]
-    parts = []
+    parts, needed = [], _needed(load)
     for position in range(1, header.width + 1):
         field = by_position.get(position)
-        is_key = field is not None and field.column in load.needs_one_of[:1]
+        is_needed = field is not None and field.column in needed
         if field and (spelling := plain.spelling(parse_type(field.type), declared)):
-            bare = inside = f"({'|'.join([spelling, *nulls])}){'' if is_key else '?'}"
+            bare = inside = f"({'|'.join([spelling, *nulls])}){'' if is_needed else '?'}"
         else:
-            times = "+" if is_key else "*"
+            times = "+" if is_needed else "*"
             bare, inside = f"[^{quote}{separator}\r]{times}", f"([^{quote}\r]|{quote}{quote}){times}"
         parts.append(f"({bare}|{quote}{inside}{quote})" if quote else bare)
     return csv_lines.escaped(separator).join(parts)

@@ -1,0 +1,42 @@
+"""Applies the defaults and NOT NULL of a load's columns to its typed rows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ....contract.descriptions import Load
+from ....contract.scratch import BAD, FILE, RECORD, VALUE
+from ....sql.binding import inlined
+from ....sql.quoting import identifier, identifiers
+from ....sql.redirecting import words
+
+
+def required(load: Load) -> list[str]:
+    """The columns without which a row is bad. Snowflake refuses the others' NULLs when they are written."""
+    if any(parts and parts[-1] in load.computed for _, _, parts in words(_deletes(load))):
+        return []  # whether a row only deletes is not known yet
+    columns = ((field.column, load.properties.of(field.column)) for field in load.fields)
+    return [name for name, column in columns if column.not_null and not column.default]
+
+
+def or_default(load: Load, column: str, kind: str, value: str) -> str:
+    default = load.properties.of(column).default
+    return f"NVL({value}, ({default})::{kind})" if default else value
+
+
+def with_rules(load: Load, rows: str, values: Mapping[str, Any]) -> str:
+    """`rows` and the result have the shape of scratch.ROWS. A row that only deletes needs no values."""
+    if any(load.properties.of(field.column).default for field in load.fields):
+        names = ((field, identifier(field.column)) for field in load.fields)
+        filled = ", ".join(f"{or_default(load, field.column, field.type, name)} AS {name}" for field, name in names)
+        rows = f"SELECT {FILE}, {RECORD}, {BAD}, {VALUE}, {filled} FROM (\n{rows}\n)"
+    if not (needed := required(load)):
+        return rows
+    stored = f" AND NOT NVL(({inlined(deletes, values)}\n), FALSE)" if (deletes := _deletes(load)) else ""
+    numbers = {field.column: number for number, field in enumerate(load.fields, 1)}
+    faults = " ".join(f"WHEN {identifier(column)} IS NULL{stored} THEN {numbers[column]}" for column in needed)
+    bad = f"CASE WHEN {BAD} IS NOT NULL THEN {BAD} {faults} END"
+    return f"SELECT {FILE}, {RECORD}, {bad} AS {BAD}, {VALUE}, {identifiers(numbers)} FROM (\n{rows}\n)"
+
+
+def _deletes(load: Load) -> str:
+    return str(load.strategy.options.get("delete_when", ""))
