@@ -121,6 +121,7 @@ def _add_write(facts: StepFacts, description: TableWrite, database: str) -> None
         facts.computed = {name: _query(f"SELECT {sql}", database) for name, sql in users.items()}
     elif isinstance(description, Transform):
         facts.declared = list(description.columns)
+        facts.defaulted = [name for name, column in description.properties.columns.items() if column.default]
         facts.checked = [(facts.table, name) for name in description.needs if name not in facts.keys]
     if facts.declared:
         facts.further = Further.KEPT

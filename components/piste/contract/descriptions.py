@@ -328,7 +328,6 @@ class Statements(Description):
     kind = "sql"
     view: MadeView | None = None
     followed: FollowedView | None = None
-    properties: TableProperties = field(default_factory=TableProperties)  # of the view that it makes
     sql: list[str]
     streams: list[StreamRead] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, field
-from datetime import date, datetime
 from decimal import Decimal
 from typing import Annotated, Literal
 
@@ -10,6 +9,7 @@ from pydantic import AfterValidator
 
 from piste.declare.model import Several, declaration
 from piste.declare.names import ColumnName, stored_column
+from piste.sql.column_types import parse_type
 from piste.sql.quoting import identifier, literal, parse_name, qualified
 from piste.sql.tables import ColumnProperties
 
@@ -23,6 +23,8 @@ def _full_name(text: str) -> str:
 FullName = Annotated[str, AfterValidator(_full_name)]
 Tags = Mapping[FullName, str]
 
+_DEFAULTS = {"VARCHAR": (str,), "BOOLEAN": (bool,), "NUMBER": (int, float, Decimal), "FLOAT": (int, float, Decimal)}
+
 
 @declaration
 class Column:
@@ -30,6 +32,7 @@ class Column:
 
     In a transform, a column without a `type` only describes one that the query returns. `mask` is a masking policy,
     which is also given the columns in `mask_using`. With `mask=False` it inherits none.
+    `default` is what a row gets when a file has no value for the column, or a query does not return it.
     """
 
     type: str | None = None
@@ -37,7 +40,7 @@ class Column:
     renamed_from: ColumnName | None = None
     comment: str | None = None
     not_null: bool = False
-    default: bool | int | float | Decimal | str | datetime | date | None = None
+    default: bool | int | float | Decimal | str | None = None
     tags: Tags = field(default_factory=dict)
     mask: FullName | Literal[False] | None = None
     mask_using: Several[ColumnName] = ()
@@ -50,12 +53,35 @@ class Column:
         return ColumnProperties(
             comment=self.comment or "",
             not_null=self.not_null,
-            default="" if self.default is None else literal(self.default),
+            default="" if self.default is None else _constant(self.default, self.type),
             tags=dict(self.tags),
             mask=self.mask or "",
             mask_using=list(map(stored_column, self.mask_using)),
             safe=self.mask is False,
         )
+
+
+def _constant(value: bool | float | Decimal | str, column_type: str | None) -> str:
+    """A default as SQL. A column that is added later can have only a plain constant of its own type."""
+    if column_type is None:
+        raise ValueError("default= is for a column that the query may leave out; give every column its type")
+    kind = parse_type(column_type)
+    if kind.base not in _DEFAULTS:
+        raise ValueError(f"default= is for text, numbers and booleans, and this is {kind}; leave it out")
+    fits = type(value) in _DEFAULTS[kind.base]
+    if fits and isinstance(value, str):
+        fits = len(value) <= (kind.size or 0)
+    elif fits and not isinstance(value, bool):
+        number = Decimal(str(value))
+        if number.is_finite():
+            whole, _, fraction = f"{number.copy_abs():f}".partition(".")
+            digits, scale = len(whole.lstrip("0")), kind.scale or 0
+            if kind.size is None or (digits <= kind.size - scale and len(fraction.rstrip("0")) <= scale):
+                return f"{number:f}" if kind.size else str(value)
+        fits = False
+    if not fits:
+        raise ValueError(f"default={value!r} is not a {kind}; give one, or declare another type")
+    return literal(value)
 
 
 def types_of(columns: Mapping[str, str | Column]) -> dict[str, str]:

@@ -1,18 +1,22 @@
 """What tables and views take besides their columns: the same arguments wherever they are declared."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, field
 from datetime import timedelta
 from functools import cached_property
 from typing import Any, Literal
 
 from piste.declare.columns import Column, FullName, Tags
+from piste.declare.expressions import check_expression
 from piste.declare.model import Duration, Several, declaration
-from piste.declare.names import ColumnName, stored_column
+from piste.declare.names import ColumnName, require_columns, stored_column
 from piste.declare.privileges import checked_grants
+from piste.sql.scanning import trimmed
 from piste.sql.tables import TableProperties
 
 MAX_RETENTION_DAYS = 90
+MAX_TAGS = 100  # that one statement can set on a table and its columns
+MAX_TAG_VALUE = 256
 
 
 @declaration
@@ -44,6 +48,7 @@ class ViewOptions:
         row_access = self.row_access or {}
         if len(row_access) > 1 or not all(row_access.values()):
             raise ValueError('row_access= takes one policy and its columns, as in {"db.schema.policy": ["region"]}')
+        _check_tags([self.tags, *(column.tags for column in columns.values())])
         return {
             "comment": self.comment or "",
             "tags": dict(self.tags),
@@ -57,6 +62,15 @@ class ViewOptions:
     def _keyword(self) -> str:
         """Its type, as GRANT spells it."""
         return "VIEW"
+
+    def _check_view(self, returned: Sequence[str] | None) -> None:
+        """`returned` has the query's columns, if it tells them."""
+        for name, column in self._described_columns().items():
+            if column.type or column.renamed_from or column.not_null or column.default is not None:
+                raise ValueError(f"column {name!r}: a view's column has no type, renamed_from=, not_null= or default=")
+        if returned:
+            require_columns(self._described_columns(), returned, "columns=")
+        _ = self.properties
 
     def _described_columns(self) -> dict[str, Column]:
         columns = getattr(self, "columns", {})
@@ -83,8 +97,13 @@ class TableOptions(ViewOptions):
             raise ValueError(f"retention is {self.retention}; use whole days, from 0 to {MAX_RETENTION_DAYS}")
         if self.transient and days and days > 1:
             raise ValueError(f"retention is {days} days, and a transient table has at most 1; leave out one of them")
-        own = {"cluster_by": list(self.cluster_by), "transient": self.transient, "retention": days}
+        self._check_key(None)
+        own = {"cluster_by": [*map(trimmed, self.cluster_by)], "transient": self.transient, "retention": days}
         return super()._properties() | own
+
+    def _check_key(self, columns: Sequence[str] | None) -> None:
+        for part in self.cluster_by:
+            check_expression("cluster_by=", part, columns)
 
 
 @declaration
@@ -97,3 +116,13 @@ class Table(TableOptions):
 
     def __post_init__(self) -> None:
         _ = self.properties
+        self._check_key(list(self.columns))
+
+
+def _check_tags(tags: Sequence[Mapping[str, str]]) -> None:
+    pairs = [pair for each in tags for pair in each.items()]
+    if len(pairs) > MAX_TAGS:
+        raise ValueError(f"sets {len(pairs):,} tags, counting those of its columns; the limit is {MAX_TAGS}")
+    for tag, value in pairs:
+        if len(value) > MAX_TAG_VALUE:
+            raise ValueError(f"the value of the tag {tag} has {len(value):,} characters; the limit is {MAX_TAG_VALUE}")

@@ -35,6 +35,8 @@ _BY_VERB = {
     "PUT|REMOVE|COPY FILES INTO": "WRITE",
 }
 _BY_KIND = {"TABLE": "SELECT", "VIEW": "SELECT", "STREAM": "SELECT", "STAGE": "READ", "TASK": "MONITOR"}
+_SHORT_RETENTION = "Exceeds maximum allowable retention time (1 day"
+_EDITION = "More needs Enterprise Edition and a table that is not transient; lower retention= to a day"
 _ADMINISTRATOR = "ACCOUNTADMIN"
 _CONTAINERS = ("ACCOUNT", "DATABASE", "SCHEMA")
 
@@ -62,6 +64,8 @@ def with_fix(reason: str, role: str = "", sql: str = "", *, owns_tasks: bool = F
             f"{text[: found.end()]}. Set SNOWFLAKE_WAREHOUSE to one that the role {role} may use. If there is none, "
             f"have an administrator run: GRANT USAGE ON WAREHOUSE <name> TO ROLE {role}"
         )
+    if _SHORT_RETENTION in text and _EDITION not in text:
+        return f"{reason.rstrip()} {_EDITION}"
     lack = _lack(text, role, " ".join(sql[:2000].split()), role if owns_tasks else "<the task's owner>")
     if lack is None or "have an administrator run" in text:
         return reason
@@ -101,6 +105,8 @@ def _unseen(text: str) -> re.Match[str] | None:
 
 def _needed(kind: str, name: str, sql: str) -> str:
     """What the statement needs of the object: more if it is the one that it changes."""
+    if kind == "TAG" and not re.match(r"\w+ (OR \w+ )?TAG ", sql, re.IGNORECASE):
+        return "APPLY"
     target = re.split(r" (?:SELECT|FROM @|AS|SET|USING|ON TABLE) ", sql, maxsplit=1, flags=re.IGNORECASE)[0]
     is_target = name.rpartition(".")[2].upper() in target.upper()
     if is_target and (kind not in _CONTAINERS or f" {kind} " in target.upper()):

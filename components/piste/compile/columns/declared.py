@@ -111,6 +111,7 @@ def _facts(step: Step, pipeline: Pipeline, linked: Linked, altered: _Altered) ->
             facts.added = dict(zip(map(stored_column, write.added_columns), (moment, moment, ""), strict=True))
         if step.types:
             facts.declared = [name for name in map(stored_column, step.table_columns) if name not in facts.added]
+            facts.defaulted = [name for name, column in step.properties.columns.items() if column.default]
         facts.checked = [*_checked(step, facts.table, pipeline)]
     return facts
 

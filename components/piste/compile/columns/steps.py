@@ -41,6 +41,7 @@ class StepFacts:
     name: str
     table: str = ""
     declared: Sequence[str] = ()  # with none, the queries decide
+    defaulted: Sequence[str] = ()  # those that a query may leave out
     queries: Sequence[Query] = ()  # `first_sql` comes first
     computed: Mapping[str, Query] = field(default_factory=dict)
     added: Mapping[str, str] = field(default_factory=dict)  # by the write, each with the column that it copies, if any
@@ -156,7 +157,7 @@ class _Follower:
         if step.compares_all:
             deciding.append(result.everything)
         if step.declared and step.queries:
-            for name in step.declared:
+            for name in (name for name in step.declared if name not in step.defaulted):
                 self._need(step, "columns=", "the query's result", result, name)
             allowed = {*step.declared, *(STREAM_COLUMNS if step.delete_when else ())}
             for name in result.named if Further.UNKNOWN not in (step.further, result.further) else ():

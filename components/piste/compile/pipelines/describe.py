@@ -77,7 +77,6 @@ def describe_step(
             if streams := readers.following(view.sql):
                 followed = partial(descriptions.FollowedView, name=view.sql, query=query, streams=streams)
                 common["followed"] = followed(statement=1 + len(pre))
-            common["properties"] = step.properties
             return descriptions.Statements(sql=[schema, *pre, create, *post], checks=_checks(step, queries), **common)
         case Checks():
             common["declared"] = declared(kind="checks")
@@ -120,9 +119,7 @@ def _checks(step: Checks, queries: Queries) -> list[descriptions.Check]:
     return [check(name=entry.label, sql=verbatim(queries[entry.select.text]), warn=entry.warn) for entry in step.expect]
 
 
-def _transform(
-    step: Transform, table: str, queries: Queries, owner: str, /, **common: Any
-) -> descriptions.Transform:
+def _transform(step: Transform, table: str, queries: Queries, owner: str, /, **common: Any) -> descriptions.Transform:
     write = compile_write(step.write, table, from_files=False)
     added = {}
     if isinstance(step.write, Scd2):

@@ -34,7 +34,7 @@ class View(Derived, ViewOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _ = self.select, self.properties
+        self._check_view(self.select.column_names)
 
     @cached_property
     def select(self) -> Select:

@@ -14,7 +14,7 @@ from piste.declare.model import Named, Several, declaration
 from piste.declare.names import stored_column
 from piste.declare.properties import TableOptions
 from piste.sql.column_types import parse_type
-from piste.sql.quoting import parse_name, single_name
+from piste.sql.quoting import identifier, parse_name, single_name
 from piste.wording import nearest
 
 _UNFIT_FOR_KEYS = ("VARIANT", "OBJECT", "ARRAY", "GEOGRAPHY", "GEOMETRY")
@@ -82,7 +82,9 @@ class Entity(Member, TableOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _ = self.properties
+        for name in (name for name, column in self.properties.columns.items() if column.default):
+            raise ValueError(f"column {name} has default=, but a transaction writes all columns; use a model's default")
+        self._check_key([identifier(column.name) for column in self.table_columns])
         if self.renamed_from and len(parse_name(self.renamed_from)) > 2:
             raise ValueError(f"renamed_from={self.renamed_from!r} has too many parts; write 'package.entity'")
         taken = dict.fromkeys(HISTORY_COLUMNS, "the history's own column")
@@ -122,7 +124,8 @@ class Entity(Member, TableOptions):
     def table_columns(self) -> tuple[Column, ...]:
         key = self.key_columns
         return tuple(
-            replace(column, required=column.required or column.name in key) for column in self._declared_columns
+            replace(column, required=column.required or column.name in key or self.properties.of(column.name).not_null)
+            for column in self._declared_columns
         )
 
     def column(self, name: str, user: str) -> Column:

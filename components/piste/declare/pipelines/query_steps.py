@@ -50,7 +50,8 @@ class SqlView(Checks, ViewOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _ = self.hooks, self.properties
+        _ = self.hooks
+        self._check_view(self.select.column_names)
 
     @cached_property
     def select(self) -> Select:

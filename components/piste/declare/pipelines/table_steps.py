@@ -7,6 +7,7 @@ from functools import cached_property
 
 from piste.contract.claims import GROUPINGS
 from piste.declare.columns import Column, former_names, types_of
+from piste.declare.expressions import check_expression
 from piste.declare.model import Several, declaration
 from piste.declare.names import ColumnName, TableName, require_columns, stored_column
 from piste.declare.pipelines.deliveries import ByFolder, ByName, Grouping
@@ -92,6 +93,7 @@ class TableStep(Step, TableOptions):
     def _check_columns(self, columns: list[str]) -> None:
         require_columns([*self.write.columns, *self.write.tracked], columns, type(self.write).__name__)
         columns = [*columns, *self.write.added_columns]
+        self._check_key(columns)
         stored = [stored_column(column) for column in columns]
         if len(set(stored)) < len(stored):
             repeated = next(name for name in stored if stored.count(name) > 1)
@@ -149,15 +151,20 @@ class Load(TableStep):
             self.format.spans(list(self.types_read))
             if self.fields or self.optional:
                 raise ValueError("a fixed-width file has no names, and every column; leave out fields= and optional=")
+        for optional in (self.properties.of(stored_column(name)) for name in self.optional):
+            if optional.not_null and not optional.default:
+                raise ValueError("a column in optional= has not_null=True; give it a default=, or take out one of them")
         for column, expression in self.computed.items():
-            _check_expression(f"computed={column!r}", expression, read)
+            if self.properties.of(stored_column(column)).default:
+                raise ValueError(f"column {column!r} is computed, so its default= would never be used; leave it out")
+            check_expression(f"computed={column!r}", expression, read)
         if self.adopt and self.write is NO_WRITE and not self.allow_data_loss:
             raise ValueError(
                 "with adopt=True and no write=, its first run would replace the rows of the table that it takes over; "
                 "pass write=Append() or another that keeps them, or write=Overwrite()"
             )
         if self.write.deletes:
-            _check_expression("delete_when=", self.write.deletes, [*map(identifier, self.types)])
+            check_expression("delete_when=", self.write.deletes, [*map(identifier, self.types)])
         if self.tolerance != (0, 0) and isinstance(self.write, Scd2) and self.write.close_missing:
             raise ValueError("a row that was set aside would count as deleted; leave out tolerate= or close_missing=")
 
@@ -233,8 +240,11 @@ class Transform(TableStep):
                 "pass write=Append() or another that keeps them, or write=Overwrite()"
             )
         if self.write.deletes:
-            _check_expression("delete_when=", self.write.deletes, self.select.column_names)
+            check_expression("delete_when=", self.write.deletes, self.select.column_names)
+        defaulted = [name for name, column in self.properties.columns.items() if column.default]
         for names in filter(None, (self.stored_names(select.column_names or ()) for select in self.selects)):
+            returned = set(map(stored_column, names))
+            names.extend(identifier(name) for name in defaulted if name not in returned)
             self._check_columns(names)
             if not self.types:
                 require_columns(self.columns, names, "columns=")
@@ -284,16 +294,3 @@ def hook_statements(argument: str, sources: Iterable[SqlSource]) -> list[str]:
         if word in ("BEGIN", "START", "COMMIT", "ROLLBACK") and tokens(statement)[-1].text.upper() not in ("END", ";"):
             raise ValueError(f"{argument}: {word} would end or begin a transaction, which the step does; leave it out")
     return statements
-
-
-def _check_expression(subject: str, expression: str, columns: Iterable[str] | None) -> None:
-    from sqlglot import exp
-
-    from piste.declare.parsing import parse
-
-    trees = parse(expression)
-    if len(trees) != 1 or not isinstance(trees[0], exp.Condition | exp.Subquery) or expression.rstrip().endswith(";"):
-        raise ValueError(f"{subject} is not one SQL expression: {expression!r}")
-    used = (node for node in trees[0].find_all(exp.Column) if not node.find_ancestor(exp.Select, exp.Lambda))
-    if columns:
-        require_columns((node.this.sql() for node in used), list(columns), subject)

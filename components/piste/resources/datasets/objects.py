@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pulumi import Input
+from pulumi import Input, Output
 
 from piste.compile.datasets.dataset import Compiled, tables_of
 from piste.contract.datasets.layout import HISTORY_SUFFIX, SHARED_SCHEMA
@@ -48,13 +48,24 @@ def tables(dataset: Dataset) -> Iterator[Planned]:
         fields = {
             "columns": {identifier(name): kind for name, kind in columns.items()},
             "comment": entity.comment,
-            "properties": properties_input(entity),
+            "properties": properties_input(entity) if schema == package else _for_history(entity),
             "allow_data_loss": entity.allow_data_loss,
             "keep_columns": not entity.allow_data_loss,
             "renamed_from": former and qualified(former[0] + schema.removeprefix(package), former[1]),
             "adopt": entity.adopt or dataset.adopt,
         }
         yield Planned(TableSpec, (schema, table), fields)
+
+
+def _for_history(entity: Entity) -> Any:
+    """The record of a deletion has no values, so nothing there is NOT NULL."""
+
+    def nullable(properties: dict[str, Any]) -> dict[str, Any]:
+        columns = {name: column | {"not_null": False} for name, column in properties["columns"].items()}
+        return properties | {"columns": columns}
+
+    given = properties_input(entity)
+    return given.apply(nullable, run_with_unknowns=True) if isinstance(given, Output) else nullable(given)
 
 
 def derived(dataset: Dataset, compiled: Mapping[Place, Compiled], warehouse: Input[str] | None) -> Iterator[Planned]:

@@ -115,7 +115,7 @@ def with_defaults(step: Transform, source: str, columns: dict[str, str]) -> tupl
 
 def require_described(properties: TableProperties, columns: Collection[str]) -> None:
     """Under `*`, a preview may not know that a column is missing."""
-    if missing := [name for name in properties.columns if name not in columns]:
+    if missing := [name for name, each in properties.columns.items() if name not in columns and not each.mask_from]:
         raise StepFailed(f"columns= describes {identifier(missing[0])}, which the query does not return; take it out")
 
 
