@@ -172,9 +172,10 @@ class AccountObjects:
         privileges: Sequence[str],
         kind: Literal["DATABASE", "WAREHOUSE", "INTEGRATION"],
         target: Named,
+        after: Sequence[pulumi.Resource] = (),
     ) -> None:
         on = {"object_type": kind, "object_name": target.stored}
-        self._grant(label, role, privileges, target, on_account_object=on)
+        self._grant(label, role, privileges, target, after, on_account_object=on)
 
     def grant_deploying(self, deployer: Named, database: Named) -> None:
         """It may pass USAGE on, for `grants=`. That comes second, since an older stack's first grant gives USAGE up."""
@@ -183,39 +184,38 @@ class AccountObjects:
         self._grant("deployer-database-usage", deployer, ["USAGE"], database, [first], with_grant_option=True, **on)
 
     def grant_in(
-        self, label: str, role: Named, privileges: Sequence[str], plural: str, database: Named, *, keep: bool = False
+        self,
+        label: str,
+        role: Named,
+        privileges: Sequence[str],
+        plural: str,
+        database: Named,
+        *,
+        future: bool = True,
+        keep: bool = False,
     ) -> None:
         """Grants on the objects to come, and then on those that are there, so that none is missed in between."""
         earlier: list[pulumi.Resource] = []
-        for scope in ("future", "all"):
+        for scope in ("future", "all") if future else ("all",):
             on: dict[str, Any] = (
                 {"on_schema": {f"{scope}_schemas_in_database": database.stored}}
                 if plural == "SCHEMAS"
                 else {"on_schema_object": {scope: {"object_type_plural": plural, "in_database": database.stored}}}
             )
-            earlier = [
-                self._grant(f"{label}-{scope}", role, privileges, database, earlier, keep=keep and scope == "all", **on)
-            ]
+            is_kept = keep and scope == "all"
+            earlier = [self._grant(f"{label}-{scope}", role, privileges, database, earlier, keep=is_kept, **on)]
 
     def grant_reading(self, label: str, role: Named, database: Named, *, keep_tables: bool = False) -> None:
         self.grant(f"{label}-database", role, ["USAGE"], "DATABASE", database)
-        self.grant_in(f"{label}-schemas", role, ["USAGE"], "SCHEMAS", database)
+        self.grant_contents(label, role, database, keep_tables=keep_tables)
+
+    def grant_contents(
+        self, label: str, role: Named, database: Named, *, future: bool = True, keep_tables: bool = False
+    ) -> None:
+        self.grant_in(f"{label}-schemas", role, ["USAGE"], "SCHEMAS", database, future=future)
         for plural in READABLE:
-            keep = keep_tables and plural == "TABLES"
-            self.grant_in(_labelled(label, plural), role, ["SELECT"], plural, database, keep=keep)
-
-    def grant_only_usage(self, label: str, role: Named, database: Named) -> None:
-        """In place of `grant_reading`, for a role that is given some schemas afterwards.
-
-        Pulumi deletes last, so the end of a grant on all objects would take those schemas away again. Each such grant
-        is replaced instead, by one that gives nothing more and is never revoked.
-        """
-        on = {"object_type": "DATABASE", "object_name": database.stored}
-        earlier = list(self._made)
-        self.grant(f"{label}-database", role, ["USAGE"], "DATABASE", database)
-        for plural in ("SCHEMAS", *READABLE):
-            name = f"{_labelled(label, plural)}-all"
-            self._grant(name, role, ["USAGE"], database, earlier, keep=True, revoke_first=True, on_account_object=on)
+            name, keep = f"{label}-{plural.lower().replace(' ', '-')}", keep_tables and plural == "TABLES"
+            self.grant_in(name, role, ["SELECT"], plural, database, future=future, keep=keep)
 
     def grant_cloning(self, cloner: Named, database: Named) -> None:
         """No role holds the cloner, except a clone's deployer while that is being filled."""
@@ -241,14 +241,11 @@ class AccountObjects:
         target: Named | None,
         after: Sequence[pulumi.Resource] = (),
         keep: bool = False,
-        revoke_first: bool = False,
         **on: Any,
     ) -> pulumi.Resource:
         # Snowflake does not count grants: between two things that others made, another stack may rely on the same one.
         shared = not (role.ours or (target and target.ours))
-        options = ResourceOptions(
-            retain_on_delete=shared or keep, delete_before_replace=revoke_first or None, depends_on=list(after)
-        )
+        options = ResourceOptions(retain_on_delete=shared or keep, depends_on=list(after))
         kind = self._sdk.GrantPrivilegesToAccountRole
         names = self._granted(label, account_role_name=role.stored, **on)
         made: pulumi.Resource = self._make(kind, label, options, privileges=list(privileges), **names)
@@ -268,10 +265,6 @@ class AccountObjects:
         opts = ResourceOptions.merge(ResourceOptions(parent=self._parent, depends_on=checked), options)
         self._made.append(made := kind(f"{self._prefix}-{label}", opts=opts, **kept_secret(inputs)))
         return made
-
-
-def _labelled(label: str, plural: str) -> str:
-    return f"{label}-{plural.lower().replace(' ', '-')}"
 
 
 def _official_config() -> dict[str, str]:

@@ -234,12 +234,14 @@ class Platform(pulumi.ComponentResource):
             # When the reader reads it all again, the runner must not lose what its pipelines have granted it.
             made.grant_reading("runner", runner, database, keep_tables=reader.ours)
         made.grant("reader-warehouse", reader, ["USAGE"], "WAREHOUSE", warehouse)
-        if is_limited:
-            made.grant_only_usage("reader", reader, database)
-        else:
+        if not is_limited:
             made.grant_reading("reader", reader, database)
+        elif reader.ours or database.ours:
+            # Pulumi deletes last, so taking these out would revoke the chosen schemas too. The limit undoes them.
+            made.grant_contents("reader", reader, database, future=False)
 
     def _limit_reader(self, schemas: Sequence[str], named: Mapping[str, Named]) -> None:
+        """A new reader can use the database only once it is limited."""
         fields = {
             "database": self._made.after_all(named["database"].sql),
             "to": named["reader"].sql,
@@ -248,7 +250,8 @@ class Platform(pulumi.ComponentResource):
             "others": [named[label].sql for label in ("runner", "cloner") if label in named],
         }
         label, options = f"{self._declared.name}-reader-limit", ResourceOptions(parent=self)
-        self._made.add(SnowflakeObject(SchemaReaderSpec, "reader", fields, label, options))
+        self._made.add(limit := SnowflakeObject(SchemaReaderSpec, "reader", fields, label, options))
+        self._made.grant("reader-database", named["reader"], ["USAGE"], "DATABASE", named["database"], [limit])
 
 
 def original_of_dataset(platform: Platform, name: str, database: str) -> Output[dict[str, Any]] | None:

@@ -37,7 +37,6 @@ class Declared:
     urn: str = ""
     aliases: tuple[str, ...] = ()  # URNs that an earlier version may have had it under
     is_retained: bool = False
-    is_deleted_first: bool = False  # when it is replaced
 
 
 @dataclass
@@ -165,8 +164,8 @@ class _Monitor(MockMonitor):
         response = super().RegisterResource(request)  # type: ignore[no-untyped-call]
         aliases = self._aliases[response.urn] = self._former_urns(request, response.urn)
         if len(resources) > count:
-            options = {"is_retained": request.retainOnDelete, "is_deleted_first": request.deleteBeforeReplace}
-            resources[-1] = replace(resources[-1], urn=response.urn, aliases=tuple(aliases), **options)
+            retained = request.retainOnDelete
+            resources[-1] = replace(resources[-1], urn=response.urn, aliases=tuple(aliases), is_retained=retained)
         return response
 
     def ReadResource(self, request: Any) -> Any:

@@ -94,13 +94,10 @@ def _deploy_official(resource: Declared, old: Deployed | None, account: Account)
     if old is None:
         new.create(account)
     elif changed := _changed(before := kind.model_validate(old.inputs), new):
-        if changed <= kind.altered_in_place:
-            new.update(account, before)
-        else:
-            if resource.is_deleted_first and not old.declared.is_retained:
-                before.delete(account)
+        if is_replaced := not changed <= kind.altered_in_place:
             new.create(account)
-            is_replaced = not resource.is_deleted_first
+        else:
+            new.update(account, before)
     return Deployed(resource, inputs, {}), is_replaced
 
 

@@ -1,5 +1,7 @@
 """A platform's reader can be limited to some schemas, and the other roles lose nothing by that."""
 
+import re
+
 import pytest
 from snowflake.connector import Error
 
@@ -54,6 +56,7 @@ def test_narrowing_and_widening_reach_the_tables_that_exist_and_those_to_come(st
     assert sql(f"show future grants in schema {name}.mart") == []
 
     deploy(None, "mart.c", "gold.d")
+    assert not [sent for sent in stacks.sent if re.match(f"GRANT SELECT ON (ALL TABLES IN D|.*AUDIT ).*{reader}", sent)]
     assert reads(reader) == set(TABLES) - {"mart.shop_audit"}
     assert reads(runner) == set(TABLES)
     assert sql(f"show future grants in schema {name}.gold") == []

@@ -43,13 +43,14 @@ class SchemaReaderKind(Kind[SchemaReaderSpec]):
             _revoke_future(account, schema, new.to)
         # The schemas are made now, since a future grant can only name one that exists.
         owner = replace(op, account=account.acting_as(new.owner))
-        present = {(*database, row["name"]) for row in account.show("SCHEMAS", database)}
+        present = _schemas(account, database)
+        withheld = _withheld(account, database[0])
         for schema in new.paths:
             if schema not in present:
                 owner.account.missing_schemas.add(schema)
                 owner.ensure_schema(schema)
             _grant_future(account, schema, new)
-            _open(account, schema, new.to)
+            _open(account, schema, new.to, withheld)
         return ""
 
     def refresh(self, op: Operation, old: SchemaReaderSpec) -> Live[SchemaReaderSpec]:
@@ -64,20 +65,28 @@ class SchemaReaderKind(Kind[SchemaReaderSpec]):
 
     def delete(self, op: Operation, old: SchemaReaderSpec) -> None:
         account, database = op.account, old.path[:1]
-        # If the platform stays, it has just given the reader every table again.
-        reads_all = _gives(future_grants(account, database, "TABLE"), "SELECT", old.to)
-        for table in sorted(_withheld(account, database[0])) if reads_all else ():
-            revoke(account, "SELECT", f"TABLE {qualified(*table)}", old.to)
+        # If the platform stays, it has just given the reader the database's future grants again.
+        if reads_all := _gives(future_grants(account, database, "TABLE"), "SELECT", old.to):
+            withheld = _withheld(account, database[0])
+            for table in sorted(withheld):
+                revoke(account, "SELECT", f"TABLE {qualified(*table)}", old.to)
+            for schema in _schemas(account, database):
+                _open(account, schema, old.to, withheld)
         for schema in sorted(_schemas_read(account, old).union(old.paths)):
             _revoke_future(account, schema, old.to)
             if not reads_all:
                 _close(account, schema, old.to)
 
 
+def _schemas(account: Account, database: Path) -> list[Path]:
+    return [
+        (*database, row["name"]) for row in account.show("SCHEMAS", database) if row["name"] != "INFORMATION_SCHEMA"
+    ]
+
+
 def _schemas_read(account: Account, spec: SchemaReaderSpec) -> set[Path]:
     """Those whose own future grants give it their tables."""
-    schemas = [(spec.path[0], row["name"]) for row in account.show("SCHEMAS", spec.path[:1])]
-    schemas = [schema for schema in schemas if schema[1] != "INFORMATION_SCHEMA"]
+    schemas = _schemas(account, spec.path[:1])
     answers = account.query_each([f"SHOW FUTURE GRANTS IN SCHEMA {qualified(*schema)}" for schema in schemas])
     return {
         schema
@@ -86,8 +95,8 @@ def _schemas_read(account: Account, spec: SchemaReaderSpec) -> set[Path]:
     }
 
 
-def _open(account: Account, schema: Path, role: str) -> None:
-    name, withheld = qualified(*schema), _withheld(account, schema[0])
+def _open(account: Account, schema: Path, role: str, withheld: set[Path]) -> None:
+    name = qualified(*schema)
     targets = [f"ALL {plural} IN SCHEMA {name}" for plural in READABLE]
     if any(table[:2] == schema for table in withheld):
         tables = [(*schema, row["name"]) for row in account.show("TABLES", schema) if row.get("is_dynamic") != "Y"]
