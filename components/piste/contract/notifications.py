@@ -42,6 +42,7 @@ class Notices:
 
     failing: list[str] = field(default_factory=list)  # the steps that have failed since the last recovery
     awaiting_files: list[str] = field(default_factory=list)  # those of them that rejected one, and took none since
+    channels: list[str] = field(default_factory=list)  # the labels of those that there were at the last failure
     unsent: list[Unsent] = field(default_factory=list)  # the oldest first
 
     @classmethod
@@ -50,6 +51,7 @@ class Notices:
         return cls(
             failing=[*stored.get("failing", ())],
             awaiting_files=[*stored.get("awaiting_files", ())],
+            channels=[*stored.get("channels", ())],
             unsent=[Unsent(**each) for each in stored.get("unsent", ())],
         )
 
@@ -90,7 +92,7 @@ def sending(channel: Channel, subject: str, lines: list[str]) -> str:
     """The statement that queues a message."""
     subject, lines = one_line(subject), [*map(one_line, lines)]
     if channel.to:
-        message = literal(json.dumps({"text/plain": "\n\n".join([subject, *lines])}))
+        message = literal(json.dumps({"text/plain": "\n\n".join(lines)}))
         options = {"subject": subject[:MAX_SUBJECT], "toAddress": channel.to}
     else:
         text = literal(_without_markup(" | ".join([subject, *lines])))

@@ -42,7 +42,7 @@ def told(account, sql):
 
 
 def events(messages):
-    return [each["text"].partition("shop/dev ")[2].replace(" | ", "\n").splitlines()[0] for each in messages]
+    return [each.get("subject", each["text"]).partition("shop/dev ")[2].partition(" | ")[0] for each in messages]
 
 
 def test_a_failure_over_three_ticks_with_retries_and_its_recovery_give_two_messages(account, deploy, sql, told):
@@ -152,6 +152,34 @@ def test_what_was_told_is_not_replaced_by_a_run_that_read_it_earlier(deploy, tol
     assert not any(shop.sql(stale)[0])
     shop.run()
     assert events(told()) == ["failed at work"]
+
+
+def test_a_channel_that_is_added_hears_of_a_failure_that_goes_on(deploy, told):
+    deploy(WORK, notify=[ONCALL]).run()
+    deploy(WORK, notify=[SLACK]).run()
+    assert [each["integration"] for each in told()] == ["PISTE_EMAIL", "SLACK"]
+
+
+def test_a_role_needs_the_integration_and_its_secret(account, deploy, sql, told, database):
+    sql("create secret public.hook type = generic_string secret_string = 'T0/B0'")
+    sql("alter notification integration slack set webhook_secret = public.hook")
+    sql("create role ours")
+    sql("grant role ours to role accountadmin")
+    for privilege in (
+        f"usage, create schema on database {database}",
+        f"usage on warehouse {account.warehouse}",
+        "usage on schema public",
+        "execute task, execute managed task on account",
+    ):
+        sql(f"grant {privilege} to role ours")
+    options = {"role": "ours", "notify": [SLACK, Overdue(4 * HOUR)]}
+    for privilege in ("USAGE ON INTEGRATION SLACK", f"READ ON SECRET {database}.PUBLIC.HOOK"):
+        with pytest.raises(Exception, match=f"GRANT {privilege} TO ROLE OURS"):
+            deploy(WORK, **options)
+        sql(f"grant {privilege} to role ours")
+    deploy(WORK, **options)
+    account.clock.advance(7 * HOUR)
+    assert events(told()) == ["is overdue: no run has succeeded for 4 h"]
 
 
 def test_chained_graphs_tell_once(deploy, sql, told, monkeypatch):

@@ -99,7 +99,10 @@ def _has_loaded(row: Row) -> bool:
 
 
 def _failure(run: Run, notify: Notify, notices: Notices, failures: Sequence[Row], rejected: set[str]) -> Message | None:
-    """Only a step that was not failing yet is news."""
+    """Only a step that was not failing yet is news, unless there is a channel that has heard of none."""
+    labels = [channel.label for channel in notify.channels]
+    if not set(labels) <= set(notices.channels):
+        notices.failing, notices.awaiting_files, notices.channels = [], [], labels
     new = [row for row in failures if row["STEP"] not in notices.failing]
     rejecting = [row["STEP"] for row in failures if row["STEP"] in rejected]
     verb = "also fails" if notices.failing else "failed"
