@@ -8,17 +8,19 @@ from sqlfluff.core import Linter
 
 from piste import Column, Load, Overwrite, Pipeline, Scd2, SqlView, Transform, Unique, Upsert
 from piste.client import ClientError, DeployedPipeline, Stack
-from piste.client.comparisons.catalog import read_tables
-from piste.client.comparisons.declared import DeclaredTable
+from piste.client.comparisons.catalog import LiveTable, read_tables
+from piste.client.comparisons.declared import DeclaredTable, declared_tables
 from piste.client.comparisons.pairs import Table, choose, pair_tables
 from piste.client.comparisons.policies import TAGS, policies_on
 from piste.client.comparisons.results import ColumnChange, Comparison, RowCounts, SampleRow, TableComparison
 from piste.client.comparisons.row_queries import RowQueries
 from piste.client.comparisons.sides import require_one_account
+from piste.client.model import PipelineModel, previewed_graphs
 from piste.client.statements import rows_of
 from piste.reports.comparison import markdown
 from piste.reports.review.sections import MAX_CHARACTERS, size
 from tests.provider import test_clones
+from tests.support.pipelines import record
 
 pytestmark = pytest.mark.local_only
 
@@ -67,6 +69,8 @@ def test_values_are_compared_by_what_they_mean_whatever_their_types(differences)
         ("'POINT(1 2)'::geography", "'POINT(1 2)'::geography", "'POINT(2 1)'::geography"),
         ("'2026-01-01'::date", "'2026-01-01'::timestamp_ntz", "'2026-01-01 00:00:01'::timestamp_ntz"),
         ("'2026-01-01 01:00 +01:00'::timestamp_tz", "'2026-01-01 00:00 +00:00'::timestamp_ltz", "null::timestamp_ltz"),
+        tuple(f"'2026-01-01 0{hour}:00 +0{hour}:00'::timestamp_tz" for hour in (1, 1, 2)),
+        ("null::variant", "null::variant", "parse_json('null')"),
         ("'10:00'::time(0)", "'10:00'::time", "'10:00:00.5'::time"),
         ("to_binary('ab')", "to_binary('ab')", "to_binary('ac')"),
     ]
@@ -78,6 +82,21 @@ def test_values_are_compared_by_what_they_mean_whatever_their_types(differences)
     counts, [row] = differences(old, other, ["id"])
     assert counts.by_column == {f'"c {n}"': 1 for n in range(len(columns))}
     assert (row.key, row.old['"c 4"'], row.new['"c 4"']) == ({"ID": "1"}, "7", "seven")
+
+
+def test_data_under_the_name_of_a_load_time_is_compared():
+    queries = {
+        "a.loaded": "select 1 as id, current_timestamp() as at",
+        "a.passed": "select id, at from a.loaded",
+        "a.joined": "select e.at from a.loaded l join a.events e on e.id = l.id",
+        "a.united": "select current_timestamp() as at union all select day from a.events",
+    }
+    steps = [Transform(name, query) for name, query in queries.items()]
+    resources, _ = record(lambda: Pipeline("shop", steps=steps, database="db").handle)
+    model = PipelineModel("shop", previewed_graphs(each.fields for each in resources if each.kind == "TaskGraph"))
+    live = {("DB", "A", "EVENTS"): LiveTable(None, 1, {"ID": "NUMBER", "AT": "DATE", "DAY": "DATE"})}
+    found = declared_tables(model, "DB", live)
+    assert [name[-1] for name, table in found.items() if table.load_times] == ["LOADED", "PASSED"]
 
 
 def steps(changed):
@@ -120,6 +139,7 @@ def test_a_clone_is_compared_with_its_original_as_it_was_cloned(
     early = compared()
     assert early["MART.ADDED"].error.startswith("no run has made it in this stack")
     assert early["MART.TOTALS"].notes == ["its step has not run in this stack since it was changed"]
+    assert early["MART.TOTALS"].unfinished
 
     assert clone.run().error is None
     before = clone.history(), clone.status().problems

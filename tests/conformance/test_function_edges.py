@@ -13,6 +13,7 @@ ROWS = "values (1, 50), (2, null), (3, 40), (null, 90) t(k, v)"
 
 ANSWERS = {
     "hash(7) = hash('7')": False,
+    "hash(-1 * 0::float) = hash(0)": True,
     "hash(parse_json('[7e0]')) = hash(parse_json('[7]'))": True,
     "hash('2021-06-01'::date::variant) = hash('2021-06-01'::variant)": False,
     f"count(*) from (select v {DOCUMENTS} group by v)": 3,

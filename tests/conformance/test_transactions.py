@@ -85,6 +85,12 @@ def test_one_transaction_spans_databases_and_temporary_tables(sql, other, databa
         sql(f"drop database {database}_2")
 
 
+@pytest.mark.local_only
+def test_a_login_may_give_autocommit_as_text(connect):
+    connection = connect(session_parameters={"AUTOCOMMIT": "false"})
+    assert connection.cursor().execute("show parameters like 'autocommit'").fetchone()[1] == "false"
+
+
 def test_closing_without_autocommit_rolls_back(connect, other):
     connection = connect(autocommit=False)
     connection.cursor().execute("delete from t")

@@ -19,6 +19,7 @@ CONSTANTS = {
     "Tasks in a `TaskGraph`": "specs.task_graph.MAX_TASKS",
     "Parents or children of a task in a `TaskGraph`": "specs.task_graph.MAX_EDGES",
     "Numbers that a deploy draws to bring a `Sequence` to its `start`": "provider.kinds.sequence.MAX_SKIPPED",
+    "Tables, views, streams or sequences in a database that is cloned": "provider.account.SHOW_LIMIT",
     "Streams in a trigger": "declare.pipelines.on_change.MAX_STREAMS",
     "Upstream pipelines": "declare.pipelines.pipeline.MAX_UPSTREAMS",
     "Channels in `notify=`": "declare.pipelines.pipeline.MAX_CHANNELS",

@@ -3,6 +3,7 @@
 import warnings
 from contextlib import closing
 from datetime import timedelta
+from functools import partial
 
 import pulumi
 import pytest
@@ -23,11 +24,15 @@ from piste import (
     Package,
     Pipeline,
     Platform,
+    Replication,
+    S3Access,
     Sequence,
     Sql,
     SqlView,
     Stage,
     Table,
+    Task,
+    TaskGraph,
     Transform,
     Webhook,
 )
@@ -106,7 +111,7 @@ def steps(total="count(*)"):
     ]
 
 
-def test_a_clone_builds_only_the_change_and_goes_without_a_trace(stacks, account, database, empty, sql):
+def test_a_clone_builds_only_the_change_and_goes_without_a_trace(stacks, account, database, empty, sql, cli):
     place = {"warehouse": account.warehouse, "trigger": Cron("0 3 1 1 *")}
     handle = stacks.up("prod", lambda: Pipeline("shop", steps=steps(), database=database, **place).handle)
     prod = stacks.pipeline(handle)
@@ -129,6 +134,7 @@ def test_a_clone_builds_only_the_change_and_goes_without_a_trace(stacks, account
     status = clone.status()
     assert (status.clone.of, status.state, status.problems) == (database, "manual", [])
     assert status.clone.at < status.now
+    assert f"of {database} as of" in cli(clone)("status shop").out
     assert not clone.resume().changed
 
     stacks.up("pr", lambda: program(clone_of=handle | {"database": "ELSEWHERE"}))
@@ -141,24 +147,24 @@ def test_a_clone_builds_only_the_change_and_goes_without_a_trace(stacks, account
     assert ran(prod.run()) == set()
 
 
-def test_what_the_original_still_owed_is_owed_in_the_clone(stacks, account, database, empty):
+def test_what_a_run_under_way_still_owed_is_owed_in_the_clone(stacks, account, database, empty, connect):
     def program(database, **options):
         return Pipeline("shop", steps=steps(), database=database, warehouse=account.warehouse, **options).handle
 
     handle = stacks.up("prod", lambda: program(database))
     prod = stacks.pipeline(handle)
-    prod.load("orders_1.csv", "id,email\n1,a\n")
+    prod.put("orders_1.csv", "id,email\n1,a\n")
+    assert Runner(prod, connect).run("raw.orders", "mart.log", "mart.ids") == {}
     prod.sql("insert into raw.orders values (2, 'b')")
 
     clone = stacks.pipeline(stacks.up("pr", lambda: program(empty, clone_of=handle)))
     assert ran(clone.run()) == {"mart.ids", "mart.total", "mart.twice"}
     [behind] = clone.status().behind
-    assert behind.step == "mart.log"
     assert "RAW.NEWS had unread changes when it was cloned" in behind.reason
+    assert "piste rebuild shop mart.log" in behind.reason
 
-    clone.sql("truncate table mart.log")
-    assert clone.start(force=True).result().outcome == "succeeded"
-    assert (clone.rows("mart.log"), clone.status().behind) == ([(1,), (2,)], [])
+    assert clone.rebuild("mart.log").outcome == "succeeded"
+    assert (clone.rows("mart.log"), clone.rows("mart.twice"), clone.status().problems) == ([(1,), (2,)], [(4,)], [])
     assert prod.sql("select id from raw.news") == [(2,)]
 
 
@@ -178,19 +184,6 @@ def test_a_queue_that_was_emptied_gets_no_row_again_and_a_new_schema_goes_too(st
     assert (clone.rows("mart.queue"), clone.rows("fresh.seen")) == ([(2,)], [(1,), (2,)])
     stacks.destroy("pr")
     assert schemas(sql, empty) == {"PUBLIC"}
-
-
-def test_a_clone_made_in_the_middle_of_a_run_finishes_that_work_by_itself(stacks, account, database, empty, connect):
-    def program(database, **options):
-        return Pipeline("shop", steps=steps(), database=database, warehouse=account.warehouse, **options).handle
-
-    handle = stacks.up("prod", lambda: program(database))
-    prod = stacks.pipeline(handle)
-    prod.put("orders_1.csv", "id,email\n1,a\n")
-    assert Runner(prod, connect).run("raw.orders", "mart.log", "mart.ids") == {}
-    clone = stacks.pipeline(stacks.up("pr", lambda: program(empty, clone_of=handle)))
-    assert ran(clone.run()) == {"mart.total", "mart.twice"}
-    assert (clone.rows("mart.log"), clone.rows("mart.twice"), clone.status().problems) == ([(1,)], [(2,)], [])
 
 
 @pytest.mark.own_account
@@ -298,7 +291,7 @@ def test_a_platform_is_cloned_for_every_stack_on_it_with_its_masks_and_without_i
     assert prod.rows("raw.orders") == [(1, "***")]
 
 
-def test_a_mask_that_a_tag_of_the_schema_carries_stays_on(stacks, database, empty, sql):
+def test_a_schemas_tag_keeps_its_mask_on_and_the_originals_sequence_is_left_alone(stacks, database, empty, sql):
     def program(database, **options):
         return Pipeline("shop", steps=steps()[:1], database=database, **options).handle
 
@@ -309,10 +302,49 @@ def test_a_mask_that_a_tag_of_the_schema_carries_stays_on(stacks, database, empt
         "create tag public.personal",
         "alter tag public.personal set masking policy public.hidden",
         "alter schema raw set tag public.personal = 'yes'",
+        "create sequence raw.numbers start = 5 order",
+        "create table raw.numbered (id int default raw.numbers.nextval, n int)",
     ):
         sql(statement)
     stacks.up("pr", lambda: program(empty, clone_of=handle))
     assert sql(f"select * from {empty}.raw.orders") == [(1, "***")]
+    sql(f"insert into {empty}.raw.numbered (n) values (0)")
+    assert sql(f"select id, raw.numbers.nextval from {empty}.raw.numbered") == [(5, 5)]
+
+    sql(f"create database {empty}_2")
+    sql(f"create table {empty}_2.public.t (n int)")
+    sql(f"create stream {empty}_2.public.s on table {empty}_2.public.t")
+    more = [*steps()[:1], Sql("take", f"insert into raw.numbered (n) select n from {empty}_2.public.s")]
+    with pytest.raises(ClientError, match=f"'take' of a clone would move the stream {empty}_2.PUBLIC.S"):
+        stacks.up("pr", lambda: Pipeline("shop", steps=more, database=empty, clone_of=handle).handle)
+    sql(f"drop database {empty}_2")
+
+
+@pytest.mark.own_account
+def test_a_cloned_platform_starts_no_graph_of_another_stack_and_leaves_the_bucket_alone(stacks, sql):
+    def base(name, **options):
+        access = S3Access("arn:aws:iam::123456789012:role/snowflake", ["s3://changes/"])
+        platform, items = Platform(name, storage=access, **options), Entity("items", {"id": "int"}, key="id")
+        dataset = Dataset("crm", Package("crm", [items]), platform=platform, bucket="s3://changes/")
+        return {"platform": platform.handle, "copy": Replication("copy", dataset=dataset, tables={"all": items}).handle}
+
+    original = stacks.up("prod", lambda: base("prod", allow_clones=True))["platform"]
+    handles = stacks.up("pr", lambda: base("pr", clone_of=original))
+    assert [row[4] for row in sql("show stages in schema crm_pr.public")] == [""]
+    assert ran(stacks.pipeline(handles["copy"]).run()) == {"rollup"}
+
+    def jobs(text):
+        options = {"schedule": Cron("0 * * * *"), "parameters": {"error_integration": "pager"}, **place}
+        TaskGraph("nightly", schema="jobs", tasks={"a": Task(text)}, **options)
+
+    place = {"database": "pr", "role": "pr_deployer", "warehouse": "pr_wh"}
+    for text in ("select 1", "select 2"):
+        stacks.up("jobs", partial(jobs, text))
+        tasks = [row for database in ("pr", "crm_pr") for row in sql(f"show tasks in database {database}")]
+        assert [row[1] for row in tasks if "USING CRON 0 * * * * UTC" in row and "suspended" in row] == ["A"]
+        assert "PAGER" not in str(tasks)
+    with pytest.raises(ClientError, match=r"PR is a clone of PROD.*with platform="):
+        stacks.up("unaware", lambda: Pipeline("shop", steps=[Sql("a", "select 1")], **place).handle)
 
 
 def test_a_clone_that_cannot_be_made_changes_nothing(stacks, database, empty, sql, role):
@@ -369,7 +401,7 @@ def test_a_clone_has_no_trigger_no_alarm_and_no_upstream_and_takes_no_shared_fil
         (Sql("a", "insert into shared.raw.x select 1"), {}, "writes SHARED.RAW.X, which is outside"),
         (Sql("a", "call system$send_email('mail', 'a@b.c', 'x', 'y')"), {}, "sends a notification"),
         (Sql("a", "remove @raw.lake"), {}, "writes or removes files"),
-        (Sql("a", "insert into a.b select * from x.y.z", when=HasData("x.y.z")), {}, "would move the stream X.Y.Z"),
+        (Sql("a", "copy into raw.x from @raw.lake purge=true"), {}, "writes or removes files"),
         (Sql("a", "select 1"), {"endings": [Ending("e", on_success="call prod.a.b()")]}, "ending 'e' names the"),
         (Sql("a", "select 1"), {"database": "prod"}, "a clone needs one of its own"),
         (Sql("a", "select 1"), {"clone_of": "prod"}, "clone_of= takes a handle from another stack"),
@@ -387,24 +419,22 @@ def test_a_schema_or_a_comment_may_have_the_name_of_the_original():
 
 @pytest.mark.pulumi
 @pytest.mark.own_account
-def test_a_pull_request_is_deployed_run_and_destroyed_from_the_command_line(project, sql):
+def test_pulumi_clones_a_platform_keeps_it_a_clone_and_destroys_it(project, sql):
     project.write_program("""
         stack = pulumi.get_stack()
         original = None
         if stack != "test":
             original = pulumi.StackReference("organization/test/test").require_output("platform")
         platform = Platform(f"shop_{stack}", allow_clones=original is None, clone_of=original)
-        steps = [Transform("mart.a", "select 1 as n"), Transform("mart.b", f"select n + {len(stack)} as n from mart.a")]
-        Pipeline("shop", platform=platform, steps=steps)
+        Table("ref.rates", columns={"rate": "int"}, database=platform.database, role=platform.deployer)
         pulumi.export("platform", platform.handle)
     """)
     project.up()
-    project.piste("run", "shop")
+    sql("insert into shop_test.ref.rates values (7)")
     project.pulumi("stack", "init", "pr")
     project.pulumi("up", "--yes")
-    assert project.preview() == {"read": 1}
-    assert "1 succeeded, 1 skipped" in project.piste("run", "shop").output
-    assert sql("select * from shop_pr.mart.b, shop_test.mart.b") == [(3, 5)]
-    assert "of SHOP_TEST as of" in project.piste("status", "shop").output
+    assert sql("select * from shop_pr.ref.rates") == [(7,)]
+    project.write_program('Platform("shop_pr")')
+    assert "put clone_of= back" in project.pulumi("preview", check=False).output
     assert "warning" not in project.pulumi("destroy", "--yes", "--skip-preview").output
     assert [row for what in ("databases", "roles", "warehouses") for row in sql(f"show {what} like 'SHOP_PR%'")] == []

@@ -17,6 +17,7 @@ class CloneRecord:
 
     stack: str
     original: str  # a database, as SQL
+    of_platform: bool = False  # so all that is deployed to the database is part of the clone
     at: str = ""  # the instant of the clone, once it is whole
     unread: list[str] = field(default_factory=list)  # the streams that had changes then, as schema.name
     format: int = FORMAT
@@ -27,7 +28,12 @@ class CloneRecord:
 
 
 def read_record(query: Callable[[str], Iterable[Any]], database: str) -> CloneRecord | None:
-    for row in query(f"SHOW SCHEMAS LIKE {literal(SCHEMA)} IN DATABASE {qualified(database)}"):
+    return record_in(query(f"SHOW SCHEMAS LIKE {literal(SCHEMA)} IN DATABASE {qualified(database)}"))
+
+
+def record_in(schemas: Iterable[Any]) -> CloneRecord | None:
+    """From SHOW's row for `SCHEMA`, if there is one."""
+    for row in schemas:
         try:
             return CloneRecord(**json.loads(row["comment"]))
         except (TypeError, ValueError):  # someone has written over it, or a later release has

@@ -9,16 +9,17 @@ from collections.abc import Callable
 
 from piste.connection.identity import DEPLOYED_TO
 from piste.connection.official import official_place
+from piste.provider.clones.kind import refuse_switch
 from piste.provider.diff import Change, differences
 from piste.provider.errors import DeployError
 from piste.provider.lifecycle import Properties, Saved, Urn
-from piste.specs.base import GUARDED_CONFIG
+from piste.specs.base import CLONE, GUARDED_CONFIG
 
 _ID = "account"
 
 
 class AccountGuard:
-    """Answers as `Lifecycle` does. Its one input is the `snowflake:` config that the other provider has in state.
+    """Answers as `Lifecycle` does. Its input is the `snowflake:` config that the other provider has in state.
 
     `checked` takes the place that pulumi-snowflake will log in to, and the guard's state. It gives that account's
     name, or refuses.
@@ -28,6 +29,8 @@ class AccountGuard:
         self._checked = checked
 
     def check(self, urn: Urn, olds: Properties, news: Properties) -> Properties:
+        if olds:  # a platform's other resources cannot tell that it has become a clone, or is one no longer
+            refuse_switch(repr(urn.name.removesuffix("-account")), olds.get(CLONE), news.get(CLONE))
         return _inputs(news)
 
     def diff(self, urn: Urn, state: Properties, news: Properties) -> tuple[dict[str, Change], list[str]]:
@@ -57,4 +60,5 @@ class AccountGuard:
 
 
 def _inputs(properties: Properties) -> Properties:
-    return {GUARDED_CONFIG: properties.get(GUARDED_CONFIG, {})}
+    clone = {CLONE: True} if properties.get(CLONE) else {}
+    return {GUARDED_CONFIG: properties.get(GUARDED_CONFIG, {}), **clone}

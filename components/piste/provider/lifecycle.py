@@ -12,7 +12,7 @@ from typing import Any
 from piste.connection.identity import DEPLOYED_TO
 from piste.declare.errors import DeclarationError
 from piste.provider.account import Account
-from piste.provider.clones.kind import CloneKind
+from piste.provider.clones.kind import CloneKind, refuse_switch
 from piste.provider.deploys.holds import WAIT_SECONDS, Holds
 from piste.provider.deploys.notes import Notes, change_mark, is_noted_on_this_machine
 from piste.provider.diff import Change, differences
@@ -129,14 +129,15 @@ class Lifecycle:
         new = kind.spec.declared(news)
         if new.located:
             self._note(new, zipped)
-            _refuse_switch(urn, olds, new, acting.get(CLONE))
+            if olds.get("database") == new.database:
+                refuse_switch(f"{new.kind} {urn.name!r}", olds.get(CLONE), acting.get(CLONE))
             new = kind.remembering(new, self._program.renames)
             for claim in kind.claims(new):
                 other = self._claims.setdefault((urn.token, claim), urn)
                 if other != urn:
                     fix = "take out renamed_from=" if claim in self._program.renames else "remove or rename one"
                     raise DeclarationError(f"{other.name!r} and {urn.name!r} both declare {claim}; {fix}")
-        if isinstance(new, TaskGraphSpec) and self._is_clone(new, acting):
+        if isinstance(new, TaskGraphSpec) and self._is_clone(new, acting):  # so that a preview says so
             new = new.replace(started=False)
         if olds and not kind.spec.awaits_outputs(olds):
             old = kind.following(_spec(kind, olds), new, self._program.renames)
@@ -341,19 +342,6 @@ def _inputs(spec: Spec) -> Properties:
 
 def _acting(properties: Mapping[str, Any]) -> Properties:
     return {name: properties[name] for name in (ROLE, CLONE) if properties.get(name)}
-
-
-def _refuse_switch(urn: Urn, olds: Properties, new: Spec, clone: object) -> None:
-    """A clone would start its triggers on the original's files, and a live stack would lose its protection."""
-    if olds.get("database") != new.database or UNKNOWN in (clone, olds.get(CLONE)) or olds.get(CLONE) == clone:
-        return
-    if clone:
-        problem = "is deployed, and clone_of= is only for a new stack; take it out, or deploy to another stack"
-    else:
-        problem = (
-            "is part of a clone, which cannot become anything else; put clone_of= back, or destroy the stack first"
-        )
-    raise DeclarationError(f"{new.kind} {urn.name!r} {problem}")
 
 
 def _saved(live: Live[Any], given: Properties, op: Operation) -> Saved:

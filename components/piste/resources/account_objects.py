@@ -19,7 +19,7 @@ from piste.connection.identity import DEPLOYED_TO
 from piste.connection.official import OFFICIAL_KEYS
 from piste.declare.platform import S3Access, ServiceUser, Warehouse, account_name
 from piste.declare.secrets import converted, fit_for_an_id, kept_secret
-from piste.specs.base import ACCOUNT_GUARD, CHECK_ACCOUNT, GUARDED_CONFIG
+from piste.specs.base import ACCOUNT_GUARD, CHECK_ACCOUNT, CLONE, GUARDED_CONFIG
 from piste.specs.grants import READABLE
 from piste.sql.quoting import identifier
 
@@ -83,12 +83,12 @@ class AccountObjects:
         own_provider = self._parent.get_provider("snowflake:index/database:Database")
         return not (own_provider or isinstance(get_monitor(), MockMonitor))
 
-    def guard(self) -> None:
+    def guard(self, *, is_clone: bool = False) -> None:
         """Comes last. Keeps a refresh, a destroy or the component's removal from reaching another account."""
         if self._uses_stacks_account():
             config = _official_config()
             is_secret = any(is_config_secret(f"snowflake:{name}") for name in config)
-            inputs = {GUARDED_CONFIG: Output.secret(config) if is_secret else config}
+            inputs = {GUARDED_CONFIG: Output.secret(config) if is_secret else config, CLONE: is_clone or None}
             options = ResourceOptions(parent=self._parent, depends_on=list(self._made))
             pulumi.CustomResource(ACCOUNT_GUARD, f"{self._prefix}-account", inputs, options)
 

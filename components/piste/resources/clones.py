@@ -17,6 +17,11 @@ class Clone(SnowflakeObject):
         super().__init__(CloneSpec, "clone", fields, f"{label}-clone", ResourceOptions(parent=parent), attachments)
 
 
+def unless_clone(is_clone: Output[Any] | None, usual: Any, in_clone: Any) -> Any:
+    """One of two inputs. `is_clone` is None where the program already knows that it is none."""
+    return usual if is_clone is None else is_clone.apply(lambda known: in_clone if known else usual)
+
+
 def original_handle(
     clone_of: object, subject: str, checked: Callable[[object], Mapping[str, Any]]
 ) -> Output[Mapping[str, Any]]:

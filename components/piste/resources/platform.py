@@ -166,7 +166,7 @@ class Platform(pulumi.ComponentResource):
         if platform.reader_schemas is not None:
             self._limit_reader(platform.reader_schemas, named)
             self.reader_schemas = Output.from_input(list(platform.reader_schemas))
-        made.guard()
+        made.guard(is_clone=platform.is_clone)
         for output, each in named.items():
             setattr(self, output, made.after_all(each.sql))
         outputs = {key: value for key in (*_WIRED, *_OPTIONAL) if (value := getattr(self, key)) is not None}

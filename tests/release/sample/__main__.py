@@ -62,3 +62,6 @@ data = piste.Dataset(
 )
 checked = piste.Dataset("checked", piste.Package("sales", [customers]), database=data.database, create_entities=False)
 replica = piste.Replication("replica", dataset=data, tables={"items": items}, trigger=piste.Manual(), set_aside=True)
+
+original = pulumi.Output.all(shop.handle, report.handle, alerts.handle, replica.handle)[0]  # once all else is there
+piste.Pipeline("trial", database="local", clone_of=original, steps=[piste.Sql("one", "select 1")])

@@ -16,7 +16,7 @@ from piste.client.pipelines.handle import Handle
 from piste.client.statements import Row, account_time, rows_of
 from piste.connection import OpenConnection
 from piste.contract.audit.runs import record_comparison
-from piste.sql.binding import constant
+from piste.contract.restoring.past import at
 from piste.sql.quoting import identifier, qualified
 
 MAX_SAMPLE = 100  # rows of each change, for each table
@@ -112,8 +112,8 @@ class _Reading:
     def _queries(self, pair: Pair, travelling: Collection[Side]) -> RowQueries:
         sources = dict.fromkeys(self._sides, "")
         for side, table in self._tables(pair):
-            at = f" AT (TIMESTAMP => {constant(self.at[side])})" if side in travelling else ""
-            sources[side] = qualified(*table.name) + at
+            instant = f" {at(self.at[side])}" if side in travelling else ""
+            sources[side] = qualified(*table.name) + instant
         return RowQueries(pair, *sources.values())
 
     def _result(self, pair: Pair, travelling: list[Side], answer: list[Row] | ClientError | None) -> TableComparison:
@@ -124,8 +124,8 @@ class _Reading:
             answer = ask_together(connection, {0: queries.counts()})[0]
         rows = queries.read_counts(answer[0]) if isinstance(answer, list) else None
         tables = self._tables(pair)
-        notes = [note for side, table in tables if (note := self._unfinished[side].get(table.declared.step))]
-        notes += [
+        unfinished = [note for side, table in tables if (note := self._unfinished[side].get(table.declared.step))]
+        notes = unfinished + [
             f"{side.called} no longer has it as of the clone, so what was written there since shows as a difference"
             for side, _ in tables
             if rows and side not in travelling and self.at[side] < self.now
@@ -141,6 +141,7 @@ class _Reading:
             rows=rows,
             policies=policies,
             notes=notes,
+            unfinished=bool(unfinished),
             error=None if rows else self._why_not(pair, answer),
         )
         if self._values and rows and rows.differs and pair.compared:

@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from sqlglot import exp
 
+from piste.client.comparisons.catalog import LiveTable
 from piste.client.model import PipelineModel, Step
 from piste.contract.descriptions import Load, TableWrite, Transform
 from piste.contract.scratch import LOADED_AT
@@ -31,19 +33,23 @@ class DeclaredTable:
     shows: list[Name] = field(default_factory=list)  # what a view reads
 
 
-def declared_tables(model: PipelineModel, database: str) -> dict[Name, DeclaredTable]:
-    """By full name, parents first."""
+def named_tables(model: PipelineModel, database: str) -> set[Name]:
+    """All that the steps read or write."""
+    declared = [step.declared for step in model.steps.values() if step.declared]
+    return {_full(database, table) for each in declared for table in (*each.owns, *each.writes, *each.reads)}
 
-    def full(table: str) -> Name:
-        parts = parse_name(table)
-        return (database, "PUBLIC")[: 3 - len(parts)] + parts
 
+def declared_tables(model: PipelineModel, database: str, live: Mapping[Name, LiveTable]) -> dict[Name, DeclaredTable]:
+    """By full name, parents first. `live` has those of `named_tables` that are there."""
+    full = partial(_full, database)
     found: dict[Name, DeclaredTable] = {}
     for step in model.steps.values():
         if not (declared := step.declared):
             continue
         reads = [full(table) for table in declared.reads]
         above = {column for table in reads if table in found for column in found[table].load_times}
+        for source in (live.keys() & reads) - {*map(full, declared.owns)}:  # one may have data under that name
+            above -= live[source].columns.keys() - (found[source].load_times if source in found else set())
         for table in declared.owns:
             found[full(table)] = DeclaredTable(
                 step=step.name,
@@ -57,6 +63,11 @@ def declared_tables(model: PipelineModel, database: str) -> dict[Name, DeclaredT
         for table in declared.writes:
             found.setdefault(full(table), DeclaredTable(step=step.name, owned=False))
     return found
+
+
+def _full(database: str, table: str) -> Name:
+    parts = parse_name(table)
+    return (database, "PUBLIC")[: 3 - len(parts)] + parts
 
 
 def _keys(step: Step) -> list[list[str]]:
@@ -99,6 +110,11 @@ def _stamped(sql: str, above: set[str]) -> set[str]:
 
 def _stamped_in(query: exp.Query, above: set[str]) -> Iterator[str]:
     """Only a column that is nothing but such a value counts, since any expression over one may be what changed."""
+    while isinstance(query, exp.Subquery) and isinstance(query.this, exp.Query):
+        query = query.this
+    if isinstance(query, exp.SetOperation):
+        yield from {*_stamped_in(query.left, above)} & {*_stamped_in(query.right, above)}
+        return
     renamed = {_stored(alias.args["alias"]) for alias in query.find_all(exp.Alias) if not _is_stamp(alias, above)}
     if query.is_star:
         yield from above - renamed

@@ -60,6 +60,7 @@ class TableComparison:
     rows: RowCounts | None = None
     policies: list[str] = field(default_factory=list)  # what may hide values or rows from the role
     notes: list[str] = field(default_factory=list)
+    unfinished: bool = False  # its step has work to do on one side, which a note tells of
     error: str | None = None  # why its rows were not compared
     sample: list[SampleRow] = field(default_factory=list)
 
@@ -85,5 +86,5 @@ class Comparison:
 
     @property
     def complete(self) -> bool:
-        """Whether every table was compared, with no policy in the way."""
-        return not any(table.error or table.policies for table in self.tables)
+        """Whether every table was compared, with no policy in the way, and shows what its step declares."""
+        return not any(table.error or table.policies or table.unfinished for table in self.tables)

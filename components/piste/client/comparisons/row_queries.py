@@ -99,7 +99,7 @@ class RowQueries:
         sides, numbers = [], range(len(self._values))
         for is_new, source in enumerate(self._sources):
             values = [value.new if is_new else value.old for value in self._values]
-            columns = [f"{is_new} AS IS_NEW", *(f"HASH({values[number]}) AS H{number}" for number in numbers)]
+            columns = [f"{is_new} AS IS_NEW", *(f"{_hash(values[number])} AS H{number}" for number in numbers)]
             if with_text:
                 columns += [f"LEFT(TO_VARCHAR({values[n]}), {MAX_VALUE_LENGTH}) AS T{n}" for n in numbers]
             if source:
@@ -109,6 +109,11 @@ class RowQueries:
             columns += [f"MIN(T{number}) AS T{number}" for number in numbers]
         grouped = f" GROUP BY {', '.join(self._hashes)}" if self._hashes else ""
         return f"SELECT {', '.join(columns)} FROM ({' UNION ALL '.join(sides)}){grouped}"
+
+
+def _hash(value: str) -> str:
+    """Nothing promises that SQL's NULL and JSON's hash apart."""
+    return f"HASH({value}, {value} IS NULL)" if value.endswith("::VARIANT") else f"HASH({value})"
 
 
 def _values(pair: Pair) -> list[_Value]:
@@ -136,6 +141,8 @@ def _in_one_type(*columns: tuple[str, str]) -> list[str]:
         cast = "::VARIANT"
     elif kinds == {"NUMBER", "FLOAT"}:
         cast = "::FLOAT"
+    elif kinds == {"TIMESTAMP_TZ"}:  # HASH leaves the offset out, which is part of the value
+        return [f"TO_VARCHAR(t.{identifier(name)}, 'YYYY-MM-DD HH24:MI:SS.FF9 TZH:TZM')" for name, _ in columns]
     elif kinds == {"TIME"}:
         cast = "::TIME(9)"
     elif kinds != {"DATE"} and kinds <= {"DATE", "TIMESTAMP_NTZ", *_ZONED}:

@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import partial
 
 from piste.client.comparisons.catalog import read_tables, visible
-from piste.client.comparisons.declared import declared_tables
+from piste.client.comparisons.declared import declared_tables, named_tables
 from piste.client.comparisons.pairs import Table
 from piste.client.errors import ClientError
 from piste.client.pipelines.behind import read_positions, steps_behind, with_old_logic
@@ -26,8 +26,9 @@ class Side:
         self.connection, self.handle, self.called = connection, handle, called
         self._graphs = read_graphs(connection, handle)
         self._model = model_of(self._graphs)
-        self.declared = declared_tables(self._model, handle.database)
-        self.live = read_tables(connection, self.declared)
+        live = read_tables(connection, named_tables(self._model, handle.database))
+        self.declared = declared_tables(self._model, handle.database, live)
+        self.live = {name: table for name, table in live.items() if name in self.declared}
 
     @property
     def role(self) -> str:

@@ -7,7 +7,6 @@ from piste.compile.pipelines.pipeline import CompiledPipeline
 from piste.contract import descriptions
 from piste.contract.descriptions import Description, description_in
 from piste.declare.errors import DeclarationError
-from piste.declare.pipelines.conditions import STREAM_HAS_DATA, arguments_of
 from piste.declare.pipelines.pipeline import Pipeline
 from piste.sql.quoting import parse_name, qualified
 from piste.sql.scanning import scan
@@ -15,7 +14,7 @@ from piste.sql.table_access import access_of
 
 _NAME = r'(?:[\w$]+|"[^"]+")'
 # A stage may be in the original's bucket, whichever database it is in.
-_WRITES_FILES = re.compile(r"\b(?:REMOVE|RM|COPY (?:FILES )?INTO) ['@]", re.IGNORECASE)
+_WRITES_FILES = re.compile(r"\b(?:REMOVE|RM|COPY\s+(?:FILES\s+)?INTO)\s+['@]|\bPURGE\s*=\s*TRUE\b", re.IGNORECASE)
 _NOTIFIES = re.compile(r"\bSYSTEM\$SEND_(?:EMAIL|SNOWFLAKE_NOTIFICATION)\b", re.IGNORECASE)
 _USES_DATABASE = re.compile(r"(?:^|; |BEGIN )USE DATABASE\b", re.IGNORECASE)
 
@@ -29,34 +28,29 @@ def refuse_reaching_out(pipeline: Pipeline, compiled: CompiledPipeline, original
 def _problems(pipeline: Pipeline, compiled: CompiledPipeline, original: str, own: str) -> Iterator[tuple[str, str]]:
     naming, leave_out = _naming(original), "leave it out of the clone's program"
     names_original = "names the original's database; leave the database out of the name, so that each uses its own"
+    forbidden = {
+        naming: names_original,
+        _WRITES_FILES: f"writes or removes files, which may be the original's; {leave_out}",
+        _NOTIFIES: f"sends a notification; {leave_out}",
+        _USES_DATABASE: f"goes to another database with USE; {leave_out}",
+    }
+
+    def found_in(subject: str, *code: str) -> Iterator[tuple[str, str]]:
+        return ((subject, problem) for pattern, problem in forbidden.items() if any(map(pattern.search, code)))
+
     for step in compiled.procedures.values():
-        if naming.search(step.source()):
-            yield f"step {step.name!r}", names_original
+        yield from found_in(f"step {step.name!r}", step.source())
     for stream in pipeline.all_streams:
         if naming.search(f"{stream.name} {stream.of}"):
             yield f"stream {stream.name!r}", names_original
         if pipeline.locate(stream.name).database not in (None, own):
             yield f"stream {stream.name!r}", f"is outside its database; {leave_out}"
-    parts = list(_parts(pipeline, compiled))
-    conditions = [each for *_, when in parts if when for each in arguments_of(STREAM_HAS_DATA, when) if each]
-    conditions += [signal.stream for signal in compiled.signals.values()]
-    streams = {name for name in map(parse_name, conditions) if name[:-2] not in ((), (own,))}
-    for subject, statements, tables, when in parts:
+    for subject, statements, tables, when in _parts(pipeline, compiled):
         code = [" ".join(token[0] for token in scan(text)) for text in (*statements, when)]
-        access = access_of(*statements)
-        written = {*map(parse_name, tables), *access.writes}
-        if any(map(naming.search, code)):
-            yield subject, names_original
+        written = {*map(parse_name, tables), *access_of(*statements).writes}
+        yield from found_in(subject, *code)
         if outside := [name for name in written if name[:-2] not in ((), (own,))]:
             yield subject, f"writes {qualified(*min(outside))}, which is outside its database; {leave_out}"
-        if shared := streams & access.reads:
-            yield subject, f"would move the stream {qualified(*min(shared))}; declare one of its own with Changes"
-        if any(map(_WRITES_FILES.search, code)):
-            yield subject, f"writes or removes files, which may be the original's; {leave_out}"
-        if any(map(_NOTIFIES.search, code)):
-            yield subject, f"sends a notification; {leave_out}"
-        if any(map(_USES_DATABASE.search, code)):
-            yield subject, f"goes to another database with USE; {leave_out}"
 
 
 def _parts(pipeline: Pipeline, compiled: CompiledPipeline) -> Iterator[tuple[str, list[str], list[str], str]]:

@@ -75,10 +75,23 @@ def repository(name: object) -> str:
     return str(name).upper()
 
 
+def of_login(values: Mapping[str, Any]) -> dict[str, Any]:
+    """As `checked`. Some drivers send each value as text."""
+
+    def typed(value: Any, default: Any) -> Any:
+        if isinstance(value, str) and isinstance(default, bool):
+            return {"true": True, "false": False}.get(value.lower(), value)
+        return int(value) if isinstance(value, str) and isinstance(default, int) and value.isdecimal() else value
+
+    return checked({name.upper(): typed(value, DEFAULTS.get(name.upper())) for name, value in values.items()})
+
+
 def checked(values: Mapping[str, Any]) -> dict[str, Any]:
     """The values, if the local account honours them all. Those that only steer the client pass as they are."""
     for name, value in values.items():
-        if name.startswith(("CLIENT_", "PYTHON_", "JS_")) or (name in _FIXED and value == _FIXED[name]):
+        if name.startswith(("CLIENT_", "PYTHON_", "JS_", "DISABLE_OCSP_")) or (
+            name in _FIXED and value == _FIXED[name]
+        ):
             continue
         if name not in DEFAULTS or name in _FIXED:
             raise unsupported(f"the session parameter {name} = {value}")

@@ -123,7 +123,7 @@ class Protocol:
                 problem = "is not granted to this user, or is not permitted for the credentials being used."
                 raise SqlError(390186, "08004", f"Role '{role}' specified in the connect string {problem}")
             role = only_role
-        given = parameters.checked({k.upper(): v for k, v in values.items()})
+        given = parameters.of_login(values)
         session = open_session(self._engine)
         session.parameters.update(given)
         session.user, session.role = user.name, role

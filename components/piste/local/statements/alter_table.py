@@ -182,7 +182,12 @@ def _alter(context: Context, table: Table, p: Parser) -> Plan:
             column = replace(column, default=None)
         elif word := p.accept("COMMENT", "UNSET COMMENT"):
             column = replace(column, comment=p.string() if word == "COMMENT" else None)
-        elif clause := p.accept("SET DEFAULT", "SET PROJECTION POLICY", "UNSET PROJECTION POLICY"):
+        elif p.accept("SET DEFAULT"):
+            default = p.text_until(",")
+            if not all(text.upper().endswith(".NEXTVAL") for text in (column.default or "", default)):
+                raise SqlError(2, "0A000", "Unsupported feature 'Alter Column Set Default'.")
+            column = replace(column, default=default)
+        elif clause := p.accept("SET PROJECTION POLICY", "UNSET PROJECTION POLICY"):
             raise unsupported(f"ALTER COLUMN ... {clause}")
         else:
             p.accept("SET DATA TYPE", "TYPE")

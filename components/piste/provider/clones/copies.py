@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from piste.contract.datasets import rollup
 from piste.contract.layout import AUDIT, NOT_FOR_READERS, Layout
+from piste.contract.restoring.past import at
 from piste.contract.streams import Listed
 from piste.provider.account import Account, Path, Row
 from piste.provider.clones.original import Objects, Original, listed, source_of, versions_of
 from piste.provider.errors import DeployError, StatementFailed
 from piste.provider.kinds.schema_contents import contents_of
 from piste.specs.marks import UNCLAIMED, Mark, marked, split_comment
-from piste.sql.binding import constant
 from piste.sql.quoting import literal, parse_name, qualified
 from piste.sql.scanning import tokens
 
@@ -30,12 +30,12 @@ def make_copies(account: Account, original: Original, database: str, reader: str
     for path, row in original.tables.items():
         name = qualified(database, *path)
         kind = "TRANSIENT TABLE" if row["kind"] == "TRANSIENT" else "TABLE"
-        at = f" AT (TIMESTAMP => {constant(original.at)})" if _has_history(row) else ""
-        statements.append(f"CREATE OR REPLACE {kind} {name} CLONE {original.name(path)}{at}")
+        instant = f" {at(original.at)}" if _has_history(row) else ""
+        statements.append(f"CREATE OR REPLACE {kind} {name} CLONE {original.name(path)}{instant}")
         if path in withheld:
             statements.append(f"REVOKE SELECT ON TABLE {name} FROM ROLE {reader}")
         statements.append(f"ALTER TABLE {name} SET COMMENT = {_comment(row)}")
-    account.run([*statements, *_followers(original, database)])
+    account.run([*statements, *_followers(original, database), *_own_defaults(account, original, database)])
     present = [path for path, row in original.tables.items() if not _has_history(row)]
     for path, version in versions_of(account, original.database, present).items():
         if version != original.versions.get(path):
@@ -102,6 +102,32 @@ def _followers(original: Original, database: str) -> Iterator[str]:
         order = "NOORDER" if row.get("ordered") == "N" else "ORDER"
         counting = f"START = {int(row['next_value'])} INCREMENT = {int(row['interval'])} {order}"
         yield f"CREATE OR REPLACE SEQUENCE {qualified(database, *path)} {counting} {_UNCLAIMED}"
+
+
+def _own_defaults(account: Account, original: Original, database: str) -> Iterator[str]:
+    """A table's clone would go on drawing its columns' defaults from the original's sequences."""
+    columns = (
+        f"SELECT TABLE_SCHEMA, TABLE_NAME, COLUMN_NAME, COLUMN_DEFAULT FROM {qualified(original.database)}"
+        ".INFORMATION_SCHEMA.COLUMNS WHERE COLUMN_DEFAULT ILIKE '%.NEXTVAL'"
+    )
+    for schema, table, column, default in (row.values() for row in account.query(columns)):
+        try:
+            given = parse_name(default.rpartition(".")[0].replace("..", ".PUBLIC."))
+        except ValueError:
+            raise DeployError(
+                f"{original.name((schema, table))} was not cloned, since the default of {qualified(column)} would go "
+                "on drawing from the original's sequence; Snowflake can change only a default that is just NEXTVAL"
+            ) from None
+        sequence = (original.database, schema)[: 3 - len(given)] + given
+        if (schema, table) not in original.tables or sequence[0] != original.database:
+            continue
+        if sequence[1:] not in original.sequences:
+            raise DeployError(
+                f"{original.name((schema, table))} was not cloned, since it draws from {qualified(*sequence)}; "
+                "grant USAGE on that sequence to the role that reads the original"
+            )
+        change = f"ALTER COLUMN {qualified(column)} SET DEFAULT {qualified(database, *sequence[1:])}.NEXTVAL"
+        yield f"ALTER TABLE {qualified(database, schema, table)} {change}"
 
 
 def with_rejected_values(tables: Objects, database: str) -> Iterator[Path]:

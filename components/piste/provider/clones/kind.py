@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from piste.contract.clones import SCHEMA, CloneRecord, read_record
+from piste.declare.errors import DeclarationError
 from piste.provider.account import Account
 from piste.provider.clones.carry_over import CarryOver
 from piste.provider.clones.copies import make_copies, remove_copies
@@ -13,6 +14,7 @@ from piste.provider.errors import DeployError, StatementFailed
 from piste.provider.kinds.base import Kind, Live
 from piste.provider.operation import Operation
 from piste.specs.clones import CloneSpec
+from piste.specs.names import UNKNOWN
 from piste.sql.quoting import parse_name, qualified
 
 
@@ -60,10 +62,24 @@ class CloneKind(Kind[CloneSpec]):
                 _remove(op, old)
 
 
+def refuse_switch(subject: str, was_clone: object, is_clone: object) -> None:
+    """A clone would start its triggers on the original's files, and a live stack would lose its protection."""
+    if UNKNOWN in (was_clone, is_clone) or was_clone == is_clone:
+        return
+    if is_clone:
+        problem = "is deployed, and clone_of= is only for a new stack; take it out, or deploy to another stack"
+    else:
+        problem = (
+            "is part of a clone, which cannot become anything else; put clone_of= back, or destroy the stack first"
+        )
+    raise DeclarationError(f"{subject} {problem}")
+
+
 def _clone(op: Operation, spec: CloneSpec, source: str, *, again: bool) -> None:
     """`again` if an attempt was cut short. Nothing has used what that made, so it is all made anew."""
     account, database = op.account, spec.path[0]
-    record, schema = CloneRecord(stack=op.mark.stack, original=source), qualified(database, SCHEMA)
+    record = CloneRecord(stack=op.mark.stack, original=source, of_platform=bool(spec.cloner))
+    schema = qualified(database, SCHEMA)
     with _reading(account, spec):
         original = _read(account, spec, *parse_name(source))
         if not again:

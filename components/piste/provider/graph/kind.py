@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from piste.provider.account import Path
-from piste.provider.clones.carry_over import hold_readers
+from piste.provider.clones.graphs import confined
 from piste.provider.deploys.notes import note_name
 from piste.provider.deploys.users import Graph
 from piste.provider.errors import DeployError, LeftHalfDone, StatementFailed
@@ -88,8 +88,7 @@ class TaskGraphKind(Kind[TaskGraphSpec]):
         check_channels(op.account, new)
         take_over_steps(op, new, old)
         mend_views(op, new, old)
-        if op.is_clone and not old:
-            hold_readers(op.account, new)
+        new = confined(op, new, is_new=old is None)
         with op.account.lock("tasks", new.path[:2]):
             self._listings.pop(new.path[:2], None)
             deployment = _deployment(op, new, old, declared=new.tasks)

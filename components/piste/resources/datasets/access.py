@@ -101,7 +101,8 @@ def _running(site: Site, objects: Mapping[Place, SnowflakeObject]) -> Given:
     given = _each(procedures, ["USAGE"])
     if dataset.writable:
         given += _each((objects[place] for place in dataset.entities), _WRITING)
-        given += _each(filter(None, (site.file_format, *site.stages.values())), ["USAGE"])
+        given += _each(filter(None, [site.file_format]), ["USAGE"])
+        given += _each(site.stages.values(), site.unless_clone(["USAGE"], ["READ", "WRITE"]))
     return given
 
 

@@ -183,9 +183,10 @@ class Dataset(pulumi.ComponentResource):
         file_format, *stages = storage
         site.file_format = FileFormat(**site.within(*file_format.place, "format"), **file_format.fields)
         for stage in stages:
-            site.stages[stage.place[1]] = Stage(
-                **site.within(*stage.place, "stage", [site.file_format]), **stage.fields
-            )
+            # The bucket may be the original's, so a clone's stages are internal.
+            bucket = {name: site.unless_clone(stage.fields[name], None) for name in ("url", "storage_integration")}
+            place = site.within(*stage.place, "stage", [site.file_format])
+            site.stages[stage.place[1]] = Stage(**place, **stage.fields | bucket)
         objects: dict[Place, SnowflakeObject] = {}
         for each in planned:
             place = site.within(*each.place, each.spec.kind.lower(), [objects[need] for need in each.after])

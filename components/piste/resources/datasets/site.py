@@ -8,6 +8,7 @@ from pulumi import Input, Output, Resource, ResourceOptions
 
 from piste.contract.datasets.layout import OWN_SCHEMA, SHARED_SCHEMA, DatasetLayout
 from piste.declare.datasets.dataset import Dataset
+from piste.resources.clones import unless_clone
 from piste.resources.storage import FileFormat, Schema, Stage, Table
 from piste.sql.quoting import qualified
 
@@ -35,6 +36,9 @@ class Site:
         """A child's name and options. The name is in users' state: changing it replaces the child."""
         options = ResourceOptions(parent=self.parent, depends_on=list(after))
         return {"resource_name": f"{self.declared.name}-{label}", "role": self.deployer, "opts": options}
+
+    def unless_clone(self, usual: Any, in_clone: Any) -> Any:
+        return unless_clone(self.cloned, usual, in_clone)
 
     def schema(self, stored: str, comment: str | None = None) -> list[Schema]:
         """What to wait for. PUBLIC is no resource: it is there already, or the provider makes it on first use."""

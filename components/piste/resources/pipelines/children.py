@@ -11,6 +11,7 @@ from piste.declare.names import ObjectName
 from piste.declare.pipelines import pipeline as declared
 from piste.declare.pipelines.changes import Changes
 from piste.declare.pipelines.table_steps import TableStep
+from piste.resources.clones import unless_clone
 from piste.resources.pipelines.compilation import Compilation
 from piste.resources.storage import Table
 from piste.sql.quoting import identifier, qualified
@@ -36,8 +37,7 @@ class Children:
         return {"resource_name": f"{self.declared.name}-{label}", "role": self.role, "opts": options}
 
     def unless_clone(self, usual: Any, in_clone: Any) -> Any:
-        is_clone = self.compilation.is_clone
-        return usual if is_clone is None else is_clone.apply(lambda known: in_clone if known else usual)
+        return unless_clone(self.compilation.is_clone, usual, in_clone)
 
     def place(self, name: ObjectName) -> dict[str, Any]:
         database = self.database if name.database is None else identifier(name.database)

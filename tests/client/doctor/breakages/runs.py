@@ -75,6 +75,12 @@ def the_time_is_before_the_version(monkeypatch):
     reads_as(monkeypatch, r" AT \(TIMESTAMP", " BEFORE (TIMESTAMP")
 
 
+@breaks("clone-at-instant")
+@breaks("view-at-instant")
+def the_time_is_ignored(monkeypatch):
+    reads_as(monkeypatch, r" AT \(TIMESTAMP.*", "")
+
+
 @breaks("stage-stream")
 def an_overwritten_file_is_no_change(monkeypatch):
     reads_as(monkeypatch, "OVERWRITE = TRUE", "OVERWRITE = FALSE")

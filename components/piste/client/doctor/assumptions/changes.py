@@ -100,6 +100,30 @@ def _offset_as_time(scratch: Scratch) -> None:
     expect("the stream's rows", scratch.sql(f"SELECT N FROM {stream}"), [{"N": 2}])
 
 
+def _instant(scratch: Scratch, table: str) -> str:
+    """An AT clause for a moment at which the table did not yet hold 2."""
+    moment = scratch.value("SELECT CURRENT_TIMESTAMP()")
+    scratch.sql(f"INSERT INTO {table} SELECT 2")
+    return at(moment)
+
+
+def _clone_at_instant(scratch: Scratch) -> None:
+    table, clone, stream = (scratch.name(f"CLONED_{each}") for each in ("TABLE", "COPY", "STREAM"))
+    scratch.sql(f"CREATE TABLE {table} AS SELECT 1 AS N")
+    scratch.sql(f"CREATE TABLE {clone} CLONE {table} {_instant(scratch, table)}")
+    scratch.sql(f"CREATE STREAM {stream} ON TABLE {clone}")
+    expect("the clone's rows", scratch.sql(f"SELECT N FROM {clone}"), [{"N": 1}])
+    expect("the rows of a new stream on it", scratch.sql(f"SELECT N FROM {stream}"), [])
+    _expect_changes(scratch, clone, {f"INSERT INTO {table} SELECT 3": False, f"INSERT INTO {clone} SELECT 3": True})
+
+
+def _view_at_instant(scratch: Scratch) -> None:
+    table, view = scratch.name("PAST_TABLE"), scratch.name("PAST_VIEW")
+    for statement in (f"CREATE TABLE {table} AS SELECT 1 AS N", f"CREATE VIEW {view} AS SELECT N FROM {table}"):
+        scratch.sql(statement)
+    expect("the view's rows", scratch.sql(f"SELECT N FROM {view} {_instant(scratch, table)}"), [{"N": 1}])
+
+
 def _stage_stream(scratch: Scratch) -> None:
     stage, stream, sink = (scratch.name(f"WATCHED_{each}") for each in ("STAGE", "STREAM", "SINK"))
     scratch.sql(f"CREATE STAGE {stage} DIRECTORY = (ENABLE = TRUE)")
@@ -152,6 +176,18 @@ ASSUMPTIONS = (
         "A stream that is made at the time which SYSTEM$STREAM_GET_TABLE_TIMESTAMP gave has the same changes again.",
         "restoring a reader whose stream had changes",
         _offset_as_time,
+    ),
+    Assumption(
+        "clone-at-instant",
+        "A clone AT a time that CURRENT_TIMESTAMP gave has just the earlier commits, and a change token of its own.",
+        "clone_of=",
+        _clone_at_instant,
+    ),
+    Assumption(
+        "view-at-instant",
+        "A view that is read AT a time shows its tables as they were then.",
+        "comparing views with piste compare",
+        _view_at_instant,
     ),
     Assumption(
         "stage-stream",

@@ -99,6 +99,8 @@ def hashed(call: Call) -> str:
             text = value.text
             if value.type.kind == "NUMBER" and value.type.scale:
                 text = f"rtrim(rtrim({to_text(value.sql, value.type)}, '0'), '.')"
+            if value.type.kind == "FLOAT" and not as_format_1:
+                text = f"if({value.sql} = 0, '0', {text})"  # also -0
             keys.append(text if as_format_1 else f"(chr(0) || {text})")
         elif value.type.is_json:
             keys.append(let(value.sql, variants.as_format_1) if as_format_1 else value.sortable)
