@@ -13,6 +13,7 @@ CONSTANTS = {
     "A pipeline's name": "declare.pipelines.pipeline.MAX_NAME_LENGTH",
     "A step's SQL": "declare.parsing.MAX_SQL_BYTES",
     "Columns of a step": "declare.pipelines.table_steps.MAX_COLUMNS",
+    "Tags set on a table and its columns": "declare.properties.MAX_TAGS",
     "A step's return value": "runtime.steps.statements.MAX_RETURN_BYTES",
     "An error in the audit": "contract.audit.MAX_ERROR_LENGTH",
     "A procedure's code": "resources.procedure.MAX_CODE_BYTES",

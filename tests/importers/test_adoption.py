@@ -16,6 +16,9 @@ from tests.support.stack import declare, graph
 ODD = '''"it's ""odd"" \\ {x}"'''
 OBJECTS = (
     'table orders (id int, total number(12,2), "Mixed Case" string, "SELECT" date) comment = \'one\\nrow an order\'',
+    "transient table described (id int not null comment 'Key', n float default 1.5, s string default 'it''s') "
+    "cluster by (id, left(s, 2)) data_retention_time_in_days = 0",
+    "stream described_changes on table described",
     f"table {ODD} (a varchar(5), b timestamp_ltz)",
     "file format csv skip_header = 1 null_if = ('', 'n/a')",
     "stage files file_format = csv directory = (enable = true)",
@@ -57,9 +60,11 @@ def verbs_sent(sql, database):
 @pytest.mark.local_only
 def test_the_program_imports_with_no_ddl_and_an_empty_preview_and_its_graph_runs(project, schema, sql):
     printed = project.piste("adopt", schema)
-    assert printed.stderr == "The program imports 13 resources.\n"
+    assert printed.stderr == "The program imports 15 resources.\n"
+    for found in ('not_null=True, comment="Key"', "default=1.5", 'default="it\'s"', "timedelta(days=0)", "left(s, 2)"):
+        assert found in printed.stdout
     project.write("__main__.py", printed.stdout)
-    assert project.up() == {"import": 13, "create": 1}  # the stack itself
+    assert project.up() == {"import": 15, "create": 1}  # the stack itself
     assert project.preview("--refresh") == {}
     assert verbs_sent(sql, project.database) == {"SHOW", "DESCRIBE"}
 
@@ -77,7 +82,7 @@ def test_the_code_that_pulumi_import_prints_runs_and_changes_nothing(project, sc
     kinds = {"first": "TaskGraph", "orders": "Table", "csv": "FileFormat", "inline": "Stage", "changes": "Stream"}
     resources = [
         {"type": f"piste:index:{kind}", "name": name.partition("(")[0], "id": f"{schema}.{name}"}
-        for name, kind in (kinds | {"p(varchar)": "Procedure"}).items()
+        for name, kind in (kinds | {"p(varchar)": "Procedure", "described": "Table"}).items()
     ]
     listed = project.write("import.json", json.dumps({"resources": resources}))
     project.pulumi("import", "--file", listed, "--yes", "--skip-preview", "--out", "__main__.py")
@@ -87,7 +92,7 @@ def test_the_code_that_pulumi_import_prints_runs_and_changes_nothing(project, sc
 def test_what_is_left_out_is_said_and_no_credential_is_printed(stack, settings, database, sql):
     stack.up(declare("Table", "public.ours", columns={"id": "int"}), graph("public.g", tasks={"owned": ""}))
     for statement in (
-        "table counted (id int default 7)",
+        "table counted (id int default 7, at timestamp default current_timestamp())",
         'view "v\nimport os" as select 1 a',
         "stage signed url = 'azure://a.blob.core.windows.net/c?sig=hunter2'",
         "task leaky as copy into counted from 's3://b' credentials = (aws_key_id = 'a' aws_secret_key = 'hunter2')",
@@ -95,7 +100,7 @@ def test_what_is_left_out_is_said_and_no_credential_is_printed(stack, settings, 
         sql(f"create {statement}")
     found = adopt(f"{database}.public", Stack({}, settings))
     assert found.notes == [
-        "table COUNTED keeps what the program does not declare: a default on ID",
+        "table COUNTED keeps what the program does not declare: a default on AT",
         "table OURS is left out: the stack shop/dev manages it",
         "stage SIGNED is left out: its URL may hold a credential; use a storage integration",
         "task graph LEAKY is left out: its text holds a credential; use a stage with a storage integration",

@@ -1,8 +1,25 @@
 from datetime import timedelta
 
 import pytest
+from pulumi import Output
+from snowflake.connector import DictCursor
 
-from piste import Column, DeclarationError, Entity, Load, Pipeline, Scd2, SqlView, Table, Transform, Upsert
+from piste import (
+    Column,
+    Dataset,
+    DeclarationError,
+    Entity,
+    Load,
+    MaterializedView,
+    Package,
+    Pipeline,
+    Scd2,
+    SqlView,
+    Table,
+    Transform,
+    Upsert,
+    View,
+)
 from piste.specs.marks import split_comment
 from piste.sql.privileges import with_fix
 from tests.support.pipelines import Deployed, RecordedStack, record
@@ -50,8 +67,6 @@ def shop(stack, account, database, connect):
 @pytest.fixture
 def has(connect, database):
     """All that a table or view has, but for what is at its default."""
-    from snowflake.connector import DictCursor
-
     cursor = connect().cursor(DictCursor)
 
     def has(name):
@@ -215,8 +230,7 @@ def test_a_deploy_alters_what_a_run_made_and_no_step_runs_for_it(shop, tag, sql,
     stack.up(*deployed.program)
     assert has("mart.a")["comment"] == "Two"
 
-    deployed = shop(*steps("Two", cluster_by="n"))
-    stack.up(*(deployed := shop(*steps("Two", "select n + 0.5 as n from gov.source", cluster_by="n"))).program)
+    deployed = shop(*steps("Two", "select n + 0.5 as n from gov.source", cluster_by="n"))
     assert deployed.run().error is None
     assert has("mart.a") == {"comment": "Two", "N": "! Two", "key": "LINEAR(N)"}
     shop(*steps(None))
@@ -242,6 +256,30 @@ def test_loads_and_transforms_fill_defaults_and_a_null_is_a_bad_row(shop):
     deployed.put("3.csv", "id,name,rate,op\n5,Ed,1,I\n6,,1,I\n")
     deployed.run()
     assert deployed.reasons() == {"3.csv": "line 3, column NAME: '' is empty, but the column is NOT NULL"}
+
+
+@pytest.mark.parametrize("sort", [{}, {"native": True}, {"lag": timedelta(hours=1)}], ids=str)
+def test_a_datasets_tables_and_views_have_their_properties(stack, account, database, tag, has, sort):
+    def deploy(text, query="select id from orders"):
+        tags = {Output.from_input(tag): "sales"} if text == "One" else {}
+        orders = Entity("orders", {"id": "int", "n": Column("int", not_null=True, comment=text)}, tags=tags)
+        described = {"columns": {"id": Column(comment=text, tags=tags)}, "tags": tags}
+        view = (MaterializedView if sort else View)("v", query, **described, **sort)
+        places = {"database": database, "warehouse": account.warehouse, "writable": False}
+        return Dataset("data", Package("sales", [orders, view]), **places).database
+
+    def settle(*arguments):
+        program = record(lambda: deploy(*arguments))[0]
+        stack.up(*program)
+        stack.refresh()
+        assert stack.preview(*program) == {}
+        return has("sales.v")
+
+    assert settle("One") == {"#OWNER": "sales", "ID": "One", "ID#OWNER": "sales"}
+    assert has("sales.orders") == {"#OWNER": "sales", "N": "! One"}
+    assert has("sales_history.orders") == {"#OWNER": "sales", "N": "One"}
+    assert settle("Two") == {"ID": "Two"}
+    assert settle(None) == settle(None, "select id, n from orders") == {}
 
 
 def load(**options):

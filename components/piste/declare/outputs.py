@@ -93,7 +93,10 @@ def wait_for_outputs(declared: Any, arguments: Mapping[str, Any]) -> bool:
     twin = kind(**{name: value for name, value in {**arguments, **stood_in}.items() if value is not _LEFT_OUT})
     # The fields keep the outputs, so that dataclasses.replace() does too.
     fields = {field.name: getattr(twin, field.name) for field in dataclasses.fields(twin)}
-    vars(declared).update(fields, **{name: arguments[name] for name in awaited})
+    for name in awaited:
+        is_one_of_several = is_waiting(arguments[name]) and isinstance(fields[name], tuple)
+        fields[name] = (arguments[name],) if is_one_of_several else arguments[name]
+    vars(declared).update(fields)
     vars(declared)["_waiting"] = _Waiting(arguments, awaited, twin)
     return True
 

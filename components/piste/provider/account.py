@@ -124,6 +124,10 @@ class Account:
         with self._executed(sql) as cursor, _FETCHING:
             return cursor.fetchone() is not None
 
+    def column_names(self, sql: str) -> list[str]:
+        with self._executed(sql) as cursor:
+            return [column.name for column in cursor.description]
+
     def upload(self, sql: str, content: bytes) -> None:
         with self._executed(sql, file_stream=io.BytesIO(content)):
             pass

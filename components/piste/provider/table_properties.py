@@ -48,14 +48,13 @@ class LiveProperties:
         key.is_suspended |= self._op.is_clone
         return key
 
-    def everything(self, *, with_tags: bool) -> TableProperties:
-        """All that it has, whoever put it there."""
-        columns = {name: self._column(name, with_tags) for name in self.columns}
+    def everything(self) -> TableProperties:
+        """All that it has, whoever put it there, but for the tags, which only a warehouse can list."""
+        columns = {name: self._column(name, with_tags=False) for name in self.columns}
         return TableProperties(
             cluster_by=self.key.parts,
             transient=lifespan_in(self.row) == "transient",
             retention=self._retention,
-            tags=self._tags if with_tags else {},
             columns={name: column for name, column in columns.items() if column},
         )
 

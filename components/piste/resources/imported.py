@@ -11,7 +11,7 @@ from piste.specs.storage import FileFormatSpec, SchemaSpec, SequenceSpec, StageS
 from piste.specs.task_graph import TaskGraphSpec
 from piste.specs.views import ViewSpec
 
-TaskArgs = ArgumentArgs = dict
+TaskArgs = ArgumentArgs = TablePropertiesArgs = ColumnPropertiesArgs = dict
 
 
 class _Imported(SnowflakeObject):

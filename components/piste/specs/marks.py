@@ -20,7 +20,7 @@ class Mark:
     id: str = ""  # new at each Create, so that a resource can tell when a successor has taken its object over
     graph: str = ""
     parameters: str = ""  # a digest of those that SHOW TASKS leaves out
-    query: str = ""  # on a table that a refresh fills: a digest of its query and columns
+    query: str = ""  # on a table that a refresh fills: a digest of its query and columns; on a view, see ViewKind
     resume: str = ""  # on a deploy's note: the roots to start when it ends
     paused: str = ""  # on a deploy's note: "yes" if an operator had paused the graph before it began
     held: str = ""  # on a deploy's note: "yes" if the graph must not run until it has been deployed

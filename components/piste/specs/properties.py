@@ -1,7 +1,7 @@
 """What a table's properties carry from one deploy to the next."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any, Literal
 
 from piste.sql.quoting import parse_name
@@ -19,6 +19,17 @@ def formers_in(renamed_columns: Mapping[str, str]) -> dict[str, str]:
 def under_new_names(old: TableProperties, renamed_columns: Mapping[str, str]) -> TableProperties:
     names = {former: name for name, former in formers_in(renamed_columns).items() if name not in old.columns}
     return replace(old, columns={names.get(name, name): column for name, column in old.columns.items()})
+
+
+def covers(found: TableProperties, declared: TableProperties) -> bool:
+    """Whether a table that has `found` has all that is declared."""
+    pairs: list[tuple[Any, Any]] = [(replace(found, columns={}), replace(declared, columns={}))]
+    pairs += [(found.of(name), column) for name, column in declared.columns.items()]
+    return all(
+        getattr(wanted, each.name) in (getattr(has, each.name), getattr(type(wanted)(), each.name))
+        for has, wanted in pairs
+        for each in fields(wanted)
+    )
 
 
 def lifespan_in(row: Mapping[str, Any]) -> Lifespan:

@@ -11,6 +11,7 @@ from piste.specs.options import COPY_DEFAULTS, FORMAT_DEFAULTS, Options, checked
 from piste.specs.properties import FOUND, Lifespan
 from piste.sql.column_types import parse_type
 from piste.sql.quoting import parse_name, qualified
+from piste.sql.tables import TableProperties
 
 MAX_START = 2**53  # Pulumi carries every number as a float
 _URL_SCHEMES = ("s3://", "s3gov://", "s3china://", "s3compat://", "gcs://", "azure://")
@@ -65,6 +66,9 @@ class TableSpec(DataSpec, DescribedSpec):
     date_order: Literal["DMY", "MDY"] | None = Field(None, description="For text that is given a type.")
     decimal: Literal[".", ","] | None = Field(None, description="For text that is given a type.")
     found: Lifespan | None = Field(None, description=FOUND)
+    imported: TableProperties = Field(
+        default_factory=TableProperties, description="Set by Piste: what an import found."
+    )
 
     def checked(self) -> Self:
         if not self.columns:

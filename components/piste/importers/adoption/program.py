@@ -8,6 +8,7 @@ from typing import Any
 
 from piste.importers.adoption.source import Call, Name, comment, source
 from piste.importers.adoption.survey import Survey
+from piste.importers.adoption.table_arguments import column_options, table_options
 from piste.specs.base import Part, Spec
 from piste.specs.procedure import ProcedureSpec
 from piste.specs.storage import FileFormatSpec, StageSpec, StreamSpec, TableSpec
@@ -45,8 +46,13 @@ def program_for(schema: tuple[str, ...], found: Survey) -> str:
             target = f"{variables[key].name} = "
         blocks.append(target + source(call, taken=len(target)))
     kinds = {spec.kind for spec in found.specs}
+    tables = [spec for spec in found.specs if isinstance(spec, TableSpec)]
+    if any(column_options(table, column) for table in tables for column in table.imported.columns):
+        kinds.add("Column")
     names = sorted(kinds | {"Task"} if TaskGraphSpec.kind in kinds else kinds)
     head = [_HEAD.rstrip()]
+    if any(table.imported.retention is not None for table in tables):
+        head.append("from datetime import timedelta")
     if names:
         head += ["from pulumi import ResourceOptions", f"from piste import {', '.join(names)}"]
     notes = "\n".join(comment(f"Note: {note}.") for note in found.notes)
@@ -59,8 +65,9 @@ def _declaration(spec: Spec, variables: Variables) -> Call:
     if isinstance(spec, TaskGraphSpec):
         name, fields = _name(identifier(spec.path[-1])), _graph(spec, fields)
     elif isinstance(spec, TableSpec):
-        fields.pop("column_order", None)
-        fields["columns"] = {_name(column): _type(spec.columns[column]) for column in spec.in_order}
+        columns = {_name(column): _column(spec, column) for column in spec.in_order}
+        own = {"comment": spec.comment} if spec.comment else {}
+        fields = {"database": fields["database"], "columns": columns, **table_options(spec), **own}
     elif isinstance(spec, ProcedureSpec):
         fields["returns"] = _type(spec.returns)
         if spec.arguments:
@@ -70,6 +77,11 @@ def _declaration(spec: Spec, variables: Variables) -> Call:
     elif (reference := _reference(spec)) in variables:
         fields["on" if isinstance(spec, StreamSpec) else "file_format"] = variables[reference]
     return Call(spec.kind, (name,), fields)
+
+
+def _column(spec: TableSpec, name: str) -> str | Call:
+    kind, options = _type(spec.columns[name]), column_options(spec, *parse_name(name))
+    return Call("Column", (kind,), options) if options else kind
 
 
 def _graph(spec: TaskGraphSpec, fields: Fields) -> Fields:

@@ -1,13 +1,14 @@
 """Reads a schema as an import would, and keeps the objects whose declarations would then be no change."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from piste.client.errors import ClientError
 from piste.declare.errors import DeclarationError
 from piste.declare.pipelines.conditions import check_condition
+from piste.importers.adoption.table_arguments import column_options, table_options
 from piste.provider.account import SHOW_LIMIT, Account, Path, Row
 from piste.provider.deploys.holds import Holds
 from piste.provider.deploys.notes import Notes
@@ -24,9 +25,9 @@ from piste.provider.kinds.table import TableKind
 from piste.provider.operation import Operation, Program
 from piste.specs.base import Spec
 from piste.specs.marks import Mark
-from piste.specs.storage import StageSpec
+from piste.specs.storage import StageSpec, TableSpec
 from piste.specs.task_graph import TaskGraphSpec
-from piste.sql.quoting import identifier, qualified
+from piste.sql.quoting import identifier, identifiers, qualified
 
 _OTHER_KINDS = {
     "VIEWS": "view",
@@ -54,9 +55,7 @@ def survey(account: Account, schema: Path) -> Survey:
         if sort := next((sort for sort in _OTHER_TABLES if row.get(f"is_{sort}") == "Y"), None):
             reader.leave_out(f"{sort} table {identifier(row['name'])}", "`piste adopt` does not declare that kind")
         else:
-            reader.take(
-                TableKind(), row["name"], besides=_of_table(row, account.find("COLUMNS", (*schema, row["name"])))
-            )
+            reader.take(TableKind(), row["name"], besides=_of_columns(account.find("COLUMNS", (*schema, row["name"]))))
     for row in reader.listed("FILE FORMATS"):
         reader.take(FileFormatKind(), row["name"])
     for row in reader.listed("STAGES"):
@@ -131,7 +130,7 @@ class _Reader:
             self.leave_out(subject, obstacle)
         else:
             self.found.specs.append(live.spec)
-            if undeclared := [*live.inexpressible, *besides]:
+            if undeclared := [*live.inexpressible, *_undeclarable(live.spec), *besides]:
                 self.found.notes.append(f"{subject} keeps what the program does not declare: {', '.join(undeclared)}")
             if live.status == STALE:
                 self.found.notes.append(f"{subject} is stale, and has lost changes")
@@ -165,19 +164,20 @@ def _texts(value: Any) -> Iterator[str]:
             yield from _texts(item)
 
 
-def _of_table(row: Row, columns: Sequence[Row]) -> list[str]:
-    features = {"TRANSIENT": row["kind"] == "TRANSIENT", "a clustering key": bool(row.get("cluster_by"))}
-    of_columns: dict[str, Callable[[Row], object]] = {
-        "NOT NULL": lambda column: str(column["null?"]).lower() != "true",
-        "a default": lambda column: column["default"] or column.get("autoincrement"),
-        "an expression": lambda column: column["expression"],
-        "a comment": lambda column: column["comment"],
-    }
-    found = [name for name, present in features.items() if present]
-    for feature, has in of_columns.items():
-        if names := [identifier(column["column_name"]) for column in columns if has(column)]:
-            found.append(f"{feature} on {' and '.join(names)}")
-    return found
+def _of_columns(columns: Sequence[Row]) -> list[str]:
+    features = {"a sequence": "autoincrement", "an expression": "expression"}
+    found = {feature: [row["column_name"] for row in columns if row.get(key)] for feature, key in features.items()}
+    return [f"{feature} on {identifiers(names)}" for feature, names in found.items() if names]
+
+
+def _undeclarable(spec: Spec) -> list[str]:
+    """The properties of a table that no argument can say."""
+    if not isinstance(spec, TableSpec):
+        return []
+    found = ["a clustering key"] if spec.imported.cluster_by and "cluster_by" not in table_options(spec) else []
+    defaulted = (name for name, column in spec.imported.columns.items() if column.default)
+    names = [name for name in defaulted if "default" not in column_options(spec, name)]
+    return [*found, f"a default on {identifiers(names)}"] if names else found
 
 
 def _of_stage(row: Row) -> list[str]:

@@ -21,6 +21,7 @@ from piste.local.sql.information_schema import row_count
 from piste.local.sql.scopes import Context
 from piste.local.statements.containers import RETENTION_OPTIONS
 from piste.local.statements.tables import columns_of_query, read_column, require_distinct
+from piste.local.statements.views import alter_comments
 from piste.local.syntax.parsing import Parser, Word, parse_name
 from piste.local.syntax.types import BOOLEAN, INTEGER, LTZ
 
@@ -154,6 +155,8 @@ def alter_table(session: Session, p: Parser) -> Result:
         return Result.status()
     if p.accept("RENAME TO"):
         objects.rename(session, entry, p.final_name())
+    elif p.accept("ALTER", "MODIFY"):
+        alter_comments(session, entry, p)
     elif p.accept("REFRESH"):
         p.end()
         return _refreshed(session, entry)

@@ -95,6 +95,13 @@ def _read_comment(p: Parser) -> tuple[str, str | None]:
     return p.identifier(), p.string() if p.expect("COMMENT", "UNSET COMMENT") == "COMMENT" else None
 
 
+def alter_comments(session: Session, entry: Entry, p: Parser) -> None:
+    """Reads and does what follows ALTER or MODIFY, for a view or a dynamic table."""
+    comments = p.parenthesised(lambda: _read_comment(p)) if p.at("(") else p.separated(lambda: _read_comment(p))
+    p.end()
+    comment_columns(session, entry, dict(comments))
+
+
 def comment_columns(session: Session, entry: Entry, comments: dict[str, str | None]) -> None:
     with session.engine.catalog.lock:
         view = Table(entry)
@@ -110,9 +117,7 @@ def _alter(session: Session, p: Parser, kind: str) -> Result:
             p.end()
             set_options(session, entry, {"secure": action == "SET SECURE"})
         elif kind == "VIEW" and p.accept("ALTER", "MODIFY"):
-            comments = p.parenthesised(lambda: _read_comment(p)) if p.at("(") else p.separated(lambda: _read_comment(p))
-            p.end()
-            comment_columns(session, entry, dict(comments))
+            alter_comments(session, entry, p)
         else:
             set_options(session, entry, read_set(p, _OPTIONS[kind], f"a {kind.lower()}"))
     return Result.status()

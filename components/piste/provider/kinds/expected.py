@@ -22,7 +22,7 @@ _KINDS: dict[str, ObjectKind[Any]] = {
     kind.spec.kind: kind
     for kind in (SchemaKind(), FileFormatKind(), StageKind(), TableKind(), ViewKind(), FunctionKind(), ProcedureKind())
 }
-_UNCOMPARED = {"comment", "columns", "column_order", "properties", "found"}
+_UNCOMPARED = {"comment", "columns", "column_order", "properties", "found", "imported"}
 _SHOWN_CHARACTERS = 100
 
 

@@ -15,7 +15,14 @@ from piste.provider.table_properties import LiveProperties, require_tags
 from piste.specs.columns import carried_renames, due_renames, keeps_values, own_name, stored, widens_in_place
 from piste.specs.losses import Harm, Loss, refusal
 from piste.specs.marks import Mark, marked, split_comment
-from piste.specs.properties import formers_in, lifespan_in, refuse_new_lifespan, under_new_names, unless_declared
+from piste.specs.properties import (
+    covers,
+    formers_in,
+    lifespan_in,
+    refuse_new_lifespan,
+    under_new_names,
+    unless_declared,
+)
 from piste.specs.storage import TableSpec
 from piste.sql import column_changes
 from piste.sql.clustering import ClusteringKey
@@ -49,6 +56,18 @@ class TableKind(DataKind[TableSpec]):
             date_order=new.date_order,
             decimal=new.decimal,
             found=new.found,
+        )
+
+    def for_preview(self, old: TableSpec, new: TableSpec, status: str) -> TableSpec:
+        """What an import has found is no change, whether it is declared or not."""
+        saved = super().for_preview(old, new, status).replace(imported=new.imported)
+        is_as_found = old.properties == TableProperties() and covers(old.imported, new.properties)
+        return saved.replace(properties=new.properties) if is_as_found else saved
+
+    def adopt(self, op: Operation, identity: str) -> Live[TableSpec] | None:
+        live = super().adopt(op, identity)
+        return live and replace(
+            live, spec=live.spec.replace(imported=LiveProperties(op, live.spec.address).everything())
         )
 
     def refuse_impossible(self, old: TableSpec, new: TableSpec) -> None:
@@ -91,7 +110,9 @@ class TableKind(DataKind[TableSpec]):
             if name in old.columns or name not in kept
         }
         spec = live.spec.replace(columns=columns, column_order=tuple(columns), kept_columns=kept)
-        return replace(live, spec=spec.replace(properties=LiveProperties(op, old.address).seen(old.properties)))
+        has = LiveProperties(op, old.address)
+        imported = old.imported if old.imported == TableProperties() else has.everything()
+        return replace(live, spec=spec.replace(properties=has.seen(old.properties), imported=imported))
 
     def apply(self, op: Operation, live: Live[TableSpec] | None, new: TableSpec, old: TableSpec | None) -> None:
         require_tags(op, f"table {new.address}", new.properties)
@@ -182,10 +203,11 @@ def row_count(op: Operation, table: str) -> str | None:
 def new_defaults(old: TableSpec, new: TableSpec) -> list[str]:
     """The stored names of the columns that are declared with another default than they were."""
     was, there = under_new_names(old.properties, new.renamed_columns), stored(new.renaming(old.held))
+    defaults = {name: new.properties.of(name).default for name in stored(new.columns) if name in there}
     return [
         name
-        for name in stored(new.columns)
-        if name in there and was.of(name).default != new.properties.of(name).default
+        for name, default in defaults.items()
+        if default != was.of(name).default and not (default and default == old.imported.of(name).default)
     ]
 
 

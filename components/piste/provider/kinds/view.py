@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from piste.provider.account import Row
@@ -9,15 +10,18 @@ from piste.provider.errors import DeployError
 from piste.provider.kinds.base import Live, ObjectKind
 from piste.provider.kinds.table import row_count
 from piste.provider.operation import Operation
+from piste.provider.table_properties import LiveProperties, require_tags
 from piste.specs.marks import Mark, marked, split_comment
 from piste.specs.names import UNKNOWN
 from piste.specs.views import ViewSpec
 from piste.sql import column_changes
 from piste.sql.quoting import identifier, literal
 from piste.sql.scanning import same_sql, tokens, trimmed
+from piste.sql.tables import TableProperties, view_columns
 
 INVALID = "invalid"
 _NO_DIGEST_YET = "new"
+_DESCRIBED = "described"  # in the mark of a view whose list of columns and whose tags are of Piste's making
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400}
 
 
@@ -63,14 +67,17 @@ class ViewKind(ObjectKind[ViewSpec]):
     def needs_repair(self, new: ViewSpec, status: str) -> bool:
         return status == INVALID or super().needs_repair(new, status)
 
-    def plan(self, live: Live[ViewSpec] | None, new: ViewSpec, mark: Mark) -> list[str]:
-        """The statements that make it. A refreshed table is made empty; `apply` fills one that had rows."""
+    def plan(self, live: Live[ViewSpec] | None, new: ViewSpec, mark: Mark, columns: Sequence[str] = ()) -> list[str]:
+        """The statements that make it. A refreshed table is made empty; `apply` fills one that had rows.
+
+        `columns` are the query's, if any has properties.
+        """
         if live is None:
-            return [_create(new, mark, "CREATE")]
+            return [_create(new, mark, "CREATE", columns)]
         if live.spec.sort != new.sort:
-            return [f"DROP {self.keyword_of(live.spec)} {new.address}", _create(new, mark, "CREATE")]
+            return [f"DROP {self.keyword_of(live.spec)} {new.address}", _create(new, mark, "CREATE", columns)]
         if _is_outdated(live, new):
-            return [_create(new, mark, "CREATE OR REPLACE")]
+            return [_create(new, mark, "CREATE OR REPLACE", columns)]
         mark = replace(mark, query=live.mark.query if live.mark else "")
         settings = (setting for setting in _refreshing(new) if setting not in _refreshing(live.spec))
         statements = [f"ALTER DYNAMIC TABLE {new.address} SET {setting}" for setting in settings]
@@ -79,15 +86,20 @@ class ViewKind(ObjectKind[ViewSpec]):
         return statements
 
     def apply(self, op: Operation, live: Live[ViewSpec] | None, new: ViewSpec, old: ViewSpec | None) -> None:
+        require_tags(op, f"{new.sort} {new.address}", new.properties)
         if live and not _is_outdated(live, new):
             op.account.run(self.plan(live, new, op.mark))
+            self._alter_properties(op, old.properties if old else TableProperties(), new)
             return
         if live is None and op.account.find("TABLES", new.path):
             raise DeployError(
                 f"{new.address} is a table that may hold data, so it was left as it is. "
                 f"Give the {new.sort} another name, or drop the table"
             )
-        statements = self.plan(live, new, op.mark)
+        columns = op.account.column_names(_selecting(new) + _NO_ROWS) if new.properties.columns else []
+        if missing := [name for name in new.properties.columns if name not in columns]:
+            raise DeployError(f"{new.address} describes {identifier(missing[0])}, which its query does not return")
+        statements = self.plan(live, new, op.mark, columns)
         if live:
             self._refuse_harm(op, live)
             if new.sort == "table" and (live.spec.sort != "table" or row_count(op, new.address)):
@@ -97,17 +109,28 @@ class ViewKind(ObjectKind[ViewSpec]):
                 statements = [_selecting(new) + _NO_ROWS, *statements, *self._grants(op, live.spec, new)]
         for statement in statements:
             op.account.run([statement])
+        if new.sort in _TABLES:
+            self._alter_properties(op, TableProperties(), new)
         if new.sort == "table":
             op.account.run([self.set_comment(new, marked(new.comment, replace(op.mark, query=_query_digest(op, new))))])
+
+    def refresh(self, op: Operation, old: ViewSpec) -> Live[ViewSpec] | None:
+        live = super().refresh(op, old)
+        has = LiveProperties(op, old.address, self.keyword_of(live.spec if live else old))
+        return live and replace(live, spec=live.spec.replace(properties=has.seen(old.properties)))
+
+    def _alter_properties(self, op: Operation, old: TableProperties, new: ViewSpec) -> None:
+        op.account.run([*LiveProperties(op, new.address, self.keyword_of(new)).alterations(old, new.properties)])
 
     def _defined(self, row: Row, spec: ViewSpec, like: ViewSpec) -> Live[ViewSpec]:
         comment, mark = split_comment(row["comment"])
         text = row["text"] or ""
         words = tokens(text)
         end = next((place for place, word in enumerate(words) if word[0].upper() == "AS"), len(words))
+        has_list = any(word[0] == "(" for word in words[:end])
         features = {
             "SECURE": _is_true(row.get("is_secure")),
-            "a list of columns or a policy": spec.sort == "view" and any(word[0] == "(" for word in words[:end]),
+            "a list of columns or a policy": spec.sort == "view" and has_list and not (mark and mark.query),
         }
         query = trimmed(text[words[end].end() :]) if end < len(words) else ""
         found = self.respelled(spec.replace(query=query, comment=comment), like)
@@ -134,21 +157,32 @@ class ViewKind(ObjectKind[ViewSpec]):
 
 
 _NO_ROWS = " LIMIT 0"
+_TABLES = ("table", "dynamic table")
 
 
 def _is_outdated(live: Live[ViewSpec], new: ViewSpec) -> bool:
     """Whether what it reads has changed. An added column counts only under `*`, where `reads` lists them all."""
     reshaped = any(new.reads.get(name) != shape for name, shape in live.spec.reads.items())
+    was, now = live.spec.properties, new.properties
+    if new.sort == "materialized view" and (was.tags, was.columns) != (now.tags, now.columns):
+        return True  # ALTER MATERIALIZED VIEW changes neither
     return reshaped or live.status == INVALID or (live.spec.sort, live.spec.query) != (new.sort, new.query)
 
 
-def _create(spec: ViewSpec, mark: Mark, verb: str) -> str:
-    digest = _NO_DIGEST_YET if spec.sort == "table" else ""
+def _create(spec: ViewSpec, mark: Mark, verb: str, columns: Sequence[str]) -> str:
+    properties = spec.properties
+    if spec.sort in _TABLES:  # where a comment has to follow a type
+        plain = {name: replace(column, comment="") for name, column in properties.columns.items()}
+        properties = replace(properties, columns=plain)
+    listed, protection = view_columns(columns, properties), properties.protection()
+    digest = _NO_DIGEST_YET if spec.sort == "table" else _DESCRIBED if listed or protection else ""
     comment = f"COMMENT = {literal(marked(spec.comment, replace(mark, query=digest)))}"
     copying = [] if verb == "CREATE" else ["COPY GRANTS"]
+    if spec.sort == "materialized view" and listed:  # only there does the list come second
+        listed, copying = "", [*copying, listed.strip()]
     options = [*_refreshing(spec), comment, *copying] if spec.sort == "dynamic table" else [*copying, comment]
     query = _selecting(spec) + _NO_ROWS if spec.sort == "table" else _in_full(spec)
-    return "\n".join([f"{verb} {spec.sort.upper()} {spec.address}", *options, f"AS {query}"])
+    return "\n".join([f"{verb} {spec.sort.upper()} {spec.address}{listed}", *options, *protection, f"AS {query}"])
 
 
 def _in_full(spec: ViewSpec) -> str:

@@ -9,7 +9,7 @@ from piste.client.model import Step
 from piste.client.stack.previews import HIDDEN, SECRET, Resource, State
 from piste.contract.descriptions import Handler, Load, TableWrite
 from piste.reports.review import versions
-from piste.reports.review.outlines import pipeline_outline, step_outline
+from piste.reports.review.outlines import pipeline_outline, property_outline, step_outline
 from piste.reports.review.versions import Pair, Version, address, owners_in
 
 Verb = Literal["changed", "renamed", "removed", "added"]
@@ -108,7 +108,7 @@ def definition(state: State | None) -> list[str]:
     """What is worth a diff in one of Piste's resources outside a pipeline. Other values may hold a secret's text."""
     inputs = state.inputs if state and state.type.startswith("piste:") else {}
     if isinstance(columns := inputs.get("columns"), dict):
-        return [f"column: {name} {kind}" for name, kind in columns.items()]
+        return [f"column: {name} {kind}" for name, kind in columns.items()] + property_outline(inputs)
     if state and state.type == versions.TABLE_GRANTS and isinstance(tables := inputs.get("tables"), dict):
         granted = ((name, table["grants"]) for name, table in tables.items() if isinstance(table.get("grants"), dict))
         return [
@@ -127,6 +127,7 @@ def definition(state: State | None) -> list[str]:
             texts.append(task["sql"])
     else:
         texts = [text for key in ("query", "body") if isinstance(text := inputs.get(key), str) and text not in HIDDEN]
+        texts = [*property_outline(inputs), *texts] if "query" in inputs else texts
     return [line for text in texts for line in re.split(r"\r\n|\n", text)]
 
 

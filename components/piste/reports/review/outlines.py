@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import fields
+from dataclasses import asdict, fields
 from typing import Any
 
 from piste.client.model import Inputs, Step
@@ -12,6 +12,7 @@ from piste.contract import query_tags, session
 from piste.contract.descriptions import Check, Handler, Load, Rollup, Statements, TableWrite, Write
 from piste.contract.schedules import Schedule
 from piste.contract.upstream import UPSTREAM_KEY
+from piste.reports.review.properties import property_settings
 from piste.reports.review.versions import Version, address
 from piste.wording import duration
 
@@ -34,6 +35,8 @@ def step_outline(step: Step, version: Version, parents: Collection[str]) -> list
         settings += _load(description)
     if isinstance(description, TableWrite):
         settings += _table(version.objects.get(address(description.table, version.database), {}))
+    if description:
+        settings += property_settings(asdict(description.properties))
     if step.declared and step.declared.write:
         settings.append(("write", _write(step.declared.write)))
     if step.declared and step.declared.idempotent:
@@ -77,6 +80,11 @@ def pipeline_outline(version: Version) -> list[str]:
         settings += [(f"ending {ending.name} on success", sql) for sql in ending.on_success]
         settings += [(f"ending {ending.name} on failure", sql) for sql in ending.on_failure]
     return _lines(settings)
+
+
+def property_outline(inputs: Inputs) -> list[str]:
+    """Of a table or a view that is a resource by itself."""
+    return _lines([("comment", inputs.get("comment")), *property_settings(inputs.get("properties"))])
 
 
 def _plain_outline(graph: Inputs) -> list[str]:

@@ -60,6 +60,11 @@ def a_refresh_leaves_the_token(monkeypatch):
     answers(monkeypatch, "SYSTEM$LAST_CHANGE_COMMIT_TIME", lambda token, name: 0 if "DYNAMIC" in name else token)
 
 
+@breaks("view-column-comments")
+def a_views_columns_keep_their_comments(monkeypatch):
+    monkeypatch.setattr("piste.local.statements.views.comment_columns", lambda *_: None)
+
+
 @breaks("ddl-digest")
 def the_ddl_differs_each_time(monkeypatch):
     answers(monkeypatch, "GET_DDL", lambda ddl, *_: f"{ddl} -- {uuid.uuid4()}")

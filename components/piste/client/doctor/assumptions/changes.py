@@ -65,6 +65,14 @@ def _ddl_digest(scratch: Scratch) -> None:
     _expect_changes(scratch, DDL + table, statements)
 
 
+def _view_column_comments(scratch: Scratch) -> None:
+    view = scratch.name("COMMENTED")
+    scratch.sql(f"CREATE VIEW {view} AS SELECT 1 AS N")
+    for change, comment in (("COMMENT 'one'", "one"), ("UNSET COMMENT", "")):
+        scratch.sql(f"ALTER VIEW {view} ALTER COLUMN N {change}")
+        expect("the column's comment", scratch.sql(f"SHOW COLUMNS IN TABLE {view}")[0]["comment"] or "", comment)
+
+
 def _offset_across_views(scratch: Scratch) -> None:
     table, view, stream = (scratch.name(f"FOLLOWED_{each}") for each in ("TABLE", "VIEW", "STREAM"))
     stand_in, bookmark = scratch.name("FOLLOWED_STAND_IN"), scratch.name("FOLLOWED_BOOKMARK")
@@ -164,6 +172,12 @@ ASSUMPTIONS = (
         "GET_DDL gives the same text until a table's definition changes.",
         "leaving out views that are up to date, and fitting a transform's table only when needed",
         _ddl_digest,
+    ),
+    Assumption(
+        "view-column-comments",
+        "ALTER VIEW sets and unsets the comment of a column.",
+        "changing the comment of a view's column",
+        _view_column_comments,
     ),
     Assumption(
         "offset-across-views",

@@ -1,0 +1,24 @@
+"""The properties of a table or a view as lines of a review."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from piste.sql.quoting import identifier
+from piste.wording import counted
+
+
+def property_settings(properties: Any) -> Iterator[tuple[str, Any]]:
+    """`properties` is a `TableProperties` as a dict, or what a preview has in its place."""
+    if not isinstance(properties, Mapping):
+        return
+    yield "comment", properties.get("comment")
+    yield "clustered by", ", ".join(properties.get("cluster_by", ()))
+    yield "transient", properties.get("transient") and "yes, so without Fail-safe"
+    if (days := properties.get("retention")) is not None:
+        yield "Time Travel", counted(int(days), "day")
+    yield from ((f"tag {tag}", repr(value)) for tag, value in properties.get("tags", {}).items())
+    for name, column in sorted(properties.get("columns", {}).items()):
+        subject = f"column {identifier(name)}"
+        yield subject, column.get("not_null") and "NOT NULL"
+        yield from ((f"{subject} {each}", column.get(each)) for each in ("default", "comment"))
+        yield from ((f"{subject} tag {tag}", repr(value)) for tag, value in column.get("tags", {}).items())
