@@ -12,7 +12,7 @@ from ..sql.quoting import literal
 from .audit import ABOVE, CLOSED, CONDITION, CURRENT, STOPPED, UP_TO_DATE, runs
 from .descriptions import Description, Finalizer, Gate, Load, Statements, StreamReader, TableWrite, Transform
 from .layout import Layout
-from .policy_probes import hiding, sees_all_rows
+from .policy_probes import is_clear
 from .positions import DDL, NOTICES, PIPELINE, WATCHED, creation_and_rows, ddl_of, has_data, is_filled, version_of
 from .run_state import RunState, idle_reason
 
@@ -47,9 +47,8 @@ def facts_asked(description: Description, *, of_target: bool = True) -> dict[str
             facts["form"] = form_of(readiness.forms, description.protection.probed)
     if of_target and isinstance(description, Load):
         facts["table"] = creation_and_rows(description.table)
-    if of_target and (protection := description.protection).probes:
-        clear = f"{hiding(protection.probes, protection.policies)} IS NULL"
-        facts["clear"] = " AND ".join([clear, *map(sees_all_rows, protection.counted)])
+    if of_target and description.protection.probes:
+        facts["clear"] = is_clear(description.protection)
     return facts
 
 

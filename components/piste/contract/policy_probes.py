@@ -7,7 +7,9 @@ with its owner's rights, so the answer holds whatever the body reads and whoever
 import hashlib
 from collections.abc import Mapping, Sequence
 
-from ..sql.errors import StepFailed
+from ..sql.errors import StepFailed, code_of, message_of
+from ..sql.privileges import MISSING_CODES
+from .descriptions import Protection
 from ..sql.policies import MASKING, Query, argument_types
 from ..sql.quoting import literal, literals, parse_name, qualified
 from .positions import creation_and_rows
@@ -66,22 +68,44 @@ def listing(probes: Mapping[str, str]) -> str:
     )
 
 
-def hiding(view: str, policies: Sequence[str] = ()) -> str:
-    """SQL for one of the policies that hides something, or NULL. With none given, all that the view knows count."""
-    chosen = f" WHERE POLICY IN ({literals(policies)})" if policies else ""
-    return f"(SELECT MIN(POLICY) FROM {view}{chosen})"
+def _hiding(protection: Protection) -> str:
+    """SQL for one of the policies that hides something, or NULL."""
+    chosen = f" WHERE POLICY IN ({literals(protection.policies)})" if protection.policies else ""
+    return f"(SELECT MIN(POLICY) FROM {protection.probes}{chosen})"
 
 
-def sees_all_rows(table: str) -> str:
+def _sees_all_rows(table: str) -> str:
     """SQL for that. A policy may let the known values through and hide others, but it hides none from ROW_COUNT."""
     return f"NVL((SELECT COUNT(*) FROM {table}) >= {creation_and_rows(table)}:rows::NUMBER, TRUE)"
 
 
-def refuse_hiding(query: Query, view: str, policies: Sequence[str] = ()) -> None:
-    """Raises StepFailed."""
-    [(role, policy)] = query(f"SELECT CURRENT_ROLE(), {hiding(view, policies)}")
-    if policy:
+def is_clear(protection: Protection) -> str:
+    """SQL that is true if nothing is hidden. It fails while one of the tables is missing."""
+    return " AND ".join([f"{_hiding(protection)} IS NULL", *map(_sees_all_rows, protection.counted)])
+
+
+def require_real_values(query: Query, protection: Protection) -> None:
+    """Stops a writer that would store masked values, or take hidden rows for missing ones. Raises StepFailed."""
+    if not protection.probes:
+        return
+    try:
+        [(role, policy)] = query(f"SELECT CURRENT_ROLE(), {_hiding(protection)}")
+    except Exception as error:
+        raise StepFailed(
+            f"nothing was written, since it cannot tell whether it sees real values: {message_of(error)}. "
+            f"If {protection.probes} or a view that it reads is gone, run `pulumi up --refresh`"
+        ) from None
+    if policy := policy or next((f"on {table}" for table in protection.counted if hides_rows(query, table)), None):
         raise StepFailed(f"nothing was written, since {hides(policy, role)}")
+
+
+def hides_rows(query: Query, table: str) -> bool:
+    try:
+        return not query(f"SELECT {_sees_all_rows(table)} AS SEES_ALL")[0]["SEES_ALL"]
+    except Exception as error:
+        if code_of(error) not in MISSING_CODES:
+            raise
+        return False  # a run is yet to make it
 
 
 def hidden_by(query: Query, schema: Sequence[str], policy: str, kind: str) -> str | None:

@@ -1,5 +1,6 @@
 """The properties of a table or a view as a resource's input."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
@@ -11,12 +12,16 @@ from piste.sql.tables import TableProperties
 
 def properties_input(declared: ViewOptions) -> Any:
     """An output if they hold any. It is known in a preview too, except for those names and values themselves."""
+    return as_far_as_known(declared, lambda known: plain_properties(known.properties))
+
+
+def as_far_as_known(declared: ViewOptions, pick: Callable[[ViewOptions], Any]) -> Any:
+    """Something of a declaration, which has the stand-ins while an output is unknown."""
+    meanwhile = pick(with_stand_ins(declared))
     if not is_waiting(declared):
-        return plain_properties(declared.properties)
-    meanwhile = plain_properties(with_stand_ins(declared).properties)
+        return meanwhile
     return resolved(declared).apply(
-        lambda known: plain_properties(known.properties) if isinstance(known, ViewOptions) else meanwhile,
-        run_with_unknowns=True,
+        lambda known: pick(known) if isinstance(known, ViewOptions) else meanwhile, run_with_unknowns=True
     )
 
 

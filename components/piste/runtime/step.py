@@ -12,7 +12,7 @@ from .corrections.step import correct_step
 from .datasets.rollup.step import run_rollup
 from .steps import windows
 from .steps.load import finish_load, run_load
-from .steps.policies import require_real_values
+from ..contract.policy_probes import require_real_values
 from .steps.readiness import is_view_as_made, position_on_success, reason_to_leave_out, reason_to_stop
 from .steps.statements import cut_at_unfinished, run_handler, run_statements
 from .steps.streams import follow_streams, note_lost_changes
@@ -25,8 +25,8 @@ def run_step(context: Context, step: StepDescription, definition: str) -> Report
     """`definition` is the digest of its description."""
     run, declared = context.run, step.declared
     assert declared
-    if run.state.selects(step.step):
-        require_real_values(run, step.protection, context.sees_real_values)
+    if run.state.selects(step.step) and not context.sees_real_values:
+        require_real_values(run.account.run, step.protection)
     if declared.renamed_from and declared.logic and not run.position.serial:
         follow_rename(run, declared.renamed_from)
     if (correction := run.state.correction) and step.step not in correction.refreshed:

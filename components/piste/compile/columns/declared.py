@@ -36,9 +36,14 @@ def check_columns(pipeline: Pipeline, linked: Mapping[str, Linked]) -> None:
     """Raises ValueError for columns that a fresh deploy would not have."""
     problems = find_problems(_all_facts(pipeline, linked), streams_of(pipeline))
     if wrong := [f"step {step!r}, {text}" for step, text in problems]:
-        more = [f"and {len(wrong) - MAX_SHOWN:,} more"] if len(wrong) > MAX_SHOWN else []
         way_out = "If Snowflake takes this SQL as it is, give the pipeline check_columns=False"
-        raise ValueError("\n".join([*wrong[:MAX_SHOWN], *more, way_out]))
+        raise ValueError("\n".join([*first_of(wrong), way_out]))
+
+
+def first_of(problems: list[str]) -> list[str]:
+    """As many as a message shows."""
+    more = [f"and {len(problems) - MAX_SHOWN:,} more"] if len(problems) > MAX_SHOWN else []
+    return [*problems[:MAX_SHOWN], *more]
 
 
 def _all_facts(pipeline: Pipeline, linked: Mapping[str, Linked]) -> Iterator[StepFacts]:

@@ -3,10 +3,12 @@
 Snowflake applies a table's policies through the views that read it. So a view is given none, and only hands them on.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from piste.compile.columns.declared import MAX_SHOWN, lineage_of, streams_of
-from piste.compile.columns.lineage import StepLineage
+from piste.compile.columns.lineage import Lineage, StepLineage
+from piste.compile.columns.queries import Resolver
 from piste.compile.columns.relations import ANY, SAME, Source, Sources, merged
 from piste.compile.columns.scopes import no_column
 from piste.compile.pipelines.edges import Linked
@@ -23,39 +25,39 @@ from piste.sql.tables import ColumnProperties, TableProperties
 _UNFIT = "?"  # in place of a policy that a view hands on, and that cannot be put on what it gives
 _NONE = TableProperties()
 
-Maker = TableStep | SqlView
 
 
 class _Unfit(Exception):
     """Why a policy cannot be inherited."""
 
 
+@dataclass(frozen=True)
+class Made:
+    """A table or a view, as it is declared."""
+
+    properties: TableProperties
+    types: Mapping[str, str]  # by stored name, if they are declared
+    selects: Sequence[Select] = ()
+    tables: Mapping[tuple[str, ...], str] = field(default_factory=dict)  # that its names mean; a stream's for a stream
+    is_view: bool = False
+
+
 class Inheritance:
-    """`carried` has the properties of each table and view, by name, with the policies that reach it."""
+    """`made` is by step. `carried` has the properties of each table and view, with the policies that reach it."""
 
-    def __init__(self, pipeline: Pipeline, linked: Mapping[str, Linked]) -> None:
-        self._linked = linked
-        self._streams = streams_of(pipeline)
-        self.lineage, self._copies = lineage_of(pipeline, linked, WholeValues), lineage_of(pipeline, linked, Copies)
+    def __init__(self, made: Mapping[str, Made], lineage_by: Callable[[type[Resolver]], Lineage]) -> None:
+        self._made = made
+        self.lineage, self._copies = lineage_by(WholeValues), lineage_by(Copies)
         self.carried: dict[str, TableProperties] = {}
-        self._types: dict[tuple[str, str], str] = {}  # of masked columns, where that is known
-        self._problems: dict[tuple[str, str], str] = {}
-        makers = {step.name: step for step in pipeline.steps if isinstance(step, Maker)}
-        self._queries = {name: _queries(step) for name, step in makers.items()}
+        self.problems: dict[tuple[str, str], str] = {}  # by step and column
+        self._types: dict[tuple[str, str], str] = {}  # by table and column, where that is known
         for name, written in self.lineage.steps.items():
-            if name in makers:
-                self._follow(makers[name], written)
+            if name in made:
+                self._follow(made[name], written)
 
-    def refuse_problems(self) -> None:
-        """Raises ValueError."""
-        if lines := [f"step {step!r}: {text}" for (step, _), text in self._problems.items()]:
-            more = [f"and {len(lines) - MAX_SHOWN:,} more"] if len(lines) > MAX_SHOWN else []
-            raise ValueError("\n".join([*lines[:MAX_SHOWN], *more]))
-
-    def _follow(self, step: Maker, written: StepLineage) -> None:
+    def _follow(self, step: Made, written: StepLineage) -> None:
         table, declared = written.table, step.properties
-        if isinstance(step, TableStep):
-            self._types |= {(table, name): str(kind).partition("(")[0] for name, kind in step.types.items()}
+        self._types |= {(table, name): kind.partition("(")[0] for name, kind in step.types.items()}
         given = [
             name
             for names in (*declared.row_access.values(), *(each.mask_using for each in declared.columns.values()))
@@ -63,7 +65,7 @@ class Inheritance:
         ]
         for name in given if written.is_complete else ():
             if name not in written.columns and (text := no_column(name, table, [*written.columns])):
-                self._problems[step.name, name] = f"for its policy, {text}"
+                self.problems[written.step, name] = f"for its policy, {text}"
         rows = declared if declared.row_access or declared.rows_safe else self._rows(step, written)
         self.carried[table] = with_row_access(declared, rows)
         names = [name for name in self._columns(written) if not (declared.of(name).mask or declared.of(name).safe)]
@@ -76,7 +78,7 @@ class Inheritance:
                 break
         if unnamed := self._masked(source for source in written.rest if source.column != SAME):
             text = f"a column that the preview cannot name comes from {_label(unnamed[0])}, which is masked"
-            self._problems[step.name, ANY] = f"{text}; name each column with AS, or give columns= with all their types"
+            self.problems[written.step, ANY] = f"{text}; name each column with AS, or give columns= with all their types"
 
     def _columns(self, written: StepLineage) -> list[str]:
         """With the masked ones that `*` takes from a table whose columns are only known by their masks."""
@@ -102,7 +104,7 @@ class Inheritance:
                 found.append(source)
         return found
 
-    def _mask(self, step: Maker, written: StepLineage, name: str) -> ColumnProperties:
+    def _mask(self, step: Made, written: StepLineage, name: str) -> ColumnProperties:
         sources = written.sources_of(name)
         if not (masked := self._masked(sources)):
             safe = [source for source in sorted(sources) if source.direct and self._of(source).safe]
@@ -111,9 +113,9 @@ class Inheritance:
         try:
             using = self._fitting(written, name, masked)
         except _Unfit as reason:
-            if not isinstance(step, SqlView):
-                self._problems.setdefault(
-                    (step.name, name),
+            if not step.is_view:
+                self.problems.setdefault(
+                    (written.step, name),
                     f"column {identifier(name)} comes from {_label(first)}, which is masked, and {reason}. Give it "
                     "Column(mask=...) in columns=, or Column(mask=False) if anyone may see it",
                 )
@@ -156,16 +158,14 @@ class Inheritance:
     def _mixing(self, step: str, arguments: Mapping[str, list[str]]) -> str | None:
         from piste.compile.policies.row_mixing import mixes_rows
 
-        tables = {parts: self._streams.get(name, name) for parts, name in self._linked[step].tables.items()}
+        made = self._made[step]
         names = {name for each in arguments.values() for name in each}
-        reasons = (mixes_rows(select, tables, arguments, names) for select in self._queries[step])
+        reasons = (mixes_rows(select, made.tables, arguments, names) for select in made.selects)
         return next(filter(None, reasons), None)
 
-    def _rows(self, step: Maker, written: StepLineage) -> TableProperties:
+    def _rows(self, step: Made, written: StepLineage) -> TableProperties:
         sources = merged([*written.columns.values(), written.rest, written.rows])
-        named = self._linked[step.name].tables
-        read = (named.get(each.parts, "") for select in self._queries[step.name] for each in select.references)
-        queried = (self._streams.get(name, name) for name in read)
+        queried = (step.tables.get(each.parts, "") for select in step.selects for each in select.references)
         tables = sorted({*queried, *(source.table for source in sources)} & self.carried.keys())
         if not (protected := {table: each for table in tables if (each := self.carried[table].row_access)}):
             safe = [table for table in tables if self.carried[table].rows_safe]
@@ -178,20 +178,16 @@ class Inheritance:
                 raise _Unfit("that view does not keep the rows apart by the policy's columns")
             _require_one(policies)
             names = self._copies_of(written, arguments)
-            if reason := self._mixing(step.name, arguments):
+            if reason := self._mixing(written.step, arguments):
                 raise _Unfit(reason)
         except _Unfit as reason:
-            if not isinstance(step, SqlView):
-                self._problems[step.name, ""] = (
+            if not step.is_view:
+                self.problems[written.step, ""] = (
                     f"its rows come from {first}, which is under a row access policy, and {reason}. Give it "
                     "row_access={policy: columns}, or row_access=False if anyone may see all of its rows"
                 )
             return TableProperties(row_access={_UNFIT: []}, rows_from=first)
         return TableProperties(row_access={policies[0]: names}, rows_from=first)
-
-
-def _queries(step: Maker) -> list[Select]:
-    return step.selects if isinstance(step, Transform) else [step.select] if isinstance(step, SqlView) else []
 
 
 def _require_one(policies: list[str]) -> None:

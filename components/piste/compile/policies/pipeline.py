@@ -2,22 +2,25 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
-from piste.compile.columns.declared import streams_of
+from piste.compile.columns.declared import first_of, lineage_of, streams_of
 from piste.compile.columns.relations import merged
 from piste.compile.pipelines.edges import Linked
-from piste.compile.policies.inheritance import Inheritance, Maker
+from piste.compile.policies.inheritance import Inheritance, Made
 from piste.contract.descriptions import Protection
 from piste.contract.policy_probes import LISTING
 from piste.declare.datasets.replication import Rollup
 from piste.declare.pipelines.pipeline import Pipeline
 from piste.declare.pipelines.query_steps import SqlView
 from piste.declare.pipelines.steps import Step
-from piste.declare.pipelines.table_steps import Transform
+from piste.declare.pipelines.table_steps import TableStep, Transform
 from piste.sql.policies import kinds_of, masked_columns, with_mask, with_row_access
 from piste.sql.tables import TableProperties
 
 MAX_NAMED = 5
+
+Maker = TableStep | SqlView
 
 
 class Policies:
@@ -28,9 +31,11 @@ class Policies:
         self._makers = {pipeline.locate(step.name).sql: step for step in pipeline.steps if isinstance(step, Maker)}
         self._inheritance = None
         if any(_speaks_of_policies(step.properties) for step in self._makers.values()):
-            self._inheritance = Inheritance(pipeline, linked)
-            if not has_stand_ins:
-                self._inheritance.refuse_problems()
+            made = {step.name: self._made(step) for step in self._makers.values()}
+            self._inheritance = Inheritance(made, partial(lineage_of, pipeline, linked))
+            lines = [f"step {step!r}: {text}" for (step, _), text in self._inheritance.problems.items()]
+            if lines and not has_stand_ins:
+                raise ValueError("\n".join(first_of(lines)))
         self._carried = self._inheritance.carried if self._inheritance else {}
         self.properties = {step.name: self._put_on(table, step) for table, step in self._makers.items()}
         self.probed: dict[str, str] = {}  # the kind of each policy that some step must see through
@@ -58,6 +63,13 @@ class Policies:
                 f"the preview cannot see the policies of {_some(foreign)}. A new column gets the mask of one with "
                 "its name there; anything else that comes from a mask or a row access policy there needs its own"
             )
+
+    def _made(self, step: Maker) -> Made:
+        tables = {parts: self._streams.get(name, name) for parts, name in self._linked[step.name].tables.items()}
+        if isinstance(step, SqlView):
+            return Made(step.properties, {}, [step.select], tables, is_view=True)
+        types = {name: str(kind) for name, kind in step.types.items()}
+        return Made(step.properties, types, step.selects if isinstance(step, Transform) else [], tables)
 
     def _put_on(self, table: str, step: Maker) -> TableProperties:
         carried = self._carried.get(table, step.properties)

@@ -14,6 +14,7 @@ from piste.reports.review.costs import estimate
 from piste.reports.review.downstream import downstream_of
 from piste.reports.review.losses import is_refusal, losses_in
 from piste.reports.review.markup import code, codes
+from piste.reports.review.policies import changed_policies
 from piste.reports.review.report import Picture
 from piste.reports.review.sections import MAX_CHARACTERS, Section, fitted
 from piste.reports.review.usage import Usage
@@ -49,8 +50,11 @@ def review(preview: Preview, read_usage: Callable[[], Usage] | None = None, limi
     several = len(pipelines) > 1
     edits = list(report.edits_of(settings, steps, others, below, several))
     summary = report.summary(losses, settings, steps, others, below, cost.headline) or "Only Pulumi's state changes."
+    policies = changed_policies(resources)
+    summary = policies.headline + summary
     sections = [
         Section(partial(report.loss_section, losses), first=True),
+        Section(policies.render, first=bool(policies.removed)),
         Section(partial(report.kept_section, losses)),
         Section(partial(report.edit_section, edits), weight=8),
         Section(partial(report.downstream_section, below, several)),
@@ -60,7 +64,7 @@ def review(preview: Preview, read_usage: Callable[[], Usage] | None = None, limi
     ]
     remarks = [*_old_logic(pipelines), *_gaps(preview, pipelines)]
     head = "\n\n".join([_heading(preview), summary, *(f"> {remark}" for remark in remarks)])
-    return Review(fitted(head, sections, limit), summary, changes=True, destructive=bool(losses.lost or losses.refused))
+    return Review(fitted(head, sections, limit), summary, changes=True, destructive=bool(losses.lost or losses.refused or policies.removed))
 
 
 def _heading(preview: Preview) -> str:

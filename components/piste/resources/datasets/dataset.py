@@ -8,6 +8,7 @@ import pulumi
 from pulumi import Input, Output, ResourceOptions
 
 from piste.compile.datasets.dataset import compile_dataset, refreshed_tables
+from piste.compile.policies.dataset import refuse_open_copies
 from piste.contract.datasets.layout import OWN_SCHEMA, SHARED_SCHEMA, DatasetLayout
 from piste.contract.datasets.transactions import LOG
 from piste.declare.datasets import dataset as declared
@@ -104,6 +105,7 @@ class Dataset(pulumi.ComponentResource):
             adopt=adopt,
         )
         compiled = compile_dataset(dataset, None if isinstance(database, Output) else dataset.stored_database)
+        refuse_open_copies(dataset, compiled)
         cloned = origin = cloner = None
         reads_all = reader
         if platform is not None:

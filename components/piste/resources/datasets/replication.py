@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from pulumi import Input, ResourceOptions
 
+from piste.compile.policies.dataset import protection_of_writers
 from piste.contract.datasets import rollup as own
 from piste.contract.datasets.layout import DEFAULT_STAGE, SHARED_SCHEMA
 from piste.declare.datasets import replication as declared
@@ -63,7 +64,7 @@ class Replication(Pipeline):
         self._rejects = [site.own_table(parse_name(own.REJECTS)[-1], own.COLUMNS[own.REJECTS])]
         super().__init__(
             name,
-            steps=[declared.Rollup("rollup", replication=replication, stage=qualified(SHARED_SCHEMA, stage))],
+            steps=[declared.Rollup("rollup", replication=replication, stage=qualified(SHARED_SCHEMA, stage), protection=protection_of_writers(site.declared))],
             database=site.database,
             warehouse=site.warehouse if warehouse is None else warehouse,
             role=site.deployer,

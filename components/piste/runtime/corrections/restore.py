@@ -22,7 +22,7 @@ from ...sql import stages
 from ...sql.errors import StepFailed, message_of
 from ...sql.quoting import qualified
 from ...wording import counted
-from ..steps.policies import require_real_values
+from ...contract.policy_probes import require_real_values
 from ..task_run import Report, Run
 from .aside import Aside, declared_types
 from .rewinds import rewind_streams
@@ -50,7 +50,7 @@ def restore(run: Run, gate: Gate, correction: Correction) -> Report:
 def _restore(run: Run, gate: Gate, correction: Correction) -> Report:
     steps = _deployed_steps(run)
     for each in steps:
-        require_real_values(run, each.protection)
+        require_real_values(run.account.run, each.protection)
     found = survey(run.account, run.layout, steps, correction.before)
     if found.losses and not correction.allow_data_loss:
         step, why = next(iter(found.losses.items()))

@@ -2,6 +2,7 @@
 
 import json
 import time
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,9 @@ from ...contract.datasets import transactions as requests
 from ...contract.datasets.layout import OPERATION, VERSION, DatasetLayout, EntityLayout
 from ...contract.datasets.transactions import FORMAT, LOG, LOG_COLUMNS, Change, Refused, Request, as_json
 from ...contract.datasets.writes import WRITE_LOCK, Busy, add_to_history, apply_to_table, write_transaction
-from ...sql.errors import message_of
+from ...contract.descriptions import Protection
+from ...contract.policy_probes import require_real_values
+from ...sql.errors import StepFailed, message_of
 from ...sql.quoting import literal, literals
 from ..account import Account
 from .transaction_changes import CONFLICT, bound_rows, effects, instant
@@ -20,28 +23,39 @@ if TYPE_CHECKING:
 _CATCH_UP_PAUSES = (0.05, 0.2, 0.75, 1.0, 3.0)
 
 
-def transact(session: "Session", handle: str, text: str) -> str:
-    """Gives the request's result, or its refusal once that is rolled back."""
+def transact(session: "Session", handle: str, text: str, protection: str = "{}") -> str:
+    """Gives the request's result, or its refusal once that is rolled back. `protection` is JSON."""
     layout = DatasetLayout.parse(json.loads(handle))
     try:
-        return _commit(Account(session), layout, requests.read_request(text, layout))
+        request = requests.read_request(text, layout)
+        return _commit(Account(session), layout, request, Protection(**json.loads(protection)))
     except (Refused, Busy) as refusal:
         # It has no "counts", which every client reads first, so none can take it for a commit.
         return as_json({"refused": type(refusal).__name__, "message": str(refusal)})
 
 
-def _commit(account: Account, layout: DatasetLayout, request: Request) -> str:
+def _commit(account: Account, layout: DatasetLayout, request: Request, protection: Protection) -> str:
     """Applies the request, or gives again the result that its idempotency key had."""
     with write_transaction(account, layout, account.transaction):
         log = _read_log(account, layout, request.key)
         if log["DIGEST"] is not None:
             return _repeat(request, log)
+        _refuse_if_hidden(account, request, protection)
         ordinal, now = max(log["LOCKED"], log["LOGGED"]) + 1, log["NOW"]
         counts = _apply(account, layout, request, now, f"transaction {ordinal:012} {request.key}")
         values = f"{literals([FORMAT, ordinal, request.key, request.digest, as_json(counts)])}, {instant(now)}"
         account.run(f"INSERT INTO {layout.own(LOG)} ({', '.join(LOG_COLUMNS)}) SELECT {values}, CURRENT_USER()")
         account.run(f"UPDATE {layout.own(WRITE_LOCK)} SET LAST_TRANSACTION = {ordinal}")
     return _result(counts, now, repeated=False)
+
+
+def _refuse_if_hidden(account: Account, request: Request, protection: Protection) -> None:
+    changed = {entity.name for entity in request.changes}
+    counted = [table for table in protection.counted if request.refreshes or table in changed]
+    try:
+        require_real_values(account.run, replace(protection, counted=counted))
+    except StepFailed as error:
+        raise Refused(str(error)) from None
 
 
 def _read_log(account: Account, layout: DatasetLayout, key: str) -> "Row":

@@ -1,4 +1,4 @@
-"""Holds a step to its policies: it must see through them, and what it makes must have them."""
+"""Gives a transform's table the policies that a deploy could not foresee, or could not set."""
 
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
@@ -12,33 +12,6 @@ from ...sql.privileges import MISSING_CODES
 from ...sql.quoting import identifier, parse_name, qualified
 from ...sql.tables import ColumnProperties, TableProperties
 from ..task_run import Run
-
-
-def require_real_values(run: Run, protection: Protection, is_known: bool = False) -> None:
-    """Stops a task that would write masked values, or take hidden rows for missing ones.
-
-    `is_known` is true if the task's first query has found that nothing is hidden.
-    """
-    if is_known or not protection.probes:
-        return
-    try:
-        policy_probes.refuse_hiding(run.account.run, protection.probes, protection.policies)
-    except StepFailed:
-        raise
-    except Exception as error:
-        raise StepFailed(
-            f"nothing was written, since it cannot tell whether it sees real values: {message_of(error)}. "
-            f"If {protection.probes} or a view that it reads is gone, run `pulumi up --refresh`"
-        ) from None
-    for table in protection.counted:
-        try:
-            [(role, sees_all)] = run.account.run(f"SELECT CURRENT_ROLE(), {policy_probes.sees_all_rows(table)}")
-        except Exception as error:
-            if code_of(error) not in MISSING_CODES:  # a run is yet to make it
-                raise
-        else:
-            if not sees_all:
-                raise StepFailed(f"nothing was written, since {policy_probes.hides(f'on {table}', role)}")
 
 
 def with_unforeseen_masks(run: Run, step: Transform, new: Iterable[str]) -> TableProperties:
