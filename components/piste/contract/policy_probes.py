@@ -8,10 +8,10 @@ import hashlib
 from collections.abc import Mapping, Sequence
 
 from ..sql.errors import StepFailed, code_of, message_of
-from ..sql.privileges import MISSING_CODES
-from .descriptions import Protection
 from ..sql.policies import MASKING, Query, argument_types
+from ..sql.privileges import MISSING_CODES
 from ..sql.quoting import literal, literals, parse_name, qualified
+from .descriptions import Protection
 from .positions import creation_and_rows
 
 LISTING = "HIDING_POLICIES"  # the view that reads all of a pipeline's or a dataset's probes

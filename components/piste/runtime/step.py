@@ -5,6 +5,7 @@ from typing import assert_never
 
 from ..contract.audit import CURRENT
 from ..contract.descriptions import Handler, Load, Rollup, Statements, StepDescription, Transform
+from ..contract.policy_probes import require_real_values
 from ..sql.errors import StepFailed
 from .context import Context
 from .corrections.holds import follow_rename
@@ -12,7 +13,6 @@ from .corrections.step import correct_step
 from .datasets.rollup.step import run_rollup
 from .steps import windows
 from .steps.load import finish_load, run_load
-from ..contract.policy_probes import require_real_values
 from .steps.readiness import is_view_as_made, position_on_success, reason_to_leave_out, reason_to_stop
 from .steps.statements import cut_at_unfinished, run_handler, run_statements
 from .steps.streams import follow_streams, note_lost_changes

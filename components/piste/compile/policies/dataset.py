@@ -56,8 +56,8 @@ def _problems(dataset: Dataset, compiled: Mapping[Place, Compiled]) -> Iterator[
         name = qualified(*place)
         if reading.intersection(each.needs):
             reading.add(place)
-            hidden |= {} if each.sort else {place: place}
-            hidden |= {place: hidden[need] for need in each.needs if need in hidden}
+            if function := next(filter(None, map(hidden.get, each.needs)), None if each.sort else place):
+                hidden[place] = function
         if each.sort in ("", "view"):
             continue
         if place in hidden:

@@ -6,17 +6,12 @@ Snowflake applies a table's policies through the views that read it. So a view i
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from piste.compile.columns.declared import MAX_SHOWN, lineage_of, streams_of
 from piste.compile.columns.lineage import Lineage, StepLineage
 from piste.compile.columns.queries import Resolver
 from piste.compile.columns.relations import ANY, SAME, Source, Sources, merged
 from piste.compile.columns.scopes import no_column
-from piste.compile.pipelines.edges import Linked
 from piste.compile.policies.flows import Copies, WholeValues
 from piste.declare.outputs import is_stand_in
-from piste.declare.pipelines.pipeline import Pipeline
-from piste.declare.pipelines.query_steps import SqlView
-from piste.declare.pipelines.table_steps import TableStep, Transform
 from piste.declare.sources import Select
 from piste.sql.policies import masked_columns, with_mask, with_row_access
 from piste.sql.quoting import identifier
@@ -24,7 +19,6 @@ from piste.sql.tables import ColumnProperties, TableProperties
 
 _UNFIT = "?"  # in place of a policy that a view hands on, and that cannot be put on what it gives
 _NONE = TableProperties()
-
 
 
 class _Unfit(Exception):
@@ -78,7 +72,9 @@ class Inheritance:
                 break
         if unnamed := self._masked(source for source in written.rest if source.column != SAME):
             text = f"a column that the preview cannot name comes from {_label(unnamed[0])}, which is masked"
-            self.problems[written.step, ANY] = f"{text}; name each column with AS, or give columns= with all their types"
+            self.problems[written.step, ANY] = (
+                f"{text}; name each column with AS, or give columns= with all their types"
+            )
 
     def _columns(self, written: StepLineage) -> list[str]:
         """With the masked ones that `*` takes from a table whose columns are only known by their masks."""

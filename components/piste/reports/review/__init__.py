@@ -64,7 +64,12 @@ def review(preview: Preview, read_usage: Callable[[], Usage] | None = None, limi
     ]
     remarks = [*_old_logic(pipelines), *_gaps(preview, pipelines)]
     head = "\n\n".join([_heading(preview), summary, *(f"> {remark}" for remark in remarks)])
-    return Review(fitted(head, sections, limit), summary, changes=True, destructive=bool(losses.lost or losses.refused or policies.removed))
+    return Review(
+        fitted(head, sections, limit),
+        summary,
+        changes=True,
+        destructive=bool(losses.lost or losses.refused or policies.removed),
+    )
 
 
 def _heading(preview: Preview) -> str:

@@ -64,7 +64,14 @@ class Replication(Pipeline):
         self._rejects = [site.own_table(parse_name(own.REJECTS)[-1], own.COLUMNS[own.REJECTS])]
         super().__init__(
             name,
-            steps=[declared.Rollup("rollup", replication=replication, stage=qualified(SHARED_SCHEMA, stage), protection=protection_of_writers(site.declared))],
+            steps=[
+                declared.Rollup(
+                    "rollup",
+                    replication=replication,
+                    stage=qualified(SHARED_SCHEMA, stage),
+                    protection=protection_of_writers(site.declared),
+                )
+            ],
             database=site.database,
             warehouse=site.warehouse if warehouse is None else warehouse,
             role=site.deployer,

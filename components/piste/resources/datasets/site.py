@@ -28,7 +28,9 @@ class Site:
     cloned: Output[list[str] | None] | None = None  # if it may be in a clone: the original's database, and its own
     file_format: FileFormat | None = None
     stages: dict[str, Stage] = field(default_factory=dict)  # by stored name
-    tables: list[Resource] = field(default_factory=list)  # of the entities, their history, those to refresh, and the probes
+    tables: list[Resource] = field(
+        default_factory=list
+    )  # of the entities, their history, those to refresh, and the probes
     schemas: dict[str, Schema] = field(default_factory=dict)
     _own_tables: dict[str, Table] = field(default_factory=dict)
 

@@ -5,22 +5,23 @@ from collections import ChainMap
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from pulumi import Output, Resource
 
 from piste.compile.policies.dataset import protected_entities, protection_of_writers
-from piste.contract.descriptions import Protection
-from piste.contract.policy_probes import LISTING
-from piste.resources.policies import FIELDS, PolicyProbes, of_kind
-from piste.resources.properties import as_far_as_known
-from piste.sql.policies import kinds_of
 from piste.contract.datasets.layout import DatasetLayout
 from piste.contract.datasets.transactions import LOG, LOG_COLUMNS, PROCEDURE
 from piste.contract.datasets.writes import WRITE_LOCK, WRITE_LOCK_COLUMNS
+from piste.contract.descriptions import Protection
+from piste.contract.policy_probes import LISTING
 from piste.resources.datasets.site import Site
+from piste.resources.policies import FIELDS, PolicyProbes, of_kind
 from piste.resources.procedure import Procedure
+from piste.resources.properties import as_far_as_known
 from piste.resources.runtime_code import runtime_code
 from piste.resources.storage import Stage, Table
+from piste.sql.policies import kinds_of
 
 CODE_STAGE = "TRANSACTION_CODE"
 
@@ -61,11 +62,13 @@ def _probes(site: Site) -> list[Resource]:
         return []
     each = Output.all(*(as_far_as_known(entity, lambda known: kinds_of(known.properties)) for entity in entities))
     kinds = each.apply(lambda known: dict(ChainMap(*known)))
-    fields = {name: kinds.apply(partial(of_kind, kind)) for name, kind in FIELDS.items()}
+    fields: dict[str, Any] = {name: kinds.apply(partial(of_kind, kind)) for name, kind in FIELDS.items()}
     return [PolicyProbes(**site.own(LISTING, after=site.tables), **fields)]
 
 
 def procedure_code(layout: DatasetLayout, protection: Protection | None = None) -> dict[str, Path | str]:
     """The layout is part of the code, so no caller can choose a table or a query."""
     handle = json.dumps(replace(layout, warehouse=None).handle(), sort_keys=True)
-    return runtime_code() | {"piste_dataset.py": _ENTRY.format(handle=handle, protection=json.dumps(asdict(protection or Protection())))}
+    return runtime_code() | {
+        "piste_dataset.py": _ENTRY.format(handle=handle, protection=json.dumps(asdict(protection or Protection())))
+    }

@@ -14,6 +14,7 @@ from ...contract.audit import CURRENT, restores
 from ...contract.corrections import Correction
 from ...contract.descriptions import Description, Gate, UnreadableDescription, description_in
 from ...contract.layout import AUDIT, INCOMING, INGESTING, POSITIONS
+from ...contract.policy_probes import require_real_values
 from ...contract.positions import PIPELINE
 from ...contract.restoring.files import Place
 from ...contract.restoring.streams import standing_now
@@ -22,7 +23,6 @@ from ...sql import stages
 from ...sql.errors import StepFailed, message_of
 from ...sql.quoting import qualified
 from ...wording import counted
-from ...contract.policy_probes import require_real_values
 from ..task_run import Report, Run
 from .aside import Aside, declared_types
 from .rewinds import rewind_streams

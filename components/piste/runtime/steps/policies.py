@@ -5,10 +5,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ...contract import policy_probes
-from ...contract.descriptions import Protection, Transform
+from ...contract.descriptions import Transform
 from ...sql import policies
-from ...sql.errors import StepFailed, code_of, message_of
-from ...sql.privileges import MISSING_CODES
+from ...sql.errors import StepFailed
 from ...sql.quoting import identifier, parse_name, qualified
 from ...sql.tables import ColumnProperties, TableProperties
 from ..task_run import Run

@@ -1,0 +1,310 @@
+"""A table is never readable without its policies, and a step never writes what a policy has hidden from it."""
+
+import itertools
+from contextlib import suppress
+from datetime import date, datetime
+
+import pytest
+from snowflake.connector import ProgrammingError
+
+from piste import (
+    Append,
+    Changes,
+    Column,
+    Dataset,
+    DeclarationError,
+    Entity,
+    Load,
+    MaterializedView,
+    Package,
+    Pipeline,
+    Platform,
+    SqlView,
+    Transform,
+    Upsert,
+    View,
+)
+from piste.client import ClientError, DeployedDataset
+from tests.provider.test_clones import stacks  # noqa: F401
+from tests.runtime.test_statement_counts import counts, sent_by
+from tests.support.in_process import Runner
+from tests.support.pipelines import Deployed, RecordedStack, record
+from tests.support.stack import Killed, Refused
+
+pytestmark = pytest.mark.own_account
+
+HIDE, DASHES, NO_DAY, NO_TIME, BY_REGION, IN_EU = (
+    f"GOV.P.{name}" for name in ("HIDE", "DASHES", "NO_DAY", "NO_TIME", "BY_REGION", "IN_EU")
+)
+TRUSTED = "(current_role() = 'ACCOUNTADMIN' or current_role() like '%DEPLOYER')"
+PEOPLE = "id,email,region\n1,ann@x.org,EU\n2,bob@x.org,US\n"
+
+
+@pytest.fixture(autouse=True)
+def policies(sql, database):
+    for statement in (
+        "create database gov",
+        "create schema gov.p",
+        f"create masking policy {HIDE} as (v string) returns string -> iff({TRUSTED}, v, '***')",
+        f"create masking policy {DASHES} as (v string) returns string -> iff({TRUSTED}, v, '---')",
+        f"create masking policy {NO_DAY} as (v date) returns date -> iff({TRUSTED}, v, null)",
+        f"create masking policy {NO_TIME} as (v timestamp_ntz) returns timestamp_ntz -> iff({TRUSTED}, v, null)",
+        f"create masking policy {IN_EU} as (v string, r string) returns string -> iff({TRUSTED} or r = 'US', v, '***')",
+        f"create row access policy {BY_REGION} as (r string) returns boolean -> {TRUSTED} or r = 'EU'",
+        f"use database {database}",
+    ):
+        sql(statement)
+
+
+def let_apply(sql, role):
+    for grant in ("usage on database gov", "usage on schema gov.p", "apply masking policy on account"):
+        sql(f"grant {grant} to role {role}")
+
+
+@pytest.fixture
+def analyst(role, database):
+    """Reads all that is made, from the moment that it is, as a platform's reader does."""
+    kinds = ("usage on future schemas", "select on future tables", "select on future views")
+    return role("analyst", *(f"{kind} in database {database}" for kind in kinds))
+
+
+@pytest.fixture
+def shop(settings, database, account, connect):
+    return Shop(RecordedStack(settings, database), account, connect)
+
+
+class Shop:
+    def __init__(self, stack, account, connect):
+        self.stack, self.account, self.connect = stack, account, connect
+
+    def up(self, *steps, streams=(), **mishap):
+        place = {"database": self.stack.database, "warehouse": self.account.warehouse}
+        self.resources, handle = record(lambda: Pipeline("shop", steps=steps, streams=streams, **place).handle)
+        self.stack.up(*self.resources, **mishap)
+        deployed = Deployed(handle, self.connect())
+        deployed.account = self.account
+        return deployed
+
+    def assert_settled(self):
+        assert self.stack.preview(*self.resources) == {}
+        self.stack.refresh()
+        assert self.stack.preview(*self.resources) == {}
+
+
+def people(mask=HIDE, using=(), **options):
+    columns = {"id": "int", "email": Column("string", mask=mask, mask_using=using), "region": "string"}
+    return Load("raw.people", files="p*.csv", columns=columns | options.pop("columns", {}), **options)
+
+
+def seen(role, table):
+    """Every value that the role can read there."""
+    with suppress(ProgrammingError):
+        return {value for row in role(f"select * from {table}") for value in row}
+    return set()
+
+
+def test_an_analyst_sees_masked_emails_downstream_through_a_rebuild_and_in_a_clone(stacks, sql, act_as):  # noqa: F811
+    def program(platform, email="email"):
+        steps = [
+            people(),
+            Transform("clean.people", f"select id, {email} as email from raw.people", write=Append()),
+            Transform("mart.contacts", "select id, email as contact from clean.people", grants={"select": "ANALYST"}),
+        ]
+        return Pipeline("shop", platform=platform, steps=steps).handle
+
+    original = stacks.up("prod", lambda: Platform("prod", allow_clones=True).handle)
+    for statement in ("create role analyst", "grant role analyst to role sysadmin"):
+        sql(statement)
+    sql("grant usage on warehouse prod_wh to role analyst")
+    let_apply(sql, "prod_deployer")
+    analyst = act_as("ANALYST", warehouse="PROD_WH")
+    prod = stacks.pipeline(stacks.up("shop", lambda: program(original)))
+    prod.load("p1.csv", PEOPLE)
+    assert sorted(analyst("select * from prod.mart.contacts")) == [(1, "***"), (2, "***")]
+    assert seen(analyst, "prod.raw.people") == seen(analyst, "prod.clean.people") == set()
+
+    stacks.up("shop", lambda: program(original, "upper(email)"))
+    assert prod.rebuild("clean.people", downstream=True).outcome == "succeeded"
+    assert prod.rows("mart.contacts") == [(1, "ANN@X.ORG"), (2, "BOB@X.ORG")]
+    assert seen(analyst, "prod.mart.contacts") == {1, 2, "***"}
+
+    copy = stacks.up("pr", lambda: Platform("pr", clone_of=original).handle)
+    let_apply(sql, "pr_deployer")
+    sql("grant usage on database pr to role analyst")
+    clone = stacks.pipeline(stacks.up("shop-pr", lambda: program(copy, "upper(email)")))
+    clone.load("p2.csv", "id,email,region\n3,cy@x.org,EU\n")
+    assert (3, "CY@X.ORG") in clone.rows("mart.contacts")
+    assert seen(analyst, "pr.mart.contacts") == {1, 2, 3, "***"}
+    assert seen(analyst, "pr.raw.people") == set()
+
+
+def test_policies_are_added_swapped_and_removed_downstream_by_the_deploy(shop, analyst, sql):
+    below = (
+        Transform("mart.a", "select * from raw.people", write=Upsert("id")),
+        Transform("mart.b", "select email as e, region from mart.a", columns={"e": "string", "region": "string"}),
+    )
+
+    def shown(load):
+        deployed = shop.up(load, *below)
+        assert not [sql for sql in shop.stack.sent if "UNSET MASKING" in sql] or load.columns["email"].mask in (None, False)
+        shop.assert_settled()
+        return deployed, [seen(analyst, table) - {1, 2} for table in ("raw.people", "mart.a", "mart.b")]
+
+    everything = {"ann@x.org", "bob@x.org", "EU", "US"}
+    shown(people(None))[0].load("p1.csv", PEOPLE)
+    assert shown(people(HIDE))[1] == [{"***", "EU", "US"}] * 3
+    assert shown(people(IN_EU, "region"))[1] == [{"***", "bob@x.org", "EU", "US"}] * 3
+    deployed, values = shown(people(DASHES, row_access={BY_REGION: "region"}))
+    assert values == [{"---", "EU"}] * 3
+    assert {*deployed.run().outcomes.values()} <= {"skipped"}
+
+    for statement in ("modify column email unset masking policy", f"drop row access policy {BY_REGION}"):
+        sql(f"alter table raw.people {statement}")
+        sql(f"alter table mart.a {statement}")
+    shop.stack.refresh()
+    assert shown(people(DASHES, row_access={BY_REGION: "region"}))[1] == [{"---", "EU"}] * 3
+
+    assert shown(people(None))[1] == [everything, {"---", "EU"}, {"---", "EU"}]
+    assert shown(people(False, row_access=False))[1] == [everything] * 3
+    sql("drop database gov")  # which Snowflake refuses while one of its policies is in use
+
+
+def test_old_rows_stay_masked_when_a_query_or_a_declaration_lets_go_of_their_column(shop, analyst):
+    def log(email):
+        return Transform("mart.log", f"select id, {email} as email from raw.people", write=Append())
+
+    shop.up(people(), log("email")).load("p1.csv", PEOPLE)
+    without = Load("raw.people", files="p*.csv", columns={"id": "int", "region": "string"})
+    deployed = shop.up(without, log("'gone'"), Transform("mart.all", "select * from raw.people"))
+    deployed.load("p2.csv", "id,region\n3,EU\n")
+    assert "ann@x.org" in seen(deployed.sql, "mart.all")
+    for table in ("raw.people", "mart.log", "mart.all"):
+        assert seen(analyst, table) - {1, 2, 3, "EU", "US"} == {"***"}
+    shop.assert_settled()
+
+
+def test_a_view_has_its_policies_whenever_it_is_made(shop, analyst):
+    def view(query, mask):
+        return SqlView("mart.v", query, columns={"email": Column(mask=mask)}, row_access={BY_REGION: "region"})
+
+    changes = [Changes("mart.changed", of="mart.v")]
+    shop.up(people(None), view("select email, region from raw.people", HIDE), streams=changes).load("p1.csv", PEOPLE)
+    assert seen(analyst, "mart.v") == {"***", "EU"}
+    deployed = shop.up(people(None), view("select email, region, id from raw.people", DASHES), streams=changes)
+    assert seen(analyst, "mart.v") == {"---", "EU"}
+    runner = Runner(deployed, shop.connect)
+    assert runner.run("mart.v") == {}
+    assert seen(analyst, "mart.v") == {"---", "EU", 1}
+    made = [sql for sql in runner.sent if sql.startswith("CREATE OR REPLACE VIEW")]
+    assert [DASHES in sql and BY_REGION in sql for sql in made] == [True, True]
+    shop.assert_settled()
+
+
+def test_a_crash_after_any_statement_of_a_first_run_or_a_widening_exposes_nothing(shop, analyst, sql):
+    def steps(mask=NO_DAY, kind="date"):
+        load = people(columns={"born": Column(kind, mask=mask)}, row_access={BY_REGION: "region"})
+        return load, Transform("mart.a", "select * from raw.people", write=Upsert("id"))
+
+    def assert_hidden():
+        for table in ("raw.people", "mart.a"):
+            assert seen(analyst, table) <= {1, "***", "EU", None}
+
+    def crash_throughout(deployed, reset):
+        """The crash comes one statement later each time, from the same start."""
+        runner = Runner(deployed, shop.connect)
+        assert runner.run() == {}
+        for count in itertools.count(1):
+            errors = runner.run("mart.a", dies_after=count, retry=True)
+            assert_hidden()
+            if errors != {"mart.a": "died"}:
+                assert errors == {}
+                return count
+            reset()
+
+    deployed = shop.up(*steps())
+    deployed.put("p1.csv", "id,email,region,born\n1,ann@x.org,EU,2001-02-03\n2,bob@x.org,US,2002-03-04\n")
+    assert Runner(deployed, shop.connect).run("raw.people", "finalizer") == {}
+    assert crash_throughout(deployed, lambda: sql("drop table if exists mart.a")) > 5
+    assert seen(analyst, "mart.a") == {1, "***", "EU", None}
+    assert date(2002, 3, 4) in seen(sql, "mart.a")
+
+    for count in itertools.count(1):
+        with suppress(Killed):
+            deployed = shop.up(*steps(mask=NO_TIME, kind="timestamp_ntz"), kill_on=count)
+            break
+        assert_hidden()
+    assert count > 5
+    assert crash_throughout(deployed, lambda: None) > 5
+    for table in ("raw.people", "mart.a"):
+        assert sql(f"select born from {table} order by id") == [(datetime(2001, 2, 3),), (datetime(2002, 3, 4),)]
+    shop.assert_settled()
+
+
+def test_a_policy_that_hides_from_the_pipeline_stops_its_steps_and_costs_no_statement(shop, sql):
+    steps = people(row_access={BY_REGION: "region"}), Transform("mart.a", "select id, email, region from raw.people")
+    deployed = shop.up(*steps)
+    deployed.load("p1.csv", PEOPLE)
+    deployed.put("p2.csv", "id,email,region\n3,cy@x.org,US\n")
+    assert counts(sent_by(deployed)) == {"gate": 8, "raw.people": 14, "mart.a": 6, "finalizer": 5}
+    before, runner = deployed.rows("mart.a"), Runner(deployed, shop.connect)
+    for kind, policy, body, good, named in (
+        ("masking", HIDE, "left(v, 3)", "v", HIDE),
+        ("row access", BY_REGION, "r = 'EU'", "true", BY_REGION),
+        ("row access", BY_REGION, "r is distinct from 'US'", "true", "on "),
+    ):
+        sql(f"alter {kind} policy {policy} set body -> {body}")
+        errors = runner.run("raw.people", "mart.a", "finalizer")
+        for step in ("raw.people", "mart.a"):
+            assert f"the policy {named}" in errors[step]
+            assert "IS_ROLE_IN_SESSION('ACCOUNTADMIN')" in errors[step]
+        sql(f"alter {kind} policy {policy} set body -> {good}")
+        assert deployed.rows("mart.a") == before
+
+    sql("drop view piste_shop.hiding_policies")
+    assert "pulumi up --refresh" in runner.run("mart.a", "finalizer")["mart.a"]
+    shop.stack.refresh()
+    shop.up(*steps).load("p3.csv", "id,email,region\n4,di@x.org,US\n")
+    assert len(deployed.rows("mart.a")) == 4
+
+    sql(f"alter masking policy {HIDE} set body -> '***'")
+    with pytest.raises(Refused, match=f"column EMAIL .* the policy {HIDE} hides"):
+        shop.up(people(columns={"email": Column("date", mask=NO_DAY)}, allow_data_loss=True))
+
+
+@pytest.mark.parametrize(
+    ("step", "problem"),
+    [
+        (people("GOV.P.NOPE"), r"there is no masking policy GOV\.P\.NOPE .*GRANT APPLY ON MASKING POLICY"),
+        (people(BY_REGION), "there is no masking policy"),
+        (people(NO_DAY), "takes DATE, and column EMAIL of .* is VARCHAR; use a policy of that type"),
+        (people(IN_EU), "name as many columns as it takes, in mask_using="),
+        (Transform("raw.people", "select 'a' as r", row_access={"GOV.P.NOPE": "r"}), "there is no row access policy"),
+    ],
+)
+def test_a_policy_that_cannot_be_set_leaves_no_table(shop, sql, step, problem):
+    with pytest.raises(Refused, match=problem):
+        shop.up(step)
+    assert sql("show tables like 'PEOPLE' in database") == []
+
+
+def test_a_dataset_masks_its_history_and_its_views_and_stops_a_blind_writer(stacks, database, analyst, sql, connect):  # noqa: F811
+    def program(*views):
+        columns = {"id": "int", "email": Column("string", mask=HIDE), "region": "string"}
+        person = Entity("person", columns, row_access={BY_REGION: "region"})
+        return Dataset("crm", Package("crm", [person, *views]), database=database, warehouse=warehouse).handle
+
+    warehouse, query = stacks.account.warehouse, "select email, region from person"
+    with pytest.raises(DeclarationError, match="column EMAIL keeps a copy of CRM.PERSON.EMAIL"):
+        stacks.up("crm", lambda: program(MaterializedView("copy", query)))
+    own = {"columns": {"email": Column(mask=DASHES)}, "row_access": {BY_REGION: "region"}}
+    views = MaterializedView("copy", query, **own), View("v", query, **own)
+    crm = DeployedDataset(stacks.up("crm", lambda: program(*views)), connect())
+    with crm.transaction() as write:
+        write.insert("person", [{"id": 1, "email": "ann@x.org", "region": "EU"}, {"id": 2, "region": "US"}])
+        write.refresh("copy")
+    assert len(sql("select * from crm.copy")) == 2
+    for table, mask in (("crm.person", "***"), ("crm_history.person", "***"), ("crm.copy", "---"), ("crm.v", "---")):
+        assert analyst(f"select email, region from {table}") == [(mask, "EU")]
+    sql(f"alter masking policy {HIDE} set body -> '***'")
+    with pytest.raises(ClientError, match=f"the policy {HIDE} hides"), crm.transaction() as write:
+        write.delete("person", [{"id": 1}])
