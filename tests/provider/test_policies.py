@@ -26,6 +26,7 @@ from piste import (
 )
 from piste.client import ClientError, DeployedDataset
 from tests.provider.test_clones import stacks  # noqa: F401
+from tests.resources.platform.conftest import act_as  # noqa: F401
 from tests.runtime.test_statement_counts import counts, sent_by
 from tests.support.in_process import Runner
 from tests.support.pipelines import Deployed, RecordedStack, record
@@ -104,10 +105,10 @@ def seen(role, table):
 
 
 def test_an_analyst_sees_masked_emails_downstream_through_a_rebuild_and_in_a_clone(stacks, sql, act_as):  # noqa: F811
-    def program(platform, email="email"):
+    def program(platform):
         steps = [
             people(),
-            Transform("clean.people", f"select id, {email} as email from raw.people", write=Append()),
+            Transform("clean.people", "select id, upper(email) as email from raw.people", write=Append()),
             Transform("mart.contacts", "select id, email as contact from clean.people", grants={"select": "ANALYST"}),
         ]
         return Pipeline("shop", platform=platform, steps=steps).handle
@@ -123,7 +124,7 @@ def test_an_analyst_sees_masked_emails_downstream_through_a_rebuild_and_in_a_clo
     assert sorted(analyst("select * from prod.mart.contacts")) == [(1, "***"), (2, "***")]
     assert seen(analyst, "prod.raw.people") == seen(analyst, "prod.clean.people") == set()
 
-    stacks.up("shop", lambda: program(original, "upper(email)"))
+    prod.sql("update clean.people set email = 'wrong'")
     assert prod.rebuild("clean.people", downstream=True).outcome == "succeeded"
     assert prod.rows("mart.contacts") == [(1, "ANN@X.ORG"), (2, "BOB@X.ORG")]
     assert seen(analyst, "prod.mart.contacts") == {1, 2, "***"}
@@ -131,7 +132,7 @@ def test_an_analyst_sees_masked_emails_downstream_through_a_rebuild_and_in_a_clo
     copy = stacks.up("pr", lambda: Platform("pr", clone_of=original).handle)
     let_apply(sql, "pr_deployer")
     sql("grant usage on database pr to role analyst")
-    clone = stacks.pipeline(stacks.up("shop-pr", lambda: program(copy, "upper(email)")))
+    clone = stacks.pipeline(stacks.up("shop-pr", lambda: program(copy)))
     clone.load("p2.csv", "id,email,region\n3,cy@x.org,EU\n")
     assert (3, "CY@X.ORG") in clone.rows("mart.contacts")
     assert seen(analyst, "pr.mart.contacts") == {1, 2, 3, "***"}
@@ -146,7 +147,10 @@ def test_policies_are_added_swapped_and_removed_downstream_by_the_deploy(shop, a
 
     def shown(load):
         deployed = shop.up(load, *below)
-        assert not [sql for sql in shop.stack.sent if "UNSET MASKING" in sql] or load.columns["email"].mask in (None, False)
+        assert not [sql for sql in shop.stack.sent if "UNSET MASKING" in sql] or load.columns["email"].mask in (
+            None,
+            False,
+        )
         shop.assert_settled()
         return deployed, [seen(analyst, table) - {1, 2} for table in ("raw.people", "mart.a", "mart.b")]
 
@@ -171,7 +175,7 @@ def test_policies_are_added_swapped_and_removed_downstream_by_the_deploy(shop, a
 
 def test_old_rows_stay_masked_when_a_query_or_a_declaration_lets_go_of_their_column(shop, analyst):
     def log(email):
-        return Transform("mart.log", f"select id, {email} as email from raw.people", write=Append())
+        return Transform("mart.log", "select id, upper(email) as email from raw.people", write=Append())
 
     shop.up(people(), log("email")).load("p1.csv", PEOPLE)
     without = Load("raw.people", files="p*.csv", columns={"id": "int", "region": "string"})
@@ -210,16 +214,17 @@ def test_a_crash_after_any_statement_of_a_first_run_or_a_widening_exposes_nothin
             assert seen(analyst, table) <= {1, "***", "EU", None}
 
     def crash_throughout(deployed, reset):
-        """The crash comes one statement later each time, from the same start."""
+        """The crash comes one statement later each time."""
         runner = Runner(deployed, shop.connect)
-        assert runner.run() == {}
         for count in itertools.count(1):
+            assert runner.run() == {}
             errors = runner.run("mart.a", dies_after=count, retry=True)
             assert_hidden()
             if errors != {"mart.a": "died"}:
-                assert errors == {}
-                return count
+                break
             reset()
+        assert (errors, runner.run("mart.a", "finalizer")) == ({}, {})
+        return count
 
     deployed = shop.up(*steps())
     deployed.put("p1.csv", "id,email,region,born\n1,ann@x.org,EU,2001-02-03\n2,bob@x.org,US,2002-03-04\n")
@@ -245,7 +250,7 @@ def test_a_policy_that_hides_from_the_pipeline_stops_its_steps_and_costs_no_stat
     deployed = shop.up(*steps)
     deployed.load("p1.csv", PEOPLE)
     deployed.put("p2.csv", "id,email,region\n3,cy@x.org,US\n")
-    assert counts(sent_by(deployed)) == {"gate": 8, "raw.people": 14, "mart.a": 6, "finalizer": 5}
+    assert counts(sent_by(deployed)) == {"gate": 8, "raw.people": 13, "mart.a": 6, "finalizer": 5}
     before, runner = deployed.rows("mart.a"), Runner(deployed, shop.connect)
     for kind, policy, body, good, named in (
         ("masking", HIDE, "left(v, 3)", "v", HIDE),
@@ -294,7 +299,7 @@ def test_a_dataset_masks_its_history_and_its_views_and_stops_a_blind_writer(stac
         return Dataset("crm", Package("crm", [person, *views]), database=database, warehouse=warehouse).handle
 
     warehouse, query = stacks.account.warehouse, "select email, region from person"
-    with pytest.raises(DeclarationError, match="column EMAIL keeps a copy of CRM.PERSON.EMAIL"):
+    with pytest.raises(DeclarationError, match=r"column EMAIL keeps a copy of CRM\.PERSON\.EMAIL"):
         stacks.up("crm", lambda: program(MaterializedView("copy", query)))
     own = {"columns": {"email": Column(mask=DASHES)}, "row_access": {BY_REGION: "region"}}
     views = MaterializedView("copy", query, **own), View("v", query, **own)

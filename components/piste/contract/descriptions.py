@@ -22,7 +22,8 @@ from .schedules import Schedule
 FORMAT = 2
 NOT_SUCCEEDED = "piste: did not succeed"
 # What a definition's digest leaves out: the stack in a mark, and the line of the query tag. For Python and for SQL.
-NOT_DEFINING = "piste:1 stack=[A-Za-z0-9_.~/,%-]+|^(\n(query_tag|properties) = [^\n]*)+"
+NOT_DEFINING = "piste:1 stack=[A-Za-z0-9_.~/,%-]+|^(\n(query_tag|properties|protection) = [^\n]*)+"
+AS_JSON = ("properties", "protection")  # so that each is one line
 
 _BLOCK_WRAPPER = "EXECUTE IMMEDIATE "  # how the provider deploys a Scripting block
 
@@ -513,7 +514,7 @@ def read(text: str) -> Description:
         values = tomllib.loads(text)
         if (version := values.pop("format")) <= FORMAT:
             values = format_1.migrated(values) if version == 1 else values
-            values["properties"] = json.loads(values.get("properties", "{}"))
+            values |= {name: json.loads(values.get(name, "{}")) for name in AS_JSON}
             description: Description = _build(_KINDS[values.pop("kind")], values)
             if isinstance(description, StepDescription) and not description.declared:
                 raise KeyError("declared")

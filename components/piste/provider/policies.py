@@ -1,5 +1,6 @@
 """Puts policies on a table or a view that exists, and takes off those that Piste has put there."""
 
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -7,31 +8,20 @@ from dataclasses import replace
 from piste.provider.errors import DeployError, StatementFailed
 from piste.provider.operation import Operation
 from piste.specs.policies import policy_changes
-from piste.sql import policies
+from piste.sql import column_changes, policies
 from piste.sql.quoting import identifier, identifiers, parse_name, qualified
 from piste.sql.tables import ColumnProperties, TableProperties
 
 _NONE = TableProperties()
+_SHOWN_AS = {"FIXED": "NUMBER", "TEXT": "VARCHAR", "REAL": "FLOAT"}
 _UNSUPPORTED = "unsupported feature"
 
 
-def live_policies(op: Operation, address: str, keyword: str, *known: TableProperties) -> TableProperties:
-    """The account is asked only if one of the declarations has a policy."""
-    if not any(map(policies.kinds_of, known)):
-        return _NONE
-    try:
-        return policies.attached(op.account.query, address, keyword)
-    except StatementFailed as error:
-        if error.query_id is None:
-            raise
-        return _NONE  # the role may apply none of those that it has
-
-
-def refreshed(
-    op: Operation, address: str, keyword: str, saved: TableProperties, columns: Mapping[str, str]
-) -> TableProperties:
+def refreshed(op: Operation, keyword: str, address: str, saved: TableProperties) -> TableProperties:
     """`saved` without the policies that someone has taken off or replaced. Any other may stand for an inherited one."""
-    live = live_policies(op, address, keyword, saved)
+    if not policies.kinds_of(saved):
+        return saved
+    live, columns = _attached(op, keyword, address), column_kinds(op, address)
     for name in policies.masked_columns(saved):
         was, now = saved.of(name), live.of(name)
         is_there = now.mask if was.mask_from else now.mask_clause(name) == was.mask_clause(name)
@@ -49,29 +39,33 @@ def differ(old: TableProperties, new: TableProperties) -> bool:
 
 
 def plan_policies(
-    op: Operation,
-    subject: str,
-    wanted: TableProperties,
-    ours: TableProperties,
-    live: TableProperties,
-    columns: Mapping[str, str],
+    op: Operation, keyword: str, address: str, ours: TableProperties, wanted: TableProperties
 ) -> list[str]:
-    """`subject` is as in `TABLE a.b.c`, and `columns` has the types of those that it has, by their stored names."""
+    """The statements for what exists. `ours` is what the last deploy has put on it."""
+    if not (policies.kinds_of(ours) or policies.kinds_of(wanted)):
+        return []
+    subject, live, columns = f"{keyword} {address}", _attached(op, keyword, address), column_kinds(op, address)
+    for name in columns:  # one whose change of type was cut short has another name
+        wanted = policies.with_mask(wanted, name, wanted.of(column_changes.own_name(name)))
     if wanted.rows_from and live.row_access.keys() - {*ours.row_access, *wanted.row_access}:
-        op.warn(f"kept the row access policy that someone has set on {subject.lower()}, in place of the inherited one")
+        op.warn(f"kept the row access policy that someone has set on {address}, in place of the inherited one")
         wanted = replace(wanted, row_access=live.row_access)
     for name in filter(columns.__contains__, policies.masked_columns(wanted)):
         column, found = wanted.of(name), live.of(name)
-        if found.mask in ("", column.mask):
+        if found.mask == column.mask:
             continue
-        if column.mask_from and found.mask != ours.of(name).mask:
-            op.warn(f"kept the mask {found.mask} on column {identifier(name)}, in place of the inherited one")
+        if column.mask_from and found.mask not in ("", ours.of(column_changes.own_name(name)).mask):
+            op.warn(
+                f"kept the mask {found.mask} on column {identifier(name)} of {address}, in place of the inherited one"
+            )
             wanted = policies.with_mask(wanted, name, found)
         elif signature(op, column.mask, policies.MASKING)[0] != _kind(columns[name]):
             wanted = policies.with_mask(wanted, name, found)  # the new mask comes with the column's new type
     lacking = [*wanted.row_access.values(), *(wanted.of(name).mask_using for name in columns)]
     if later := sorted({name for names in lacking for name in names} - columns.keys()):
-        op.warn(f"a policy waits for the next run, which adds {identifiers(later)} and sets it before it writes")
+        op.warn(
+            f"a policy of {address} waits for the next run to add {identifiers(later)}"
+        )
     statements = policies.attaching(subject, wanted, live, columns)
 
     return statements + policies.detaching(subject, wanted, live, ours)
@@ -96,6 +90,30 @@ def refuse_unfit(op: Operation, table: str, properties: TableProperties, columns
                     f"the policy {policy} takes {taken}, and column {identifier(name)} of {table} is "
                     f"{_kind(columns[name])}; use a policy of that type"
                 )
+
+
+def refuse_unfit_for_runs(op: Operation, address: str, keyword: str, properties: TableProperties) -> None:
+    """For what a run makes. A masked column may get another type then, with a mask for that one."""
+    if policies.kinds_of(properties):
+        columns = column_kinds(op, address)
+        masked = _attached(op, keyword, address).columns if columns else {}
+        refuse_unfit(op, address, properties, {name: kind for name, kind in columns.items() if name not in masked})
+
+
+def column_kinds(op: Operation, address: str) -> dict[str, str]:
+    """The types of its columns as a policy's signature spells them, by their stored names."""
+    rows = op.account.find("COLUMNS", parse_name(address))
+    kinds = {row["column_name"]: json.loads(row["data_type"])["type"] for row in rows}
+    return {name: _SHOWN_AS.get(kind, kind) for name, kind in kinds.items()}
+
+
+def _attached(op: Operation, keyword: str, address: str) -> TableProperties:
+    try:
+        return policies.attached(op.account.query, address, keyword)
+    except StatementFailed as error:
+        if error.query_id is None:
+            raise
+        return _NONE  # the role may apply none of those that it has
 
 
 def signature(op: Operation, policy: str, kind: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Reads and alters the comments, NOT NULL, clustering, retention and tags of a table or view that exists.
+"""Reads and alters the comments, NOT NULL, clustering, retention, tags and policies of a table or view that exists.
 
 Only what the program declares, or declared at the last deploy, is looked at. The rest is someone else's.
 """
@@ -9,6 +9,7 @@ from dataclasses import replace
 from decimal import Decimal, InvalidOperation
 from functools import cached_property
 
+from piste.provider import policies
 from piste.provider.account import Row
 from piste.provider.errors import DeployError
 from piste.provider.operation import Operation
@@ -62,6 +63,7 @@ class LiveProperties:
         """`declared` with the values that the account has. What a run is yet to make counts as right."""
         if declared == TableProperties() or not self.row:
             return declared
+        declared = policies.refreshed(self._op, self._keyword, self._address, declared)
         columns = {name: self._seen_column(name, column) for name, column in declared.columns.items()}
         is_clustered_so = not declared.cluster_by or self.key.equals(declared.cluster_by)
         return replace(
@@ -96,6 +98,7 @@ class LiveProperties:
 
     def alterations(self, old: TableProperties, new: TableProperties, kept: Collection[str] = ()) -> Iterator[str]:
         """All but its own comment, its key and the defaults. A column in `kept` only ceases to be NOT NULL."""
+        yield from policies.plan_policies(self._op, self._keyword, self._address, old, new)
         alter = f"ALTER {self._keyword} {self._address}"
         if (old.retention, new.retention) != (None, None) and new.retention != self._retention:
             yield (

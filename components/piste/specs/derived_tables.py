@@ -10,7 +10,8 @@ from piste.declare.names import step_key
 from piste.specs.base import Part, Spec, about
 from piste.specs.columns import carried_renames, due_renames
 from piste.specs.names import UNKNOWN, distinct, legal_name
-from piste.specs.properties import FOUND, Lifespan
+from piste.specs.policies import with_policies_kept
+from piste.specs.properties import FOUND, Lifespan, under_new_names
 from piste.sql.quoting import parse_name
 from piste.sql.tables import TableProperties
 
@@ -30,7 +31,8 @@ class DerivedTable(Part):
     def succeeding(self, old: Self) -> Self:
         # Under `*` the columns are not known, so it is a run that finds a rename undone.
         renames = carried_renames(old.renamed_columns, self.columns) | self.renamed_columns
-        table = self.replace(renamed_columns=renames)
+        properties = with_policies_kept(self.properties, under_new_names(old.properties, renames), self.columns)
+        table = self.replace(renamed_columns=renames, properties=properties)
         return table.replace(kept_columns=() if self.allow_data_loss else tuple(table.lacking(old)))
 
     def lacking(self, old: Self) -> list[str]:

@@ -18,7 +18,15 @@ def formers_in(renamed_columns: Mapping[str, str]) -> dict[str, str]:
 
 def under_new_names(old: TableProperties, renamed_columns: Mapping[str, str]) -> TableProperties:
     names = {former: name for name, former in formers_in(renamed_columns).items() if name not in old.columns}
-    return replace(old, columns={names.get(name, name): column for name, column in old.columns.items()})
+
+    def now(arguments: list[str]) -> list[str]:
+        return [names.get(name, name) for name in arguments]
+
+    return replace(
+        old,
+        columns={names.get(name, name): replace(it, mask_using=now(it.mask_using)) for name, it in old.columns.items()},
+        row_access={policy: now(arguments) for policy, arguments in old.row_access.items()},
+    )
 
 
 def covers(found: TableProperties, declared: TableProperties) -> bool:

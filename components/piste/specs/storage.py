@@ -1,5 +1,6 @@
 """Schemas, tables, file formats, stages, streams and sequences."""
 
+import dataclasses
 from typing import ClassVar, Literal, Self
 
 from pydantic import Field
@@ -8,9 +9,10 @@ from piste.specs.base import AdoptableSpec, DescribedSpec, Spec, about
 from piste.specs.columns import carried_renames, due_renames, keeps_values, under_own_names
 from piste.specs.names import UNKNOWN, distinct, legal_name, strict_name
 from piste.specs.options import COPY_DEFAULTS, FORMAT_DEFAULTS, Options, checked_options, format_type
-from piste.specs.properties import FOUND, Lifespan
+from piste.specs.policies import with_policies_kept
+from piste.specs.properties import FOUND, Lifespan, under_new_names
 from piste.sql.column_types import parse_type
-from piste.sql.quoting import parse_name, qualified
+from piste.sql.quoting import identifier, parse_name, qualified
 from piste.sql.tables import TableProperties
 
 MAX_START = 2**53  # Pulumi carries every number as a float
@@ -91,7 +93,10 @@ class TableSpec(DataSpec, DescribedSpec):
                 stays = narrower and not self.allow_data_loss
             if stays:
                 kept[name] = kind
-        return table.replace(kept_columns=kept)
+        was = under_new_names(old.properties, renames)
+        held = {name: each for name, each in was.columns.items() if identifier(name) in (*self.columns, *kept)}
+        properties = with_policies_kept(self.properties, dataclasses.replace(was, columns=held), self.columns)
+        return table.replace(kept_columns=kept, properties=properties)
 
     @property
     def held(self) -> dict[str, str]:

@@ -62,8 +62,11 @@ def rewrite(
 def add(table: str, types: Mapping[str, str], properties_of: Callable[[str], ColumnProperties]) -> list[str]:
     """The comments follow, since Snowflake does not promise that ADD COLUMN takes one."""
     columns = {name: properties_of(name) for name in types}
-    listed = ", ".join(replace(column, comment="").definition(name, types[name]) for name, column in columns.items())
-    return [f"ALTER TABLE {table} ADD COLUMN {listed}"] + [
+    defined = {name: replace(column, comment="").definition(name, types[name]) for name, column in columns.items()}
+    # A conditional mask may be given another of the new columns.
+    conditional = [defined.pop(name) for name, column in columns.items() if column.mask_using]
+    lists = filter(None, [", ".join(defined.values()), *conditional])
+    return [f"ALTER TABLE {table} ADD COLUMN {listed}" for listed in lists] + [
         f"ALTER TABLE {table} ALTER COLUMN {identifier(name)} COMMENT {literal(column.comment)}"
         for name, column in columns.items()
         if column.comment

@@ -51,11 +51,16 @@ def policy_in(reference: Any) -> str:
     return qualified(reference["POLICY_DB"], reference["POLICY_SCHEMA"], reference["POLICY_NAME"])
 
 
+def arguments_in(reference: Any) -> list[str]:
+    """The columns that the policy is given, besides the one that it masks."""
+    return list(json.loads(reference["REF_ARG_COLUMN_NAMES"] or "[]"))
+
+
 def attached(query: Query, table: str, keyword: str = "TABLE") -> TableProperties:
     """The policies that are set on it, and that the role may apply. `table` has its database."""
     masks, rows = {}, {}
     for row in references(query, table, keyword):
-        arguments = json.loads(row["REF_ARG_COLUMN_NAMES"] or "[]")
+        arguments = arguments_in(row)
         if row["POLICY_KIND"] == "ROW_ACCESS_POLICY":
             rows[policy_in(row)] = arguments
         elif row["POLICY_KIND"] == "MASKING_POLICY" and not row["TAG_NAME"]:

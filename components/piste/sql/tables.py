@@ -37,7 +37,8 @@ class ColumnProperties:
         """The column as CREATE and ADD COLUMN spell it. A view's has no type."""
         default = f"DEFAULT {self.default}" if self.default else ""
         comment = f"COMMENT {literal(self.comment)}" if self.comment else ""
-        parts = [identifier(name), kind, default, "NOT NULL" if self.not_null else "", *_tagged(self.tags), comment]
+        protection = [f"WITH {self.mask_clause(name)}" if self.mask else "", *_tagged(self.tags)]
+        parts = [identifier(name), kind, default, "NOT NULL" if self.not_null else "", *protection, comment]
         return " ".join(filter(None, parts))
 
 
@@ -68,7 +69,7 @@ class TableProperties:
 
     def protection(self) -> list[str]:
         """The clauses that follow the comment in CREATE, for a table and a view alike."""
-        return _tagged(self.tags)
+        return [*([f"WITH {self.row_access_clause()}"] if self.row_access else []), *_tagged(self.tags)]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import tomli_w
 
 from piste.contract import guards
 from piste.contract.audit import context
-from piste.contract.descriptions import FORMAT, Description
+from piste.contract.descriptions import AS_JSON, FORMAT, Description
 from piste.contract.layout import GUARD, PROCEDURE, Layout
 from piste.sql.quoting import block_literal
 
@@ -17,10 +17,9 @@ from piste.sql.quoting import block_literal
 def task_body(description: Description) -> str:
     """A call of the runtime, through its guard if SQL alone can tell that there is no work."""
     values = {"format": FORMAT, "kind": description.kind, **_plain(description)}
-    if "properties" in values:
-        values["properties"] = json.dumps(values["properties"])
+    values |= {name: json.dumps(values[name]) for name in AS_JSON if name in values}
     # These come first, a line each, where a digest passes over them.
-    values = {name: values[name] for name in ("query_tag", "properties") if name in values} | values
+    values = {name: values[name] for name in ("query_tag", *AS_JSON) if name in values} | values
     # TOML's multi-line strings drop carriage returns.
     text = block_literal("\n" + tomli_w.dumps(values, multiline_strings="\\r" not in repr(values), indent=2))
     layout = Layout(description.schema, description.prefix)

@@ -11,11 +11,13 @@ from typing import Any
 
 from ...sql import column_changes
 from ...sql.column_types import is_declarable, parse_type
+from ...sql.policies import MASKING, ROW_ACCESS, argument_types, arguments_in, policy_in, references
 from ...sql.quoting import identifier, literal, parse_name, qualified
 from ...sql.tables import ColumnProperties
 from ...wording import counted
 from .. import scratch
 from ..descriptions import FileFormat
+from ..policy_probes import hidden_by, hides_rows
 from .query import convert_query
 
 Query = Callable[[str], Sequence[Any]]
@@ -56,18 +58,14 @@ class Retyping:
     decimal: str | None = None
     declared: ColumnProperties = field(default_factory=ColumnProperties)
     drops_default: bool = False
+    has_row_access: bool = False  # whether the table is declared with a row access policy
 
     def statements(self, query: Query) -> list[str]:
         """Reads what the column has, and changes nothing. Raises Protected."""
         [described] = (row for row in query(f"DESCRIBE TABLE {self.table}") if row["name"] == self.holder)
         function = f"{self._functions}.TAG_REFERENCES_ALL_COLUMNS({literal(self.table)}, 'table')"
         tags = [row for row in query(f"SELECT * FROM TABLE({function})") if row["COLUMN_NAME"] == self.holder]
-        if policy := described["policy name"] or self._policy(query, has_tags=bool(tags)):
-            raise Protected(
-                f"column {identifier(self.name)} of {self.table} is under the policy {policy}, and was left as it is: "
-                f"a copy as {self.new} could hold masked values, or show the real ones. Declare it as {self.old}, or "
-                "have a role that sees every value replace it with a column that has the new type and its own policy"
-            )
+        self._refuse_policies(query, described["policy name"], has_tags=bool(tags))
         own = {
             qualified(row["TAG_DATABASE"], row["TAG_SCHEMA"], row["TAG_NAME"]): row["TAG_VALUE"]
             for row in tags
@@ -123,17 +121,45 @@ class Retyping:
             f"{default}. Declare it as {self.old}, or run ALTER TABLE {self.table} ALTER COLUMN {column} DROP DEFAULT"
         )
 
-    def _policy(self, query: Query, *, has_tags: bool) -> str | None:
-        """One that a tag brings, or that hides rows. DESCRIBE shows neither."""
-        arguments = f"REF_ENTITY_NAME => {literal(self.table)}, REF_ENTITY_DOMAIN => 'table'"
+    def _refuse_policies(self, query: Query, mask: str | None, *, has_tags: bool) -> None:
+        """A copy is made only under declared policies, through which the role sees every value."""
+        column, declared = f"column {identifier(self.name)} of {self.table}", self.declared
+        bearing = {mask: MASKING} if mask else {}
+        unplanned = [mask] if mask and not (declared.mask or declared.safe) else []
+        for row in self._references(query, has_tags=has_tags):
+            policy = policy_in(row)
+            if self.holder in arguments_in(row):
+                raise Protected(
+                    f"{column} was left as it is, since the policy {policy} is given it. Declare it as {self.old}, "
+                    "or first give that policy another column"
+                )
+            if row["POLICY_KIND"] == "ROW_ACCESS_POLICY":
+                bearing[policy] = ROW_ACCESS
+                unplanned += [] if self.has_row_access else [policy]
+            elif row["REF_COLUMN_NAME"] == self.holder and not mask:  # one that a tag brings
+                unplanned.append(policy)
+        if unplanned:
+            raise Protected(
+                f"{column} is under the policy {unplanned[0]}, and was left as it is: a copy as {self.new} could hold "
+                f"masked values, or show the real ones. Declare it as {self.old}, or declare its mask= and row_access="
+            )
+        kind = self.new.partition("(")[0]
+        if declared.mask and (taken := argument_types(query, declared.mask, MASKING)[0]) != kind:
+            raise Protected(f"{column} was left as it is, since its mask takes {taken}; give it one for {kind}")
+        for policy, keyword in bearing.items():
+            if problem := hidden_by(query, parse_name(self.table)[:2], policy, keyword):
+                raise Protected(f"{column} was left as it is, since {problem}")
+        if ROW_ACCESS in bearing.values() and hides_rows(query, self.table):
+            raise Protected(f"{column} was left as it is, since a policy hides rows; let this role see all of them")
+
+    def _references(self, query: Query, *, has_tags: bool) -> Sequence[Any]:
+        """DESCRIBE shows no policy that a tag brings, or that hides rows."""
         try:
-            rows = query(f"SELECT * FROM TABLE({self._functions}.POLICY_REFERENCES({arguments}))")
-        except Exception:  # Snowflake answers a role that has no privilege on any policy with an error
+            return references(query, self.table)
+        except Exception:
             if has_tags:
                 raise
-            return None
-        bearing = (r for r in rows if r["REF_COLUMN_NAME"] == self.holder or r["POLICY_KIND"] == "ROW_ACCESS_POLICY")
-        return next((qualified(row["POLICY_DB"], row["POLICY_SCHEMA"], row["POLICY_NAME"]) for row in bearing), None)
+            return []
 
     def _fill(self, source: str, target: str) -> list[str]:
         old, update = identifier(source), f"UPDATE {self.table} t SET {identifier(target)} ="

@@ -35,7 +35,7 @@ def make_copies(account: Account, original: Original, database: str, reader: str
         if path in withheld:
             statements.append(f"REVOKE SELECT ON TABLE {name} FROM ROLE {reader}")
         statements.append(f"ALTER TABLE {name} SET COMMENT = {_comment(row)}")
-    account.run([*statements, *_followers(original, database), *_own_defaults(account, original, database)])
+    account.run([*statements, *_followers(account, original, database), *_own_defaults(account, original, database)])
     present = [path for path, row in original.tables.items() if not _has_history(row)]
     for path, version in versions_of(account, original.database, present).items():
         if version != original.versions.get(path):
@@ -87,11 +87,12 @@ def _copy_tags(account: Account, original: Original, database: str, schema: str)
             ) from error
 
 
-def _followers(original: Original, database: str) -> Iterator[str]:
+def _followers(account: Account, original: Original, database: str) -> Iterator[str]:
     """Streams are made before anything can write to their tables, whichever stack declares them."""
     for path, row in original.views.items():
         query = row["text"][next(word for word in tokens(row["text"]) if word[0].upper() == "AS").end() :]
-        yield f"CREATE OR REPLACE VIEW {qualified(database, *path)} {_UNCLAIMED} AS {query}"
+        head = _with_policies_of(account, original.name(path))
+        yield f"CREATE OR REPLACE VIEW {qualified(database, *path)} {head} AS {query}"
     for path, row in original.streams.items():
         source = source_of(row)[1:]
         on = f"{'VIEW' if source in original.views else 'TABLE'} {qualified(database, *source)}"
@@ -102,6 +103,23 @@ def _followers(original: Original, database: str) -> Iterator[str]:
         order = "NOORDER" if row.get("ordered") == "N" else "ORDER"
         counting = f"START = {int(row['next_value'])} INCREMENT = {int(row['interval'])} {order}"
         yield f"CREATE OR REPLACE SEQUENCE {qualified(database, *path)} {counting} {_UNCLAIMED}"
+
+
+def _with_policies_of(account: Account, view: str) -> str:
+    """What goes between the name and the query of a view's copy. Only GET_DDL tells any role that there is a policy."""
+    ddl = account.query(f"SELECT {ddl_of(view)} AS DDL")[0]["DDL"]
+    head = list(takewhile(lambda token: token[0].upper() != "AS", tokens(ddl)))
+    words = [token[0].upper() for token in head]
+    if "POLICY" not in words:
+        return _UNCLAIMED
+
+    def to_closing_bracket(start: int) -> str:
+        opening = words.index("(", start)
+        depths = list(accumulate((word == "(") - (word == ")") for word in words[opening:]))
+        return str(ddl[head[start].start() : head[opening + depths.index(0)].end()])
+
+    rows = (to_closing_bracket(at) for at in range(len(words)) if words[at : at + 3] == ["ROW", "ACCESS", "POLICY"])
+    return " ".join([to_closing_bracket(words.index("(")), _UNCLAIMED, *rows])
 
 
 def _own_defaults(account: Account, original: Original, database: str) -> Iterator[str]:

@@ -1,10 +1,12 @@
 """Alters the properties of the tables and views that runs have made. A run gives those that it makes their own."""
 
+from piste.provider import policies
+from piste.provider.account import Path
 from piste.provider.deploys.users import writer_of
 from piste.provider.errors import StatementFailed
 from piste.provider.operation import Operation
 from piste.provider.table_properties import LiveProperties, require_tags
-from piste.specs.derived_tables import DerivedTable, DerivedTablesSpec
+from piste.specs.derived_tables import DerivedTable, DerivedTablesSpec, DerivedView
 from piste.specs.marks import Mark, marked, split_comment
 from piste.specs.properties import formers_in, lifespan_in, under_new_names, unless_declared
 from piste.sql.clustering import ClusteringKey
@@ -25,13 +27,14 @@ class DerivedProperties:
         self._was: dict[str, TableProperties] = {}
         self._keys: dict[str, ClusteringKey] = {}
         self._renamed: dict[str, list[str]] = {}
-        before = old.by_address if old else {}
+        before, views = (old.by_address, old.views_by_address) if old else ({}, {})
         for address, table in new.by_address.items():
             earlier = before.get(address) or before.get(formers.get(address, address)) or DerivedTable()
             was = self._was[address] = under_new_names(earlier.properties, table.renamed_columns)
             if was == table.properties == TableProperties():
                 continue
             require_tags(op, f"table {address}", table.properties)
+            policies.refuse_unfit_for_runs(op, address, "TABLE", table.properties)
             live = LiveProperties(op, address)
             if not live.row and address in formers:
                 live = LiveProperties(op, formers[address])
@@ -40,6 +43,15 @@ class DerivedProperties:
                 self._keys[address], self._renamed[address] = live.key, [*renames.values()]
         for address, view in new.views_by_address.items():
             require_tags(op, f"view {address}", view.properties)
+            policies.refuse_unfit_for_runs(op, address, "VIEW", view.properties)
+            self._was[address] = views[address].properties if address in views else TableProperties()
+
+    @property
+    def with_other_policies(self) -> list[Path]:
+        """No run that knows their former policies may make or change these, whether they exist yet or not."""
+        every: dict[str, DerivedTable | DerivedView] = {**self._new.by_address, **self._new.views_by_address}
+        differing = (name for name, each in every.items() if policies.differ(self._was[name], each.properties))
+        return list(map(parse_name, differing)) if self._old else []
 
     def freeing(self, address: str) -> list[str]:
         """The statements that let its columns be renamed."""
@@ -53,10 +65,8 @@ class DerivedProperties:
             if (live := self._alter("TABLE", address, was, table.properties, kept)) and address in self._keys:
                 live.key.is_suspended |= self._keys[address].is_suspended
                 self._cluster(address, live.key.becoming(table.properties.cluster_by))
-        views = self._old.views_by_address if self._old else {}
         for address, view in self._new.views_by_address.items():
-            was = views[address].properties if address in views else TableProperties()
-            self._alter("VIEW", address, was, view.properties, [])
+            self._alter("VIEW", address, self._was[address], view.properties, [])
 
     def _alter(
         self, keyword: str, address: str, was: TableProperties, now: TableProperties, kept: list[str]

@@ -92,6 +92,7 @@ class DerivedTablesKind(Kind[DerivedTablesSpec]):
             for name in {address, formers.get(address, address)}
             if statements and _find(op, name)
         ]
+        moving += properties.with_other_policies
         for address in new.by_address:
             op.ensure_schema(parse_name(address)[:2])
         for address, statements in plans.items():
@@ -101,7 +102,7 @@ class DerivedTablesKind(Kind[DerivedTablesSpec]):
         with op.apart_from_runs(*moving) if moving else nullcontext():
             for statement in (statement for statements in plans.values() for statement in statements):
                 op.account.run([statement])
-        properties.apply()
+            properties.apply()
         for address, table in (_removed(old, new, op.program.spared) if old else {}).items():
             _remove(op, address, table, before_graph=True)
         return ""

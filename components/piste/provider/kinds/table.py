@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from piste.contract.conversions.columns import Protected, Retyping
+from piste.provider import policies
 from piste.provider.errors import DeployError, StatementFailed
 from piste.provider.kinds.base import Live
 from piste.provider.kinds.data import DataKind
@@ -116,6 +117,7 @@ class TableKind(DataKind[TableSpec]):
 
     def apply(self, op: Operation, live: Live[TableSpec] | None, new: TableSpec, old: TableSpec | None) -> None:
         require_tags(op, f"table {new.address}", new.properties)
+        policies.refuse_unfit(op, new.address, new.properties, stored(new.held))
         if live is None:
             self._create(op, new)
             op.program.created.add(new.address)
@@ -149,14 +151,17 @@ class TableKind(DataKind[TableSpec]):
         statements = [self.set_comment(new, marked(live.spec.comment, mark))] if renames else []
         live = replace(live, mark=mark) if renames else live
         key = found.key if was.cluster_by or new.properties.cluster_by else None
-        statements += _column_changes(op, stored(columns), new, defaults, key) + self.plan(live, new, mark)
-        statements += key.becoming(new.properties.cluster_by) if key else []
+        changes, drops = _column_changes(op, stored(columns), new, defaults, key)
+        statements += changes + self.plan(live, new, mark)
         disturbs_runs = renames or defaults or self.losses(live.spec, new) or _rewrites(live.spec, new)
-        with op.apart_from_runs(new.path) if disturbs_runs else nullcontext():
+        kept = stored(new.kept_columns).keys() - stored(new.columns).keys()
+        with op.apart_from_runs(new.path) if disturbs_runs or policies.differ(was, new.properties) else nullcontext():
             for statement in statements:
                 op.account.run([statement])
-        kept = stored(new.kept_columns).keys() - stored(new.columns).keys()
-        op.account.run([*LiveProperties(op, new.address).alterations(was, new.properties, kept)])
+            op.account.run([*LiveProperties(op, new.address).alterations(was, new.properties, kept)])
+            # A column can go only once no policy is given it.
+            for statement in [*drops, *(key.becoming(new.properties.cluster_by) if key else ())]:
+                op.account.run([statement])
 
     def plan(self, live: Live[TableSpec] | None, new: TableSpec, mark: Mark) -> list[str]:
         """All but the changes of columns and properties, which depend on what the table holds."""
@@ -232,13 +237,17 @@ def upset_stream(table: str, column: str, stream: str) -> Loss:
 
 def _column_changes(
     op: Operation, found: Mapping[str, str], new: TableSpec, defaults: Collection[str], key: ClusteringKey | None
-) -> list[str]:
-    """`defaults` are the columns that get another, and `key` is the table's if it is Piste's to change."""
+) -> tuple[list[str], list[str]]:
+    """The statements that make and change columns, and those that drop some.
+
+    `defaults` are the columns that get another, and `key` is the table's if it is Piste's to change.
+    """
     table, wanted = new.address, stored({name: new.columns[name] for name in new.in_order} | new.kept_columns)
     own = column_changes.own_types(found)
     formers = {name: former for former, name in due_renames(formers_in(new.renamed_columns), own).items()}
     statements, moving = [], [*formers.values()]
-    for name, kind in wanted.items():
+    # A conditional mask needs its other columns to be there, under their new names.
+    for name, kind in sorted(wanted.items(), key=lambda each: bool(new.properties.of(each[0]).mask_using)):
         was = formers.get(name, name)
         if (holder := column_changes.holder(was, found)) is None:
             statements += column_changes.add(table, {name: kind}, new.properties.of)
@@ -249,18 +258,19 @@ def _column_changes(
         if name in defaults or not widens_in_place(own[was], kind):
             lossy = not keeps_values(own[was], kind)
             change = Retyping(table, name, holder, own[was], kind, lossy, new.date_order, new.decimal)
+            change = replace(change, has_row_access=bool(new.properties.row_access))
             statements += _retype(op, replace(change, declared=new.properties.of(name), drops_default=name in defaults))
             moving.append(was)
         elif own[was] != kind:
             statements.append(f"ALTER TABLE {table} ALTER COLUMN {identifier(name)} SET DATA TYPE {kind}")
     staying = {*wanted, *formers.values()}
     dropped = [name for name in found if column_changes.own_name(name) not in staying]
-    statements += [column_changes.drop(table, name) for name in dropped]
     if unwritten := wanted.keys() - stored(new.columns).keys():
         rows = (row for row in op.account.find("COLUMNS", new.path) if row["column_name"] in unwritten)
         required = (row["column_name"] for row in rows if not json.loads(row["data_type"])["nullable"])
         statements += [column_changes.allow_nulls(table, name) for name in required]
-    return [*(key.freeing([*moving, *dropped]) if key else ()), *statements]
+    freeing = key.freeing([*moving, *dropped]) if key else []
+    return [*freeing, *statements], [column_changes.drop(table, name) for name in dropped]
 
 
 def _retype(op: Operation, change: Retyping) -> list[str]:

@@ -12,7 +12,8 @@ from piste.reports.review.markup import code
 from piste.reports.review.sections import listing
 from piste.reports.review.versions import DERIVED, Address, address, objects_of
 from piste.specs.names import UNKNOWN
-from piste.specs.policies import policy_changes, renamed
+from piste.specs.policies import policy_changes
+from piste.specs.properties import under_new_names
 from piste.sql.quoting import identifier
 from piste.sql.tables import TableProperties
 from piste.wording import counted
@@ -44,7 +45,7 @@ def changed_policies(resources: Sequence[Resource]) -> PolicyChanges:
         if inputs == earlier or (new := _properties(inputs)) is None or (old := _properties(earlier)) is None:
             continue
         renames = inputs.get("renamed_columns")
-        old = renamed(old, renames) if isinstance(renames, dict) else old
+        old = under_new_names(old, renames) if isinstance(renames, dict) else old
         for column, was, now, source in policy_changes(old, new):
             subject = code(f"{place[1]}.{identifier(column)}") if column else f"The table {code(place[1])}"
             if now:

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from ...contract.descriptions import FollowedView, digest
+from ...contract.descriptions import FollowedView, Statements, digest
 from ...contract.streams import Listed, extend_retention, list_streams
 from ...sql.binding import inlined
 from ...sql.errors import message_of
@@ -10,9 +10,10 @@ from ...sql.quoting import literal, parse_name, qualified
 from ..task_run import Run
 from .result_types import result_columns
 from .streams import find_streams, replace_stream
+from .view_properties import with_properties
 
 
-def make_view(run: Run, view: FollowedView, create: str) -> list[str]:
+def make_view(run: Run, step: Statements, view: FollowedView, create: str) -> list[str]:
     """Returns warnings. An attempt that is cut short leaves its bookmarks, from which the next one goes on."""
     account, query = run.account, inlined(view.query, run.values)
     streams, version = find_streams(run, view.streams), digest(inlined(create, run.values))
@@ -23,7 +24,9 @@ def make_view(run: Run, view: FollowedView, create: str) -> list[str]:
     warnings = []
     for name in following:
         bookmark, stand_in = _bookmark(view, name)
-        account.run(f"CREATE OR REPLACE VIEW {stand_in} AS\n{query}")
+        # A future grant reaches this view too, so it has the same policies.
+        plain = f"CREATE OR REPLACE VIEW {stand_in} AS\n{view.query}"
+        account.run(inlined(with_properties(run, step, plain, stand_in), run.values))
         try:
             account.run(f"CREATE OR REPLACE STREAM {bookmark} ON VIEW {stand_in} AT (STREAM => {literal(name)})")
         except Exception as error:  # as when the query reads a table whose changes were not tracked then

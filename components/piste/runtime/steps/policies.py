@@ -30,10 +30,10 @@ def with_unforeseen_masks(run: Run, step: Transform, new: Iterable[str]) -> Tabl
 
 
 def attach_missing(run: Run, table: str, wanted: TableProperties, columns: Collection[str]) -> None:
-    """Sets the policies that a deploy could not, since the table lacked their columns then."""
+    """Sets the policies whose columns the table lacked at the deploy. `table` has its database."""
     if not policies.kinds_of(wanted):
         return
-    live = policies.attached(run.account.run, _in_full(run, table))
+    live = policies.attached(run.account.run, table)
     # Only a deploy replaces a policy, since it knows which are Piste's.
     missing = replace(
         wanted,
@@ -62,7 +62,3 @@ def _needs_a_mask(column: str, reason: str) -> str:
         f"the new column {identifier(column)} was not made, since {reason}. Give it Column(mask=...) in columns=, "
         "or Column(mask=False) if anyone may see it"
     )
-
-
-def _in_full(run: Run, table: str) -> str:
-    return qualified(*(run.layout.database or "", *parse_name(table))[-3:])

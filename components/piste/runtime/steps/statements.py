@@ -103,7 +103,7 @@ class _Script:
             if self._step.view and place == self._step.view.statement:
                 statement = with_properties(self._run, self._step, statement)
             if self._followed and place == self._followed.statement:
-                self.warnings += make_view(self._run, self._followed, statement)
+                self.warnings += make_view(self._run, self._step, self._followed, statement)
                 continue
             sql, binds = bound(statement, self._run.values)
             result = self._run.account.session.sql(sql, params=binds or None)

@@ -5,6 +5,7 @@ Only the kind of a query's type is known, and not how large its values get, so t
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 from ...contract.conversions.columns import Protected, Retyping
 from ...contract.descriptions import Transform
@@ -14,6 +15,7 @@ from ...sql.column_types import comparable, is_declarable, is_structured
 from ...sql.errors import StepFailed
 from ...sql.quoting import identifier, identifiers, parse_name, qualified
 from ..task_run import Run
+from .policies import attach_missing, with_unforeseen_masks
 
 MAX_DIGITS = 38
 
@@ -51,11 +53,12 @@ def fit(
     added = {column: kind for column, kind in returned.items() if column not in stored}
     statements = [statement for column in stored for statement in column_changes.restore(table, column, live)]
     if added:
-        statements += column_changes.add(table, added, step.properties.of)
+        statements += column_changes.add(table, added, with_unforeseen_masks(run, step, added).of)
     for column, change in changes.items():
         names = qualified(*_path(run, table)), column, holders[column]
         types, declared = (stored[column], returned[column]), step.properties.of(column)
-        statements += _retype(run, Retyping(*names, *types, lossy=change != "safe", declared=declared))
+        retyping = Retyping(*names, *types, lossy=change != "safe", declared=declared)
+        statements += _retype(run, replace(retyping, has_row_access=bool(step.properties.row_access)))
     unreturned = [column for column in run.position.columns if column in stored and column not in returned]
     if step.allow_data_loss:
         statements += [column_changes.drop(table, column) for column in unreturned]
@@ -69,6 +72,8 @@ def fit(
         statements = [*key.freeing(moving), *statements, *key.becoming(step.properties.cluster_by)]
     for statement in statements:
         run.alter(statement)
+    if returned.keys() - run.position.columns:  # also if an attempt has added them and was cut short
+        attach_missing(run, qualified(*_path(run, table)), step.properties, [*stored, *added])
     run.on_success["columns"] = [*returned, *(() if step.allow_data_loss else unreturned)]
     return {column: kind if column in changes else stored.get(column, kind) for column, kind in returned.items()}
 

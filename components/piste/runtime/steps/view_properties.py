@@ -8,12 +8,12 @@ from .result_types import result_columns
 from .target_table import require_described
 
 
-def with_properties(run: Run, step: Statements, plain: str) -> str:
-    """`plain` makes the view without any."""
+def with_properties(run: Run, step: Statements, plain: str, name: str = "") -> str:
+    """`plain` makes the view without any. With `name`, it is another view of the same query."""
     view, properties = step.view, step.properties
     if not (view and step.declared) or properties == TableProperties():
         return plain
     query = step.declared.sql[view.statement - 1]
     columns = result_columns(run.account, as_described(query, run.values)) if properties.columns else {}
     require_described(properties, columns)
-    return create_view(step.declared.owns[0], query, properties.marked(view.owner), columns, secure=view.secure)
+    return create_view(name or step.declared.owns[0], query, properties.marked(view.owner), columns, secure=view.secure)
