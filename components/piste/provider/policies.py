@@ -63,9 +63,7 @@ def plan_policies(
             wanted = policies.with_mask(wanted, name, found)  # the new mask comes with the column's new type
     lacking = [*wanted.row_access.values(), *(wanted.of(name).mask_using for name in columns)]
     if later := sorted({name for names in lacking for name in names} - columns.keys()):
-        op.warn(
-            f"a policy of {address} waits for the next run to add {identifiers(later)}"
-        )
+        op.warn(f"a policy of {address} waits for the next run to add {identifiers(later)}")
     statements = policies.attaching(subject, wanted, live, columns)
 
     return statements + policies.detaching(subject, wanted, live, ours)
