@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import accumulate, takewhile
 
 from piste.contract.datasets import rollup
 from piste.contract.layout import AUDIT, NOT_FOR_READERS, Layout
+from piste.contract.positions import ddl_of
 from piste.contract.restoring.past import at
 from piste.contract.streams import Listed
 from piste.provider.account import Account, Path, Row

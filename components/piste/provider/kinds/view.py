@@ -10,6 +10,7 @@ from piste.provider.errors import DeployError
 from piste.provider.kinds.base import Live, ObjectKind
 from piste.provider.kinds.table import row_count
 from piste.provider.operation import Operation
+from piste.provider.policies import refuse_unfit
 from piste.provider.table_properties import LiveProperties, require_tags
 from piste.specs.marks import Mark, marked, split_comment
 from piste.specs.names import UNKNOWN
@@ -87,6 +88,7 @@ class ViewKind(ObjectKind[ViewSpec]):
 
     def apply(self, op: Operation, live: Live[ViewSpec] | None, new: ViewSpec, old: ViewSpec | None) -> None:
         require_tags(op, f"{new.sort} {new.address}", new.properties)
+        refuse_unfit(op, new.address, new.properties, {})
         if live and not _is_outdated(live, new):
             op.account.run(self.plan(live, new, op.mark))
             self._alter_properties(op, old.properties if old else TableProperties(), new)
@@ -164,8 +166,9 @@ def _is_outdated(live: Live[ViewSpec], new: ViewSpec) -> bool:
     """Whether what it reads has changed. An added column counts only under `*`, where `reads` lists them all."""
     reshaped = any(new.reads.get(name) != shape for name, shape in live.spec.reads.items())
     was, now = live.spec.properties, new.properties
-    if new.sort == "materialized view" and (was.tags, was.columns) != (now.tags, now.columns):
-        return True  # ALTER MATERIALIZED VIEW changes neither
+    is_alike = (was.tags, was.columns, was.row_access) == (now.tags, now.columns, now.row_access)
+    if new.sort == "materialized view" and not is_alike:
+        return True  # ALTER MATERIALIZED VIEW changes none of them
     return reshaped or live.status == INVALID or (live.spec.sort, live.spec.query) != (new.sort, new.query)
 
 
