@@ -216,6 +216,9 @@ def test_a_clone_is_compared_with_its_original_as_it_was_cloned(
     masked = as_reader_of(clone).compare(as_reader_of(prod, empty), tables="mart.history", latest=True)
     assert (masked.role, masked.differs, masked.complete) == (f"{database}_READER", False, False)
     assert (masked.tables[0].outcome, masked.tables[0].policies) == ("hidden", ["a mask on TOTAL"])
+    sql(f"alter table {empty}.mart.totals modify column amount set masking policy {database}.public.hide")
+    [totals] = clone.compare(prod, tables="mart.totals", values=5).tables
+    assert totals.rows.differs and totals.sample == [] and "its values are withheld" in totals.notes[-1]
     hidden = piste("compare shop --with prod --table mart.history --latest --format markdown")
     assert (hidden.code, "what they hide looks equal" in hidden.out) == (3, True)
 

@@ -2,6 +2,7 @@
 
 A table is known by when it was made, so it keeps its deletes through a rename, and loses them when it is dropped.
 Each table also has one row without a key, its heading, which says how the last write left it.
+A key that a policy protects is held as digests, and stays so if the policy goes.
 """
 
 from datetime import datetime
@@ -18,6 +19,7 @@ COLUMNS = {
     "DELETED_AT": "VARIANT",  # of the type of the write's timestamp
     "COLUMN_NAMES": "VARCHAR",  # in a heading: the key's and the timestamp's, as JSON
     "LEFT_EMPTY": "BOOLEAN",  # in a heading: so that a table which deletes have emptied does not pass for truncated
+    "DIGESTS": "BOOLEAN",  # in a heading: whether KEY_VALUES holds those
     "RECORDED_AT": "TIMESTAMP_LTZ",
     "FORMAT": "NUMBER",
 }
@@ -34,7 +36,7 @@ def of_table(name: str, created_at: datetime) -> str:
 def headings(layout: Layout, created_at: datetime) -> str:
     """Those of the tables that were made then, the latest first."""
     return (
-        f"SELECT TARGET, COLUMN_NAMES, LEFT_EMPTY, RECORDED_AT FROM {layout.name(DELETES)} "
+        f"SELECT TARGET, COLUMN_NAMES, LEFT_EMPTY, DIGESTS, RECORDED_AT FROM {layout.name(DELETES)} "
         f"WHERE KEY_VALUES IS NULL AND TARGET_CREATED_AT = {constant(created_at)} ORDER BY RECORDED_AT DESC"
     )
 

@@ -115,6 +115,10 @@ class Protection:
     counted: list[str] = field(default_factory=list)  # tables of which it must see as many rows as they have
     watched: list[str] = field(default_factory=list)  # tables that may give it a masked column which no preview knew
 
+    @property
+    def hides_values(self) -> bool:
+        return bool(self.masked or self.filtered)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Description:

@@ -17,6 +17,7 @@ from piste.provider.deploys.holds import WAIT_SECONDS, Holds
 from piste.provider.deploys.notes import Notes, change_mark, is_noted_on_this_machine
 from piste.provider.diff import Change, differences
 from piste.provider.errors import DeployError
+from piste.provider.graph.earlier_values import warnings_of_values
 from piste.provider.graph.kind import TaskGraphKind
 from piste.provider.graph.logic import warnings_of_logic
 from piste.provider.graph.losses import losses_of_steps
@@ -154,7 +155,8 @@ class Lifecycle:
                 self._warn(urn, refusal(refused))
             self._warn_of(urn, [loss for loss in losses if loss.accepted])
             if isinstance(old, TaskGraphSpec) and isinstance(new, TaskGraphSpec) and new.located:
-                for warning in warnings_of_logic(old, new, self._program.renames):
+                renames = self._program.renames
+                for warning in (*warnings_of_logic(old, new, renames), *warnings_of_values(old, new, renames)):
                     self._warn(urn, warning)
         return _inputs(new) | acting
 

@@ -7,7 +7,7 @@ from ..contract import descriptions, format_1
 from ..contract.audit.context import SEPARATOR
 from ..contract.descriptions import Description, Echo, Finalizer, Gate, StepDescription, Watcher
 from ..contract.query_tags import tagged
-from ..sql.errors import StepFailed, message_of
+from ..sql.errors import StepFailed
 from ..sql.quoting import literal
 from .account import Account
 from .context import Context, join_run
@@ -15,6 +15,7 @@ from .run.catch_up import watch
 from .run.chain import run_echo
 from .run.finalizer import close_run
 from .run.gate import open_run
+from .secrecy import Secrecy
 from .step import run_step
 from .task_run import Report, Run
 
@@ -26,7 +27,9 @@ def main(session: "Session", text: str) -> str:
     """Does what the description says, and returns the task's return value."""
     text, _, given = text.partition(SEPARATOR)
     description = descriptions.read(text)
-    context = join_run(Account(session), description, given)
+    account = Account(session)
+    context = join_run(account, description, given)
+    account.secrecy = Secrecy.of(description, account.run_openly)
     if description.query_tag:
         context.run.account.query_tag = lambda: _query_tag(context.run)
     try:
@@ -34,7 +37,7 @@ def main(session: "Session", text: str) -> str:
             context.run.account.run(f"ALTER SESSION SET TIMEZONE = {literal(context.run.state.zone)}")
         report = _run_task(context, description, descriptions.digest(text))
     except Exception as error:
-        report = Report(error=message_of(error), details=getattr(error, "details", {}))
+        report = Report(error=account.secrecy.message_of(error), details=getattr(error, "details", {}))
         # If the audit cannot be written, the finalizer takes this error from the task's history.
         with suppress(Exception):
             context.run.record(report)

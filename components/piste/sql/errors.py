@@ -4,6 +4,7 @@ import re
 
 from .privileges import with_fix
 
+FIRST_ERROR_OF_DATA = 100_000  # such an error may quote a value
 DIVISION_BY_ZERO = 100051
 
 
@@ -14,7 +15,7 @@ class StepFailed(Exception):
 def is_data_error(error: BaseException) -> bool:
     """Whether a value was at fault (SQLSTATE class 22), as in a failed cast or a division by zero."""
     cause = getattr(error, "conn_error", None)
-    return str(getattr(cause, "sqlstate", "")).startswith("22") and getattr(cause, "errno", 0) >= 100_000
+    return str(getattr(cause, "sqlstate", "")).startswith("22") and getattr(cause, "errno", 0) >= FIRST_ERROR_OF_DATA
 
 
 def code_of(error: BaseException) -> int | None:

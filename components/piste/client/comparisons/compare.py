@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from piste.client.comparisons.pairs import Pair, Table, choose, pair_tables
-from piste.client.comparisons.policies import policies_on
+from piste.client.comparisons.policies import hides_values, policies_on
 from piste.client.comparisons.questions import ask_together
 from piste.client.comparisons.results import Comparison, Outcome, RowCounts, TableComparison
 from piste.client.comparisons.row_queries import RowQueries
@@ -15,14 +15,15 @@ from piste.client.errors import ClientError
 from piste.client.pipelines.handle import Handle
 from piste.client.statements import Row, account_time, rows_of
 from piste.connection import OpenConnection
+from piste.contract.audit import WHY_WITHHELD
 from piste.contract.audit.runs import record_comparison
 from piste.contract.restoring.past import at
+from piste.sql.errors import FIRST_ERROR_OF_DATA
 from piste.sql.quoting import identifier, qualified
 
 MAX_SAMPLE = 100  # rows of each change, for each table
 TABLES_PER_STATEMENT = 10
 NO_HISTORY = 707  # Snowflake's error code
-_FIRST_ERROR_OF_DATA = 100_000  # such an error may quote a value
 
 
 def compare(
@@ -131,6 +132,9 @@ class _Reading:
             if rows and side not in travelling and self.at[side] < self.now
         ]
         policies = sorted({each for _, table in tables for each in self._policies.get(table.name, ())})
+        is_protected = hides_values(policies)
+        if self._values and is_protected and rows and rows.differs:
+            notes.append(f"its values are withheld, {WHY_WITHHELD}")
         result = TableComparison(
             name=pair.label,
             outcome=_outcome(pair, rows, policies),
@@ -142,17 +146,20 @@ class _Reading:
             policies=policies,
             notes=notes,
             unfinished=bool(unfinished),
-            error=None if rows else self._why_not(pair, answer),
+            error=None if rows else self._why_not(pair, answer, is_protected),
         )
-        if self._values and rows and rows.differs and pair.compared:
+        if self._values and rows and rows.differs and pair.compared and not is_protected:
             return replace(result, sample=queries.read_sample(rows_of(connection, queries.sample(self._values))))
         return result
 
-    def _why_not(self, pair: Pair, answer: object) -> str:
+    def _why_not(self, pair: Pair, answer: object, is_protected: bool) -> str:
         if not isinstance(answer, ClientError):
             side = next(side for side, table in reversed(self._tables(pair)) if not table.live)
             return f"no run has made it in {side.called}, or the role {side.role} cannot see it"
-        if (answer.code or 0) >= _FIRST_ERROR_OF_DATA and not self._values:
+        may_quote = (answer.code or 0) >= FIRST_ERROR_OF_DATA
+        if may_quote and is_protected:
+            return f"reading it failed with error {answer.code}; the message is withheld, {WHY_WITHHELD}"
+        if may_quote and not self._values:
             return f"reading it failed with error {answer.code}; --values shows the message, which may quote a value"
         return " ".join(str(answer).split())
 

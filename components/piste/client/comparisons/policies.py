@@ -4,7 +4,7 @@ POLICY_REFERENCES tells a role nothing of a policy on which it has no privilege.
 Nothing tells such a role whether a tag carries a mask.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from piste.client.comparisons.declared import DeclaredTable
 from piste.client.comparisons.questions import ask_together
@@ -17,6 +17,7 @@ from piste.sql.scanning import tokens
 from piste.sql.table_access import Name
 
 TAGS = "a tag, which may carry a mask"
+_MASK, _ROW_ACCESS = "a mask on ", "a row access policy"
 
 
 def policies_on(connection: OpenConnection, tables: Mapping[Name, DeclaredTable]) -> dict[Name, list[str]]:
@@ -37,6 +38,11 @@ def policies_on(connection: OpenConnection, tables: Mapping[Name, DeclaredTable]
     return found
 
 
+def hides_values(policies: Iterable[str]) -> bool:
+    """Whether one is sure to. The role that compares may see through it, and whoever reads its report may not."""
+    return any(policy.startswith((_MASK, _ROW_ACCESS)) for policy in policies)
+
+
 def _tags_of(schema: Name) -> str:
     """Those of its database are among them."""
     function = f"{identifier(schema[0])}.INFORMATION_SCHEMA.TAG_REFERENCES({literal(qualified(*schema))}, 'schema')"
@@ -53,8 +59,8 @@ def _attached(words: list[str]) -> Iterator[str]:
         elif depth == 0 and word == "AS":  # a view's query follows
             return
         elif upper[at : at + 2] == ["MASKING", "POLICY"]:
-            yield f"a mask on {column}"
+            yield _MASK + column
         elif upper[at : at + 3] == ["ROW", "ACCESS", "POLICY"]:
-            yield "a row access policy"
+            yield _ROW_ACCESS
         elif upper[at - 1 : at + 2] == ["WITH", "TAG", "("]:
             yield TAGS

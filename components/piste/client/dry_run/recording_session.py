@@ -7,6 +7,7 @@ file waits, and every check passes.
 import csv
 import io
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Self, cast
@@ -70,6 +71,9 @@ class Rehearsal:
     def sql(self, text: str, params: Sequence[Value] | None = None) -> "_Statement":
         return _Statement(self, text, list(params or ()))
 
+    def query_history(self) -> nullcontext[SimpleNamespace]:
+        return nullcontext(SimpleNamespace(queries=[]))
+
     def send(self, text: str, binds: list[Value]) -> list[_Row]:
         if users := self._users.get((text, *binds)):
             self.entries.append(Entry(users, text, binds))
@@ -93,7 +97,9 @@ class Rehearsal:
             table = _Row.named(name=parse_name(step.table)[-1], comment="", created_on=None)
             return [] if made_by_step else [table]
         if text.startswith("DESCRIBE TABLE"):
-            return [_Row.named(name=column, type=kind) for column, kind in self.declared.items()]
+            return [
+                _Row.named(name=column, type=kind, **{"policy name": None}) for column, kind in self.declared.items()
+            ]
         if text.startswith(("CALL", "SELECT MAX(", "SELECT MIN(")):
             return [_Row([None])]
         return _answer_for_file(step, text) if isinstance(step, Load) else []

@@ -213,6 +213,7 @@ class _Compiler:
             step="finalizer",
             handover=handover,
             endings=self.endings,  # a failure ends the run in whichever graph it is
+            protection=self.policies.of_all if self.endings else descriptions.Protection(),
             retries=self.pipeline.retries if self.endings or following or self.notify else 0,
             notify=self.notify,
             fails_with_run=bool(self.pipeline.success_integration) and part.number > 1 and not following,
@@ -248,6 +249,7 @@ class _Compiler:
             streams=self.streams.all,
             parameters=dict(self.pipeline.parameters),
             run_values=dict(self.pipeline.run_values),
+            protection=self.policies.of_all,
             once=self.pipeline.once,
             archive_days=retention.archive.days if retention.archive else 0,
             audit_days=retention.audit.days if retention.audit else 0,

@@ -7,7 +7,12 @@ from functools import partial
 from piste.compile.columns.declared import first_of, lineage_of, streams_of
 from piste.compile.columns.relations import merged
 from piste.compile.pipelines.edges import Linked
+<<<<<<< HEAD
 from piste.compile.policies.inheritance import Inheritance, Made
+=======
+from piste.compile.policies.inheritance import Inheritance, Maker
+from piste.compile.policies.run_values import refuse_protected_values
+>>>>>>> f92e34e (Withhold values where a step uses masked data)
 from piste.contract.descriptions import Protection
 from piste.contract.policy_probes import LISTING
 from piste.declare.datasets.replication import Rollup
@@ -40,6 +45,9 @@ class Policies:
         self.properties = {step.name: self._put_on(table, step) for table, step in self._makers.items()}
         self.probed: dict[str, str] = {}  # the kind of each policy that some step must see through
         self._protections = {step.name: self._protection(step) for step in pipeline.steps}
+        self.of_all = protection_of(self._carried, probes="")  # for Piste's own tasks, which may use any table
+        if self.of_all.hides_values and not has_stand_ins:
+            refuse_protected_values(pipeline, self.of_all)
 
     def of(self, step: Step) -> Protection:
         return self._protections[step.name]

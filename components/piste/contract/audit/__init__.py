@@ -120,6 +120,9 @@ UP_TO_DATE = "up to date"
 FILES_REFUSED = "files_rejected"  # in a load's, how many
 CLOSED = "closed"  # in a gate's: it started no step, and has recorded the run's outcome itself
 
+WITHHELD = "[withheld]"  # in place of a value
+WHY_WITHHELD = "as a policy protects this data"
+
 _EXAMPLE = ", as in "
 
 Row = Mapping[str, Any]
@@ -172,8 +175,10 @@ def drain(layout: Layout, stream: str) -> str:
 
 def finding(result: Mapping[str, Any]) -> str:
     """A broken expectation in words."""
-    example = ", ".join(f"{column}={value!r}" for column, value in result["sample"][0].items())
     count = "once" if result["offending"] == 1 else f"{result['offending']:,} times"
+    if "query_id" in result:
+        return f"{result['name']} failed {count}; the rows are withheld, {WHY_WITHHELD} (query {result['query_id']})"
+    example = ", ".join(f"{column}={value!r}" for column, value in result["sample"][0].items())
     return f"{result['name']} failed {count}{_EXAMPLE}{example[:500]}"
 
 

@@ -31,7 +31,7 @@ ASIDE = "PISTE_ASIDE"
 class _Redirected(Account):
     def __init__(self, run: Run, stand_ins: Mapping[str, str]) -> None:
         super().__init__(run.account.session)
-        self.query_tag = run.account.query_tag
+        self.query_tag, self.secrecy = run.account.query_tag, run.account.secrecy
         self._account, self._stand_ins, self._place = run.account, stand_ins, run.layout.path
 
     def run(self, sql: str, *values: Any) -> list["Row"]:

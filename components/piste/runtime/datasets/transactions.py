@@ -15,6 +15,7 @@ from ...contract.policy_probes import require_real_values
 from ...sql.errors import StepFailed, message_of
 from ...sql.quoting import literal, literals
 from ..account import Account
+from ..secrecy import Secrecy
 from .transaction_changes import CONFLICT, bound_rows, effects, instant
 
 if TYPE_CHECKING:
@@ -23,12 +24,21 @@ if TYPE_CHECKING:
 _CATCH_UP_PAUSES = (0.05, 0.2, 0.75, 1.0, 3.0)
 
 
+<<<<<<< HEAD
 def transact(session: "Session", handle: str, text: str, protection: str = "{}") -> str:
     """Gives the request's result, or its refusal once that is rolled back. `protection` is JSON."""
     layout = DatasetLayout.parse(json.loads(handle))
     try:
         request = requests.read_request(text, layout)
         return _commit(Account(session), layout, request, Protection(**json.loads(protection)))
+=======
+def transact(session: "Session", handle: str, text: str, hides_values: bool = False) -> str:
+    """Gives the request's result, or its refusal once that is rolled back."""
+    layout, account = DatasetLayout.parse(json.loads(handle)), Account(session)
+    account.secrecy = Secrecy(hides_values)
+    try:
+        return _commit(account, layout, requests.read_request(text, layout))
+>>>>>>> f92e34e (Withhold values where a step uses masked data)
     except (Refused, Busy) as refusal:
         # It has no "counts", which every client reads first, so none can take it for a commit.
         return as_json({"refused": type(refusal).__name__, "message": str(refusal)})
@@ -116,7 +126,8 @@ def _write(
     found = account.run(summary, rows)
     for operation, _, first in found:
         if operation == CONFLICT:
-            key = ", ".join(f"{name} = {sent[first][1][name]!r:.80}" for name in entity.key)
+            row = sent[first][1]
+            key = ", ".join(f"{name} = {account.secrecy.quote(repr(row[name])[:80])}" for name in entity.key)
             raise requests.DuplicateKey(f"{entity.name} already has a row with {key}; use upsert to replace it")
     if found and entity.history:
         account.run(add_to_history(layout, entity, changes), rows)  # first, since `changes` reads the table

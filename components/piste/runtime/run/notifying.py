@@ -168,7 +168,7 @@ def _tell(run: Run, notify: Notify, position: Position, news: News) -> None:
     for each in taken:
         if each.channel not in errors:  # or a recovery could overtake its failure
             try:
-                run.account.run(sending(channels[each.channel], each.subject, each.lines))
+                run.account.run_openly(sending(channels[each.channel], each.subject, each.lines))
                 sent.add(each.id)
             except Exception as error:
                 errors[each.channel] = _cut(message_of(error), MAX_CAUSES)

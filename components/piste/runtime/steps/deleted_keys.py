@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from ...contract import deletes
 from ...contract.audit import FORMAT
@@ -15,7 +16,10 @@ from ...sql.binding import constant
 from ...sql.quoting import identifier, literal
 from ..task_run import Run
 from .deletes import condition_of
-from .target_table import column_types, find_table, has_rows
+from .target_table import find_table, has_rows
+
+if TYPE_CHECKING:
+    from snowflake.snowpark import Row
 
 
 @contextmanager
@@ -29,14 +33,25 @@ def remembering_deletes(run: Run, step: TableWrite, source: str, columns: Sequen
         yield source
         return
     *key, moment = names = [*write.key, str(write.options["timestamp"])]
-    _follow_table(run, step.table, created_at, names, [*map(identifier, columns)])
-    types = {identifier(name): kind for name, kind in column_types(run, step.table).items()}
+    heading = _follow_table(run, step.table, created_at, names, [*map(identifier, columns)])
+    described = {identifier(row["name"]): row for row in run.account.run(f"DESCRIBE TABLE {step.table}")}
+    types = {name: row["type"].partition(" COLLATE")[0] for name, row in described.items()}
     record, own = run.layout.name(DELETES), deletes.of_table(step.table, created_at)
     # Snowflake may cast before it filters, and other tables' keys have other types.
     stored = [f"IFF({own}, KEY_VALUES[{place}], NULL)::{types[name]}" for place, name in enumerate(key)]
     deleted_at = f"IFF({own}, DELETED_AT, NULL)::{types[moment]}"
     typed = [f"{name}::{types[name]}" for name in key]
     parts = [f"_PISTE_KEY_{place}" for place in range(len(key))]
+    kinds = [types[name] for name in key]
+    had_digests = bool(heading and heading["DIGESTS"])
+    masked = {*map(identifier, step.protection.masked.get(step.table, ()))}
+    is_masked = any(name in masked or described[name]["policy name"] for name in key)
+    if has_digests := had_digests or is_masked or step.table in step.protection.filtered:
+        if heading and not had_digests:
+            digests = f"ARRAY_CONSTRUCT({', '.join(map(_digest, stored, kinds))})"
+            run.account.run(f"UPDATE {record} SET KEY_VALUES = {digests} WHERE {own} AND KEY_VALUES IS NOT NULL")
+        stored = [f"KEY_VALUES[{place}]::VARCHAR" for place in range(len(key))]
+        typed, kinds = [*map(_digest, typed, kinds)], ["VARCHAR"] * len(key)
 
     known = f"SELECT {_aliased(stored, parts)}, {deleted_at} AS _PISTE_AT FROM {record} WHERE {own}"
     yield (
@@ -53,11 +68,12 @@ def remembering_deletes(run: Run, step: TableWrite, source: str, columns: Sequen
         f"UNION ALL SELECT {', '.join('NULL' for _ in names)}, FALSE"  # for the heading
     )
     is_heading = "s._PISTE_AT IS NULL"
-    exact_key = ", ".join(_exact(part, types[name]) for part, name in zip(parts, key, strict=True))
+    exact_key = ", ".join(map(_exact, parts, kinds))
     values = {
         "DELETED_AT": f"TO_VARIANT({_exact('s._PISTE_AT', types[moment])})",
         "COLUMN_NAMES": f"IFF({is_heading}, {literal(json.dumps(names))}, NULL)",
         "LEFT_EMPTY": f"IFF({is_heading}, NOT s._PISTE_FILLED, NULL)",
+        "DIGESTS": f"IFF({is_heading}, {literal(has_digests)}, NULL)",
         "RECORDED_AT": constant(run.started_at),
     }
     identity = {
@@ -77,20 +93,25 @@ def remembering_deletes(run: Run, step: TableWrite, source: str, columns: Sequen
     )
 
 
-def _follow_table(run: Run, table: str, created_at: datetime, names: list[str], columns: list[str]) -> None:
-    """Takes the deletes over from a former name, and forgets them if the table was truncated or has another key."""
+def _follow_table(run: Run, table: str, created_at: datetime, names: list[str], columns: list[str]) -> "Row | None":
+    """Takes the deletes over from a former name, and forgets them if the table was truncated or has another key.
+
+    Gives the heading of those that are kept.
+    """
     headings = run.account.run(deletes.headings(run.layout, created_at))
     own = [row for row in headings if row[0] == table or _created_at(run, row[0]) != created_at]
+    kept = None
     if own:
-        called, before, left_empty, _ = own[0]
+        called, before, left_empty, *_ = own[0]
         if _are_the_same(json.loads(before), names, columns) and (left_empty or has_rows(run, table)):
-            own = own[1:]
+            kept, *own = own
         else:
             called = table
         for row in own:
             run.account.run(deletes.forget(run.layout, row[0], created_at))
         if called != table:
             run.account.run(deletes.rename(run.layout, called, table, created_at))
+    return kept
 
 
 def _are_the_same(before: list[str], now: list[str], columns: list[str]) -> bool:
@@ -109,6 +130,25 @@ def _exact(value: str, kind: str) -> str:
         return value
     zone = "" if kind.startswith("TIMESTAMP_NTZ") else " TZH:TZM"
     return f"TO_VARCHAR({value}, 'YYYY-MM-DD HH24:MI:SS.FF9{zone}')"
+
+
+def _digest(value: str, kind: str) -> str:
+    """Of a text that no session parameter changes, nor a wider type."""
+    if kind.startswith(("TIMESTAMP_TZ", "TIMESTAMP_LTZ")):
+        text = _exact(f"CONVERT_TIMEZONE('UTC', {value})", kind)
+    elif kind.startswith(("TIMESTAMP", "DATE")):
+        text = _exact(f"{value}::TIMESTAMP_NTZ", "TIMESTAMP_NTZ")
+    elif kind.startswith("TIME"):
+        text = f"TO_VARCHAR({value}, 'HH24:MI:SS.FF9')"
+    elif kind.startswith("BINARY"):
+        text = f"HEX_ENCODE({value})"
+    elif kind.startswith("NUMBER") and not kind.endswith(",0)"):
+        text = f"RTRIM(RTRIM({value}::VARCHAR, '0'), '.')"
+    elif kind.startswith(("NUMBER", "VARCHAR")):
+        text = f"{value}::VARCHAR"
+    else:
+        text = f"TO_JSON(TO_VARIANT({value}))"
+    return f"SHA2({text})"
 
 
 def _aliased(values: list[str], names: list[str]) -> str:

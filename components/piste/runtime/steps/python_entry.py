@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import quote, quote_plus
 
 ERROR_KEY = "piste_error"
+KIND_KEY = "piste_error_kind"
 CLEAN_KEY = "piste_nothing_committed"
 MASK = "[secret]"
 
@@ -40,7 +41,7 @@ def _outcome(function: Callable[..., Any], session: Any, *arguments: Any) -> Any
             own = [frame for frame in frames if ".zip/" in frame.filename and frame.filename != __file__] or frames
             place = f" ({own[-1].filename.rpartition('.zip/')[2]}, line {own[-1].lineno})" if own else ""
             message = "".join(traceback.format_exception_only(error)).strip() + place
-            return {ERROR_KEY: message, CLEAN_KEY: _commits_nothing(sent)}
+            return {ERROR_KEY: message, KIND_KEY: type(error).__name__ + place, CLEAN_KEY: _commits_nothing(sent)}
 
 
 @contextmanager
@@ -105,7 +106,10 @@ def _parts(name: str) -> Iterator[str]:
 
 def _masked(value: Any, secrets: list[str]) -> Any:
     if isinstance(value, dict):
-        return {key if key == ERROR_KEY else _masked(key, secrets): _masked(value[key], secrets) for key in value}
+        return {
+            key if key in (ERROR_KEY, KIND_KEY) else _masked(key, secrets): _masked(value[key], secrets)
+            for key in value
+        }
     if isinstance(value, list | tuple):
         return [_masked(item, secrets) for item in value]
     text = str(value)

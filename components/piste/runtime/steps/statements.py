@@ -9,6 +9,7 @@ from datetime import datetime
 from itertools import pairwise, takewhile
 from typing import Any
 
+from ...contract.audit import WHY_WITHHELD, WITHHELD
 from ...contract.descriptions import Handler, Statements, digest
 from ...contract.layout import POSITIONS
 from ...contract.positions import Position
@@ -25,12 +26,13 @@ from ...sql.transactions import (
     runs_code,
     session_setup,
 )
+from ..secrecy import withheld
 from ..task_run import Report, Run
 from .checked_write import check_and_record
 from .followed_view import make_view
 from .grants import give_grants
 from .partial_commits import NothingCommitted, in_doubt, key_of, refuse_repeat, without_doubt
-from .python_entry import CLEAN_KEY, ERROR_KEY
+from .python_entry import CLEAN_KEY, ERROR_KEY, KIND_KEY
 from .streams import missed_changes
 from .view_properties import with_properties
 from .writing import row_counts
@@ -65,6 +67,7 @@ def run_statements(run: Run, step: Statements, target_version: str | None = None
     with script.transaction_for(last) if is_atomic else nullcontext():
         script.execute(last if is_atomic else [])
         value = _as_return_value(script.first[0] if script.first else None)
+        value = value if script.is_count else _as_recorded(run, value)
         run.on_success |= {"unfinished": script.other_windows, "in_doubt": without_doubt(run)}
         check_and_record(run, step, report := Report(rows=dict(script.counts), value=value, warnings=script.warnings))
     run.position = replace(run.position, unfinished=script.other_windows, in_doubt=without_doubt(run))
@@ -97,6 +100,7 @@ class _Script:
         self.counts: Counter[str] = Counter()
         self.warnings = missed_changes(run)
         self.first: Any = None  # the first row of the last result
+        self.is_count = False  # whether that is only Snowflake's word on what it did
 
     def execute(self, part: _Part) -> None:
         for place, statement in part:
@@ -109,7 +113,9 @@ class _Script:
             result = self._run.account.session.sql(sql, params=binds or None)
             # An iterator fetches only the first of any number of rows, but Snowpark sends a second query for it.
             fetch: Any = result.collect if _GIVES_ONE_ROW.match(sql) else result.to_local_iterator
-            self.first = next(iter(fetch(**self._run.account.tagging)), None)
+            with self._run.account.secrecy.withholding_errors(sql):
+                self.first = next(iter(fetch(**self._run.account.tagging)), None)
+            self.is_count = bool(_GIVES_ONE_ROW.match(sql))
             self.counts.update(row_counts(self.first) if self.first else {})
 
     def transaction_for(self, part: _Part) -> AbstractContextManager[None]:
@@ -167,14 +173,31 @@ def run_handler(run: Run, step: Handler) -> Report:
     values = f"PARSE_JSON({literal(json.dumps(run.values, default=datetime.isoformat))})" if step.takes_values else ""
     refuse_repeat(run)
     with in_doubt(run):
-        ((result,),) = run.account.run(f"CALL {step.procedure}({values})")
+        with run.account.query_ids() as ids:
+            ((result,),) = run.account.run(f"CALL {step.procedure}({values})")
         returned = json.loads(result or "null")
         if isinstance(returned, dict) and ERROR_KEY in returned:
-            raise (NothingCommitted if returned.get(CLEAN_KEY) else StepFailed)(returned[ERROR_KEY])
+            error = returned[ERROR_KEY]
+            if run.account.secrecy.applies:
+                error = withheld(returned.get(KIND_KEY, "its function raised an error"), ids[-1])
+            raise (NothingCommitted if returned.get(CLEAN_KEY) else StepFailed)(error)
+        value = _as_recorded(run, _as_return_value(returned))
     run.on_success["in_doubt"] = without_doubt(run)
-    run.record(report := Report(value=_as_return_value(returned), warnings=missed_changes(run)))
+    run.record(report := Report(value=value, warnings=missed_changes(run)))
     run.position = replace(run.position, in_doubt=without_doubt(run))
     return report
+
+
+def _as_recorded(run: Run, value: str) -> str:
+    """A returned value goes to the audit, from which conditions read it."""
+    if not run.account.secrecy.declared or value in ("", "true", "false"):
+        return value
+    if run.description.readiness.returns:
+        raise StepFailed(
+            f"a condition reads what it returns, which the audit may not hold, {WHY_WITHHELD}; "
+            "compare within the step, and return only TRUE or FALSE"
+        )
+    return WITHHELD
 
 
 def _as_return_value(value: Any) -> str:

@@ -140,14 +140,19 @@ def _fails(result: dict[str, Any]) -> bool:
 
 
 def result_of(run: Run, check: Check, sql: str | None) -> dict[str, Any]:
-    """With a sample of the offending rows. Without `sql`, there are known to be none."""
-    rows = run.execute(f"SELECT COUNT(*) OVER (), o.* FROM (\n{sql}\n) o LIMIT {SAMPLE_ROWS}") if sql else []
-    return {
-        "name": check.name,
-        "outcome": "passed" if not rows else "warned" if check.warn else "failed",
-        "offending": int(rows[0][0]) if rows else 0,
-        "sample": [{name: _sample_value(value) for name, value in list(row.as_dict().items())[1:]} for row in rows],
-    }
+    """With a sample of the offending rows, or else the query that has it. Without `sql`, there are known to be none."""
+    result = {"name": check.name, "outcome": "passed", "offending": 0, "sample": []}
+    if not sql:
+        return result
+    with run.account.query_ids() as ids:
+        rows = run.execute(f"SELECT COUNT(*) OVER (), o.* FROM (\n{sql}\n) o LIMIT {SAMPLE_ROWS}")
+    if not rows:
+        return result
+    result |= {"outcome": "warned" if check.warn else "failed", "offending": int(rows[0][0])}
+    if run.account.secrecy.applies:
+        return result | {"query_id": ids[-1]}
+    sample = [{name: _sample_value(value) for name, value in list(row.as_dict().items())[1:]} for row in rows]
+    return result | {"sample": sample}
 
 
 def _sample_value(value: Any) -> Any:

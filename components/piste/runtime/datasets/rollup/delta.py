@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from ....contract.audit import WITHHELD
 from ....contract.datasets.rollup import FORMAT, KEY, RECORDS, REJECTS, SET_ASIDE
 from ....contract.descriptions import Feed, Rollup
 from ....contract.scratch import BAD, FILE, RECORD, VALUE
@@ -41,7 +42,8 @@ class Delta:
             raise self._first_misfit()
         self.warnings = place_copies(account, self.feed, self.rows)
         declared = [column.name_in_file for column in self.feed.fields]
-        if others := [name for _, name in account.run(undeclared_keys(RECORDS, "V:item", declared, per="''"))]:
+        found = account.run(undeclared_keys(RECORDS, "V:item", declared, per="''"))
+        if others := [account.secrecy.name(name) for _, name in found]:
             self.warnings.append(f"attributes that {self.feed.table} does not declare were left out: {some_of(others)}")
 
     def apply(self) -> Counter[str]:
@@ -67,21 +69,25 @@ class Delta:
         )
         for result in (row.as_dict() for row in results):
             if error := result.get("first_error"):
+                reason = self.run.account.secrecy.quote(" ".join(error.split()))
                 raise StepFailed(
-                    f"{result['file']} cannot be read: {' '.join(error.split())}. Replace or remove it, "
+                    f"{result['file']} cannot be read: {reason}. Replace or remove it, "
                     f"then `piste retry {shlex.quote(self.step.pipeline)}`"
                 )
 
     def _misfits(self) -> str:
         """A query with the file, the line, the key and the reason of each record that does not fit."""
+        key, value = KEY, f"'''' || LEFT({VALUE}, 100) || ''''"
+        if self.run.account.secrecy.applies:
+            key = value = literal(WITHHELD)
         reasons = ", ".join(
-            f"{number}, {literal(f'column {identifier(column.column)} is {column.type}, which cannot hold ')} || "
-            f"'''' || LEFT({VALUE}, 100) || ''''"
+            f"{number}, {literal(f'column {identifier(column.column)} is {column.type}, which cannot hold ')} "
+            f"|| {value}"
             for number, column in enumerate(self.feed.fields, 1)
         )
         line = f"ROW_NUMBER() OVER (PARTITION BY {FILE} ORDER BY {RECORD})"
         return (
-            f"SELECT {FILE}, {line} AS LINE, {KEY}, DECODE({BAD}, {reasons}, {VALUE}) AS REASON "
+            f"SELECT {FILE}, {line} AS LINE, {key} AS ITEM_KEY, DECODE({BAD}, {reasons}, {VALUE}) AS REASON "
             f"FROM {self.rows} QUALIFY LINE > 0 AND {BAD} IS NOT NULL"
         )
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from ....contract.audit import WITHHELD
 from ....contract.scratch import BAD, FILE, RECORD, ROWS, VALUE
 from ....sql.quoting import literal, literals
 from .column_rules import required
+from .documents import NOT_JSON
 from .left_out import WHY_SKIPPED
 from .reader import Reader
 
@@ -67,9 +69,13 @@ def bad_rows(reader: Reader, paths: Sequence[str]) -> str:
             0, (f"{VALUE} IS NULL AND COLUMN_NAME IN ({literals(needed)})", "is empty, but the column is NOT NULL")
         )
     reason = " ".join(f"WHEN {test} THEN REPLACE({literal(words)}, '{{}}', TYPE)" for test, words in reasons)
+    shape, value = VALUE, f"'''' || LEFT(NVL({VALUE}, ''), 100) || ''''"
+    if reader.account.secrecy.applies:
+        shape = f"IFF(STARTSWITH({VALUE}, {literal(NOT_JSON)}), {literal(NOT_JSON + WITHHELD)}, {VALUE})"
+        value = literal(WITHHELD)
     return (
         f"SELECT b.{FILE}, NVL(p.PLACE, b.{RECORD}) AS PLACE, COLUMN_NAME, "
-        f"IFF({BAD} = 0, {VALUE}, '''' || LEFT(NVL({VALUE}, ''), 100) || ''' ' || CASE {reason} END) AS REASON "
+        f"IFF({BAD} = 0, {shape}, {value} || ' ' || CASE {reason} END) AS REASON "
         f"FROM (SELECT {FILE}, {RECORD}, {BAD}, {VALUE}, {column} AS COLUMN_NAME, {column_type} AS TYPE "
         f"FROM {ROWS} WHERE {BAD} IS NOT NULL AND {WHY_SKIPPED} IS NULL) b "
         f"LEFT JOIN ({reader.places(paths)}) p ON p.{FILE} = b.{FILE} AND p.{RECORD} = b.{RECORD}"

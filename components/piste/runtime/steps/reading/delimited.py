@@ -99,7 +99,7 @@ class DelimitedReader(Reader):
             # Spaces after the separators belong to no value if the header has them, and so do most rows.
             layout = replace(header, spaced=header.spaced and 2 * lines.spaced > lines.all)
             groups.setdefault((layout, self._way(layout, lines)), []).append(path)
-            self.files[path].undeclared = header.ignored[: left_out.MAX_NAMES + 1]
+            self.files[path].undeclared = [*map(self.account.secrecy.name, header.ignored[: left_out.MAX_NAMES + 1])]
         layouts = [(number, header, way, paths) for number, ((header, way), paths) in enumerate(groups.items(), 1)]
         self.is_plain = len(layouts) <= MAX_LAYOUTS_AT_ONCE and all(
             self._are_plain(header, paths) for _, header, _, paths in layouts
@@ -193,7 +193,7 @@ class DelimitedReader(Reader):
                     try:
                         headers[path] = find_header(heads.get(path, []), self.load.fields, self.load.file_format)
                     except NoHeader as reason:
-                        self.files[path].fault = str(reason) if depth > 1 else None
+                        self.files[path].fault = reason.told(self.account.secrecy) if depth > 1 else None
             pending = [path for path in pending if path not in headers]
         return headers
 

@@ -12,6 +12,7 @@ from .reader import LINES, Reader, numbered
 
 DOCUMENTS = "PISTE_DOCUMENTS"
 WHOLE_RECORD = "$"
+NOT_JSON = "is not valid JSON: "  # which the line follows
 
 _MOMENT = "'YYYY-MM-DD HH24:MI:SS.FF9'"
 
@@ -51,7 +52,7 @@ class DocumentReader(Reader):
             text = self._as_text(value)
             texts.append(f"{value if scratch.is_nested(field.type) else text} AS {scratch.field(number)}")
         shape = (
-            "CASE WHEN BROKEN IS NOT NULL THEN 'is not valid JSON: ' || LEFT(BROKEN, 100) "
+            f"CASE WHEN BROKEN IS NOT NULL THEN {literal(NOT_JSON)} || LEFT(BROKEN, 100) "
             "WHEN NOT NVL(IS_OBJECT(V), FALSE) THEN 'is not a JSON object' END"
         )
         records = f"SELECT {FILE}, {RECORD}, {shape} AS {SHAPE}, {', '.join(variants)} FROM {DOCUMENTS}"
@@ -69,7 +70,7 @@ class DocumentReader(Reader):
         if WHOLE_RECORD not in names:
             declared = dict.fromkeys([*names, *(name.partition(".")[0] for name in names)])
             for path, name in self.account.run(undeclared_keys(DOCUMENTS, "V", declared)):
-                self.files[path].undeclared = [*self.files[path].undeclared, name]
+                self.files[path].undeclared = [*self.files[path].undeclared, self.account.secrecy.name(name)]
 
     def places(self, paths: Sequence[str]) -> str:
         return numbered(DOCUMENTS)

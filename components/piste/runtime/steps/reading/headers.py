@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from ....contract.csv_lines import SEPARATORS, loosely
 from ....contract.descriptions import Field, FileFormat
+from ...secrecy import Secrecy
 from .reader import MIXED_LINE_ENDS
 
 _NUMBER_OR_TIME = re.compile(
@@ -28,7 +29,15 @@ class Header:
 
 
 class NoHeader(Exception):
-    """Says why no line will do."""
+    """Says why no line will do. What it quotes of the file is kept apart, since that may be a row."""
+
+    def __init__(self, before: str, quoted: str = "", after: str = "") -> None:
+        super().__init__(before + quoted + after)
+        self._parts = before, quoted, after
+
+    def told(self, secrecy: Secrecy) -> str:
+        before, quoted, after = self._parts
+        return before + (quoted and secrecy.quote(quoted)) + after
 
 
 def find_header(lines: Sequence[tuple[int, str]], fields: Sequence[Field], file_format: FileFormat) -> Header:
@@ -48,13 +57,14 @@ def find_header(lines: Sequence[tuple[int, str]], fields: Sequence[Field], file_
                 for _, text in lines[:index]:
                     if _looks_like_data(_split([text], separator, file_format), header, fields):
                         raise NoHeader(
-                            f"lines above the header look like data, such as {text[:80]!r}; put the header first, or "
-                            f"give Csv header=False, or skip={record - 1} to leave them out"
+                            "lines above the header look like data, such as ",
+                            repr(text[:80]),
+                            f"; put the header first, or give Csv header=False, or skip={record - 1} to leave them out",
                         )
                 return header
             if (score := sum(map(bool, found))) > closest[0]:
                 closest = score, names, missing or [fields[0].name_in_file]
-    raise NoHeader(_explain(lines, *closest))
+    raise _explain(lines, *closest)
 
 
 def _looks_like_data(values: list[str], header: Header, fields: Sequence[Field]) -> bool:
@@ -116,20 +126,22 @@ def _find_all(fields: Sequence[Field], names: list[str]) -> list[list[int]]:
     return found
 
 
-def _explain(lines: Sequence[tuple[int, str]], score: int, names: list[str], missing: list[str]) -> str:
+def _explain(lines: Sequence[tuple[int, str]], score: int, names: list[str], missing: list[str]) -> NoHeader:
     first = lines[0][1] if lines else ""
     if not lines:
-        return "the file is empty: it has no header"
+        return NoHeader("the file is empty: it has no header")
     if "\0" in first:
-        return "it is not UTF-8 text; save it as UTF-8, or give Csv its encoding=, as in 'utf-16le'"
+        return NoHeader("it is not UTF-8 text; save it as UTF-8, or give Csv its encoding=, as in 'utf-16le'")
     if "\r" in first.rstrip():
-        return MIXED_LINE_ENDS
+        return NoHeader(MIXED_LINE_ENDS)
     if not score:
-        return (
-            f"no header names the columns {', '.join(missing[:10])}: the file begins {first[:80]!r}; "
-            "add a header, or pass Csv(header=False) or the separator="
+        return NoHeader(
+            f"no header names the columns {', '.join(missing[:10])}: the file begins ",
+            repr(first[:80]),
+            "; add a header, or pass Csv(header=False) or the separator=",
         )
-    return (
-        f"the header lacks {', '.join(missing[:10])}: it has {', '.join(names[:50])}; "
-        "give the file's name for it in fields=, or list it in optional="
+    return NoHeader(
+        f"the header lacks {', '.join(missing[:10])}: it has ",
+        ", ".join(names[:50]),
+        "; give the file's name for it in fields=, or list it in optional=",
     )

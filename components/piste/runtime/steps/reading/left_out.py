@@ -29,5 +29,6 @@ def undeclared_keys(table: str, record: str, declared: Iterable[str], per: str =
 
 
 def some_of(names: Sequence[str]) -> str:
+    names = list(dict.fromkeys(names))
     listed = ", ".join(name[:100] for name in names[:MAX_NAMES])
     return f"{listed} and more" if len(names) > MAX_NAMES else listed

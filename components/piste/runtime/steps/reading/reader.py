@@ -11,6 +11,7 @@ from ....sql.batches import batches
 from ....sql.quoting import literal, literals, stage_path
 from ....sql.stages import path_in_stage
 from ...account import Account
+from ...secrecy import Secrecy, withheld
 from .left_out import some_of
 
 if TYPE_CHECKING:
@@ -148,7 +149,7 @@ class Reader(ABC):
             for result in (row.as_dict() for row in results):
                 if on_error == "SKIP_FILE" and result.get("first_error"):
                     file = self.files.get(result["file"]) or self.files[path_in_stage(result["file"])]
-                    file.fault = _parse_fault(result["first_error"], result["first_error_line"])
+                    file.fault = _parse_fault(result["first_error"], result["first_error_line"], self.account.secrecy)
 
 
 def numbered(table: str) -> str:
@@ -156,10 +157,13 @@ def numbered(table: str) -> str:
     return f"SELECT *, ROW_NUMBER() OVER (PARTITION BY {scratch.FILE} ORDER BY {scratch.RECORD}) AS PLACE FROM {table}"
 
 
-def _parse_fault(error: str, line: int | None) -> str:
-    fault = " ".join(error.split())
-    if "UTF8" in fault.replace("-", "").upper():
+def _parse_fault(error: str, line: int | None, secrecy: Secrecy) -> str:
+    """Snowflake's words for why it cannot parse a file quote from the file."""
+    error = " ".join(error.split())
+    fault = withheld("it cannot be parsed") if secrecy.applies else error
+    if "UTF8" in error.replace("-", "").upper():
         fault = f"it is not UTF-8 text; save it as UTF-8, or give Csv or FixedWidth its encoding= ({fault})"
-    elif "instead of field delimiter" in fault:
+    elif "instead of field delimiter" in error:
+        fault = "there is text" if secrecy.applies else fault
         fault += " after a quote; double the quotes within a value, or give Csv escape=, trim=True or quote=None"
     return f"line {line}: {fault}" if line else fault

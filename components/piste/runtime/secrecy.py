@@ -1,0 +1,120 @@
+"""Keeps the values of a step's rows out of all that it says, if it uses a table with a mask or a row access policy.
+
+No value is shown then, of any column: a query may compute one from another, and a file's fields may have shifted.
+Text is withheld where it is made, so the audit, positions, task history and notifications never get it.
+"""
+
+import re
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Self
+
+from ..contract.audit import WHY_WITHHELD, WITHHELD
+from ..contract.descriptions import Description, StreamReader
+from ..contract.positions import ddl_of
+from ..sql.errors import DIVISION_BY_ZERO, FIRST_ERROR_OF_DATA, StepFailed, code_of, message_of
+from ..sql.policies import MASKING, ROW_ACCESS, Query
+from ..sql.privileges import MISSING_CODES
+from ..sql.quoting import parse_name, qualified
+from ..sql.scanning import tokens
+from ..sql.table_access import access_of
+from ..sql.transactions import is_query, runs_code
+
+# By Snowflake's number for the error.
+_CAUSES = {
+    100035: "a value is not a timestamp",
+    100037: "a value is not a boolean",
+    100038: "a value is not a number",
+    100039: "a number is out of range",
+    100040: "a value is not a date",
+    100046: "a number is out of range",
+    100069: "a value is not valid JSON",
+    100071: "a variant's value cannot be cast",
+    100078: "a value is too long",
+    100090: "a key has more than one row",
+    100108: "a value is not a time",
+}
+_STOPPED = (604, 630)  # cancelled, or timed out
+_WITHOUT_VALUE = (DIVISION_BY_ZERO, 100072)  # and a NULL in a column that takes none
+_COLUMN = re.compile(r"DML operation to table \S+ failed on column (\S+) with error")
+
+
+class Secrecy:
+    """`declared` is true if the program puts a policy on what the task uses. If not, `tables` may still have one."""
+
+    def __init__(self, declared: bool = False, tables: Sequence[str] = (), query: Query | None = None) -> None:
+        self.declared, self._tables, self._query = declared, tables, query
+
+    @classmethod
+    def of(cls, task: Description, query: Query) -> Self:
+        named = [*task.declared.reads, *task.declared.writes] if task.declared else []
+        sources = {read.name: read.source for read in task.streams} if isinstance(task, StreamReader) else {}
+        tables = dict.fromkeys(sources.get(name, name) for name in (*named, *sources))
+        return cls(task.protection.hides_values, list(tables), query)
+
+    @cached_property
+    def applies(self) -> bool:
+        """May ask the account, so it is only for when a row is at fault."""
+        return self.declared or (self._query is not None and self._finds_policy(self._query))
+
+    def quote(self, text: str) -> str:
+        """Text that may hold a value, as a message may have it."""
+        return WITHHELD if self.applies else text
+
+    def name(self, text: str) -> str:
+        """What a file has for a column that is not declared. A key of JSON may well be a value."""
+        return WITHHELD if self.declared else text
+
+    @contextmanager
+    def withholding_errors(self, sql: str) -> Iterator[None]:
+        """Rewrites the message of the statement's error. Its codes stay, since callers act on those."""
+        try:
+            yield
+        except Exception as error:
+            if _may_quote(error, sql) and self.applies:
+                vars(error)["raw_message"] = _without_values(error)
+            raise
+
+    def message_of(self, error: Exception) -> str:
+        """For any error that ends a task, also one that Python raised over a value."""
+        if isinstance(error, StepFailed) or hasattr(error, "raw_message") or not self.applies:
+            return message_of(error)
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        return withheld(f"{type(error).__name__} in {place.name}, line {place.lineno}")
+
+    def _finds_policy(self, query: Query) -> bool:
+        """Also looks behind views. GET_DDL shows a policy even to a role that has no privilege on it."""
+        names = [*map(parse_name, self._tables)]
+        for name in names:
+            try:
+                ddl = query(f"SELECT {ddl_of(qualified(*name))}")[0][0]
+            except Exception as error:
+                if code_of(error) in MISSING_CODES:
+                    continue
+                return True
+            words = " ".join(token[0].upper() for token in tokens(ddl) if token[0].isalpha())
+            if MASKING in words or ROW_ACCESS in words:
+                return True
+            names += {(*name[: -len(read)], *read) for read in access_of(ddl).reads}.difference(names)
+        return False
+
+
+def withheld(what: str, query_id: str | None = None) -> str:
+    """In place of an error's message."""
+    return f"{what}; the message is withheld, {WHY_WITHHELD}" + (f" (query {query_id})" if query_id else "")
+
+
+def _may_quote(error: Exception, sql: str) -> bool:
+    """Other errors come before a row is read, unless code has built their statement from one."""
+    code = code_of(error) or 0
+    if code in _STOPPED:
+        return False
+    return (runs_code(sql) and not is_query(sql)) or not (0 < code < FIRST_ERROR_OF_DATA or code in _WITHOUT_VALUE)
+
+
+def _without_values(error: Exception) -> str:
+    code, column = code_of(error) or 0, _COLUMN.match(message_of(error))
+    cause = _CAUSES.get(code) or (f"Snowflake's error {code:06}" if code else type(error).__name__)
+    return withheld(f"column {column[1]}: {cause}" if column else cause, getattr(error, "sfqid", None))

@@ -1,0 +1,199 @@
+"""One value is driven through each way of failing, and is then looked for in all that Piste keeps or shows."""
+
+import re
+
+import pytest
+
+from piste import (
+    AcceptedValues,
+    Column,
+    Csv,
+    DeclarationError,
+    Email,
+    Ending,
+    Json,
+    Load,
+    NoRows,
+    Pipeline,
+    Python,
+    Returned,
+    Sql,
+    Transform,
+    Unique,
+    Upsert,
+)
+from piste.local.core.notification_log import recorded_messages
+from tests.support.pipelines import RecordedStack, record
+
+SECRET = "zq7secret"
+QUERY = r"\(query ([0-9a-f-]{36})\)"
+OWN_TABLES = ("AUDIT", "POSITIONS", "FILES", "REJECTS", "DELETES")
+
+
+@pytest.fixture
+def masked(sql, database):
+    """A column whose mask hides nothing from the tests' role."""
+    sql("create masking policy public.hide as (v string) returns string -> iff(current_role() = 'X', '*', v)")
+    return Column("string", mask=f"{database}.public.hide")
+
+
+def kept(shop, tables=OWN_TABLES):
+    found = {table: shop.rows(f"(select to_json(object_construct(*)) from piste_shop.{table})") for table in tables}
+    history = "select * from table(information_schema.task_history(result_limit => 10000))"
+    return found | {"task history": shop.sql(history)}
+
+
+def leaks(places):
+    return [place for place, held in places.items() if SECRET in str(held).lower()]
+
+
+@pytest.mark.own_account
+def test_a_masked_value_is_in_nothing_that_piste_keeps_or_shows(account, deploy, masked, cli, sql, tmp_path):
+    def load(name, **options):
+        return Load(f"raw.{name}", files=f"{name}*", columns={"id": "int", "email": masked}, **options)
+
+    module = tmp_path / "job.py"
+    module.write_text("def main(session):\n    raise KeyError(session.sql('select email from raw.good').collect())\n")
+    cast = "select email::int from raw.good"
+    renamed = NoRows("renamed", "select upper(email) as innocent from raw.good")
+    twice = "select email, n from raw.good, (select 1 as n union all select 2)"
+    sql("create table public.short (v varchar(2))")
+    sql("create notification integration piste_email type = email enabled = true")
+    shop = deploy(
+        load("good", expect=AcceptedValues("email", ["a"], warn=True)),
+        load("bad", expect=Unique("email")),
+        load("tolerant", tolerate=5),
+        load("json", format=Json(), tolerate=5),
+        load("headless", format=Csv(header=False)),
+        load("deletes", write=Upsert("email", timestamp="id", delete_when="id = 2")),
+        Transform("mart.checked", "select id from raw.good", expect=renamed),
+        Transform("mart.conflict", twice, write=Upsert("email")),
+        Transform(
+            "mart.hook", "select id from raw.good", post_sql="insert into public.short select email from raw.good"
+        ),
+        Sql("cast", cast, after="raw.good"),
+        Sql("block", "begin let v string := (select email from raw.good); execute immediate :v; end", after="raw.good"),
+        Sql("typo", "with g as (select emial from raw.good) select * from g", after="raw.good"),
+        Sql("returns", "select email from raw.good", after="raw.good"),
+        told := Sql("told", "select email from raw.good", after="raw.good"),
+        Sql("listens", "select 1", when=Returned(told, above=1)),
+        Python("job", module, after="raw.good"),
+        Sql("open", "select 'plain'::int"),
+        endings=Ending("end", on_failure=cast),
+        notify=Email("oncall@example.com"),
+    )
+    records = "".join(f'{{"id": 1, "email": "a", "{SECRET}": 1}}\n' for _ in range(3))
+    files = {
+        "good.csv": f"id,email\n1,{SECRET}\n",
+        "bad_shifted.csv": f"id,email\n{SECRET},1\n",
+        "bad_repeated.csv": f"id,email\n1,{SECRET}\n2,{SECRET}\n",
+        "bad_no_header.csv": f"1,{SECRET}\n",
+        "bad_half_header.csv": f"id,{SECRET}\n",
+        "bad_late_header.csv": f"1,{SECRET}\nid,email\n",
+        "bad_bytes.csv": f"id,email\n1,{SECRET}".encode() + b"\xff\n",
+        "tolerant.csv": f"id,email\n1,a\n{SECRET},b\n",
+        "json.json": records + f'{{"id": 2, "email": "{SECRET}\n',
+        "json_broken.json": f'[\n{{"email": {SECRET}}}\n]',
+        "headless.csv": f'1,"a"{SECRET}\n',
+        "deletes.csv": f"id,email\n2,{SECRET}\n",
+    }
+    shop.put(files)
+    result = shop.start().result()
+    assert shop.rows("raw.good") == [(1, SECRET)]
+
+    piste, shown = cli(shop), {}
+    commands = [f"{command} shop --format {form}" for command in ("status", "history") for form in ("text", "json")]
+    commands += [f"history shop --run {result.id}", *(f"graph shop --format {form}" for form in ("json", "html"))]
+    for command in commands:
+        shown[command] = piste(command)
+        assert "mart.checked" in shown[command].out
+    shown["notifications"] = recorded_messages(account.engine)
+    assert "failed" in str(shown["notifications"])
+    assert leaks(kept(shop) | shown | {"result": result}) == []
+
+    errors = {step.name: step.error for step in result.steps if step.error}
+    why = "withheld, as a policy protects this data"
+    assert re.fullmatch(f"a value is not a number; the message is {why} {QUERY}", errors["cast"])
+    assert re.fullmatch(rf"KeyError \(job.py, line 2\); the message is {why} {QUERY}", errors["job"])
+    assert "post_sql" in errors["mart.hook"] and "a value is too long" in errors["mart.hook"]
+    assert "failed once" in errors["mart.conflict"] and why in errors["block"]
+    assert "return only TRUE or FALSE" in errors["told"]
+    assert "invalid identifier 'EMIAL'" in errors["typo"] and "'plain'" in errors["open"]
+    assert why in shop.last_audit("error", "end")[0]
+    assert re.search(f"renamed.* failed once; the rows are {why} {QUERY}", errors["mart.checked"])
+    reasons = shop.reasons()
+    assert set(reasons) == {name for name in files if name.startswith(("bad", "headless", "json_"))}
+    assert reasons["bad_shifted.csv"].startswith("line 2, column ID: [withheld] is not a NUMBER")
+    assert "not UTF-8" in reasons["bad_bytes.csv"]
+    assert shop.rows("(select file, line, column_name from piste_shop.rejects)") == [
+        ("json.json", 4, None),
+        ("tolerant.csv", 3, "ID"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("policy", "attach"),
+    [
+        ("masking policy public.p as (v string) returns string -> v", "modify column v set masking policy public.p"),
+        ("row access policy public.p as (v string) returns boolean -> true", "add row access policy public.p on (v)"),
+    ],
+)
+def test_a_policy_that_someone_else_attached_counts_too(deploy, sql, policy, attach):
+    sql(f"create table public.theirs as select '{SECRET}' as v")
+    sql(f"create {policy}")
+    sql(f"alter table public.theirs {attach}")
+    sql("create view public.shown as select v from public.theirs")
+    shop = deploy(
+        Transform("mart.cast", "select v::int as n from public.shown"),
+        Transform("mart.checked", "select 1 as n", expect=NoRows("none", "select v from public.theirs")),
+    )
+    assert shop.run().error.count("withheld") == 2
+    assert leaks(kept(shop, ["AUDIT", "POSITIONS"])) == []
+
+
+def test_deletes_of_a_masked_key_are_remembered_as_digests_from_before_the_mask_until_after_it(deploy, masked):
+    def send(column, rows, number="int"):
+        write = Upsert(["email", "n"], timestamp="at", delete_when="v = 'gone'")
+        columns = {"email": column, "n": number, "at": "int", "v": "string"}
+        shop = deploy(Load("raw.a", files="*.csv", columns=columns, write=write))
+        shop.load("rows.csv", "email,n,at,v\n" + rows.replace(" ", "\n"))
+        return shop
+
+    send("string", f"{SECRET},10,5,gone kept,1,1,a", "number(9,0)")
+    shop = send(masked, f"{SECRET},10,4,old {SECRET}2,10,5,gone back,1,5,gone", "number(9,0)")
+    assert leaks(kept(shop, ["DELETES"])) == []
+    shop = send("string", f"{SECRET},10,3,old {SECRET}2,10,4,old back,1,6,new", "number(12,2)")
+    assert shop.rows("(select email from raw.a)") == [("back",), ("kept",)]
+
+
+def test_a_deploy_that_masks_a_column_says_how_to_clear_what_earlier_runs_kept(
+    deploy, masked, settings, database, account, monkeypatch
+):
+    stack = RecordedStack(settings, database)
+    monkeypatch.setattr("tests.support.pipelines.RecordedStack", lambda *_: stack)
+
+    def warnings(email):
+        shop = deploy(Load("raw.a", files="*.csv", columns={"id": "int", "email": email}, expect=Unique("email")))
+        return shop, [warning for warning in stack.warnings if "earlier runs may quote" in warning]
+
+    shop, _ = warnings("string")
+    shop.put("a.csv", f"id,email\n1,{SECRET}\n2,{SECRET}\n")
+    shop.run()
+    assert leaks(kept(shop, ["AUDIT", "FILES"])) == ["AUDIT", "FILES", "task history"]
+    shop, (warning,) = warnings(masked)
+    for statement in re.findall("`(.*?)`", warning):
+        shop.sql(statement)
+    shop.load("b.csv", "id,email\n1,a\n")
+    assert leaks(kept(shop, ["AUDIT", "FILES", "POSITIONS"])) == ["task history"]
+    assert warnings(masked)[1] == []
+
+
+def test_a_run_value_may_not_read_a_masked_column():
+    def declare(expression):
+        load = Load("raw.a", files="*.csv", columns={"id": "int", "email": Column("string", mask="d.s.hide")})
+        record(lambda: Pipeline("shop", steps=[load], database="d", run_values={"last": expression}).handle)
+
+    declare("(select max(id) + count(*) from raw.a)")
+    for value in ("max(email)", "object_construct(*)", "$2"):
+        with pytest.raises(DeclarationError, match=r"run value 'last' reads RAW.A.EMAIL, which is masked"):
+            declare(f"(select {value} from raw.a)")
