@@ -7,12 +7,8 @@ from functools import partial
 from piste.compile.columns.declared import first_of, lineage_of, streams_of
 from piste.compile.columns.relations import merged
 from piste.compile.pipelines.edges import Linked
-<<<<<<< HEAD
 from piste.compile.policies.inheritance import Inheritance, Made
-=======
-from piste.compile.policies.inheritance import Inheritance, Maker
 from piste.compile.policies.run_values import refuse_protected_values
->>>>>>> f92e34e (Withhold values where a step uses masked data)
 from piste.contract.descriptions import Protection
 from piste.contract.policy_probes import LISTING
 from piste.declare.datasets.replication import Rollup

@@ -13,12 +13,8 @@ from piste.compile.policies.dataset import protected_entities, protection_of_wri
 from piste.contract.datasets.layout import DatasetLayout
 from piste.contract.datasets.transactions import LOG, LOG_COLUMNS, PROCEDURE
 from piste.contract.datasets.writes import WRITE_LOCK, WRITE_LOCK_COLUMNS
-<<<<<<< HEAD
 from piste.contract.descriptions import Protection
 from piste.contract.policy_probes import LISTING
-=======
-from piste.declare.properties import TableOptions
->>>>>>> f92e34e (Withhold values where a step uses masked data)
 from piste.resources.datasets.site import Site
 from piste.resources.policies import FIELDS, PolicyProbes, of_kind
 from piste.resources.procedure import Procedure
@@ -37,11 +33,7 @@ PROTECTION = {protection!r}
 
 
 def main(session, request):
-<<<<<<< HEAD
     return transact(session, HANDLE, request, PROTECTION)
-=======
-    return transact(session, HANDLE, request, hides_values={hides_values!r})
->>>>>>> f92e34e (Withhold values where a step uses masked data)
 """
 
 
@@ -50,20 +42,12 @@ def add_transactions(site: Site) -> list[Resource]:
         Table(**site.own(LOG), columns=LOG_COLUMNS),
         Table(**site.own(WRITE_LOCK), columns=WRITE_LOCK_COLUMNS),
     ]
-<<<<<<< HEAD
     site.tables += _probes(site)
-=======
-    tables = (member for member in site.declared.members.values() if isinstance(member, TableOptions))
->>>>>>> f92e34e (Withhold values where a step uses masked data)
     procedure = Procedure(
         # It comes after the tables, so that it never writes a column before that exists.
         **site.own(PROCEDURE, after=[*own, *site.tables]),
         arguments={"request": "string"},
-<<<<<<< HEAD
         code=procedure_code(site.layout, protection_of_writers(site.declared)),
-=======
-        code=procedure_code(site.layout, hides_values=any(kinds_of(each.properties) for each in tables)),
->>>>>>> f92e34e (Withhold values where a step uses masked data)
         handler="piste_dataset.main",
         stage=Stage(**site.own(CODE_STAGE)),
         execute_as="owner",
@@ -72,7 +56,6 @@ def add_transactions(site: Site) -> list[Resource]:
     return [*own, procedure]
 
 
-<<<<<<< HEAD
 def _probes(site: Site) -> list[Resource]:
     entities = protected_entities(site.declared).values()
     if not entities:
@@ -89,9 +72,3 @@ def procedure_code(layout: DatasetLayout, protection: Protection | None = None) 
     return runtime_code() | {
         "piste_dataset.py": _ENTRY.format(handle=handle, protection=json.dumps(asdict(protection or Protection())))
     }
-=======
-def procedure_code(layout: DatasetLayout, hides_values: bool) -> dict[str, Path | str]:
-    """The layout is part of the code, so no caller can choose a table or a query."""
-    handle = json.dumps(replace(layout, warehouse=None).handle(), sort_keys=True)
-    return runtime_code() | {"piste_dataset.py": _ENTRY.format(handle=handle, hides_values=hides_values)}
->>>>>>> f92e34e (Withhold values where a step uses masked data)

@@ -24,21 +24,13 @@ if TYPE_CHECKING:
 _CATCH_UP_PAUSES = (0.05, 0.2, 0.75, 1.0, 3.0)
 
 
-<<<<<<< HEAD
 def transact(session: "Session", handle: str, text: str, protection: str = "{}") -> str:
     """Gives the request's result, or its refusal once that is rolled back. `protection` is JSON."""
-    layout = DatasetLayout.parse(json.loads(handle))
+    layout, policies = DatasetLayout.parse(json.loads(handle)), Protection(**json.loads(protection))
+    account = Account(session)
+    account.secrecy = Secrecy(policies.hides_values)
     try:
-        request = requests.read_request(text, layout)
-        return _commit(Account(session), layout, request, Protection(**json.loads(protection)))
-=======
-def transact(session: "Session", handle: str, text: str, hides_values: bool = False) -> str:
-    """Gives the request's result, or its refusal once that is rolled back."""
-    layout, account = DatasetLayout.parse(json.loads(handle)), Account(session)
-    account.secrecy = Secrecy(hides_values)
-    try:
-        return _commit(account, layout, requests.read_request(text, layout))
->>>>>>> f92e34e (Withhold values where a step uses masked data)
+        return _commit(account, layout, requests.read_request(text, layout), policies)
     except (Refused, Busy) as refusal:
         # It has no "counts", which every client reads first, so none can take it for a commit.
         return as_json({"refused": type(refusal).__name__, "message": str(refusal)})
