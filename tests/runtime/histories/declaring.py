@@ -153,6 +153,8 @@ def _query(plan, step):
     for letter, source in zip("ab", step.sources, strict=False):
         table, words[f"{letter}v"] = spelled(plan, source)
         words[letter] = f"(select * from {table} where is_current)" if source in versioned else table
+    if step.shift:
+        words["av"] += f" + {step.shift}"
     return QUERIES[step.how].format(**words)
 
 

@@ -100,7 +100,7 @@ class Revert(Deploy):
     @classmethod
     def draw(cls, draft):
         standing = [event for event in draft.earlier(Deploy) if not event.undone]
-        if not standing or isinstance(standing[-1], Revert):
+        if not standing or isinstance(standing[-1], Revert) or standing[-1].after != draft.plan:
             return None
         return cls._drawn(draft, standing[-1].edit, standing[-1].before)
 

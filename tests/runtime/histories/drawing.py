@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from random import Random
 
-from tests.runtime.histories import deploys, events
+from tests.runtime.histories import corrections, deploys, events
 from tests.runtime.histories.model import Plan
 from tests.runtime.histories.plans import first_plan
 
@@ -30,6 +30,13 @@ WEIGHTS = {
     deploys.Revert: 12,
     deploys.Comment: 4,
 }
+CORRECTIONS = {
+    corrections.Rebuild: 20,
+    corrections.Unload: 18,
+    corrections.UndoUnload: 20,
+    corrections.Restore: 14,
+    corrections.UndoRestore: 14,
+}
 RUNS = (events.Run, events.RunSteps, events.Tick, events.Quiet)
 
 
@@ -51,14 +58,15 @@ class Draft:
 
 
 def draw(seed):
-    """A plan and its events."""
+    """A plan and its events. Every third seed has corrections too, since those leave less room for the rest."""
     random = Random(seed)
     plan = first_plan(random)
     draft, length = Draft(random, plan), random.randint(8, 15)
+    weights = WEIGHTS | CORRECTIONS if seed % 3 == 1 else WEIGHTS
     if random.random() < 0.7:  # so that what follows has rows to lose
         draft.events += [events.Put.draw(draft), events.Run()]
     while len(draft.events) < length:
-        (kind,) = random.choices(list(WEIGHTS), list(WEIGHTS.values()))
+        (kind,) = random.choices(list(weights), list(weights.values()))
         # Runs are what a history costs, so few are spent where there is no news.
         is_idle = kind in RUNS and (not draft.events or type(draft.events[-1]) in RUNS)
         if not (is_idle and random.random() < 0.8) and (event := kind.draw(draft)):

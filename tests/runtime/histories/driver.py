@@ -18,7 +18,7 @@ from piste.client.pipelines.graph import read_graphs
 from piste.contract import deploy_notes
 from piste.contract.layout import GUARD, PROCEDURE
 from piste.local.tasks.scheduler import scheduler_of
-from tests.runtime.histories import declaring, events
+from tests.runtime.histories import corrections, declaring, events
 from tests.runtime.histories.drawing import draw
 from tests.runtime.histories.faults import Faults, Stall
 from tests.runtime.histories.model import EVENTS, THEIRS, Model, Row, mended
@@ -44,7 +44,7 @@ def play(account, seed):
         driver = Driver(account, connection, plan, f"HISTORY_{seed}")
         try:
             with driver.faults.injected():
-                driver.begin()
+                driver.begin(keeps_history=any(isinstance(event, corrections.Restore) for event in history))
                 for event in history:
                     driver.do(event)
                 driver.finish()
@@ -68,9 +68,11 @@ class Driver:
     def plan(self):
         return self.model.plan
 
-    def begin(self):
+    def begin(self, keeps_history):
         self.clock.advance_to(self.next_tick() + 60 * MINUTE)
         self.sql(f"create database {self.database}")
+        if keeps_history:
+            self.sql(f"alter database {self.database} set data_retention_time_in_days = 90")
         self.sql(f"use schema {self.database}.public")
         for statement in declaring.other_tables(self.plan):
             self.sql(statement)
@@ -96,6 +98,7 @@ class Driver:
     def do(self, event):
         self.clock.advance(MINUTE)
         self.story.append(repr(event))
+        self.model.remember(self.clock.now())
         for tasks in self.faults.calls.values():
             tasks.clear()
         event.happen(self)
@@ -109,6 +112,7 @@ class Driver:
             self.do(events.Switch(on=True))
         if self.plan.cron:
             self.do(events.Pause(paused=False))
+        corrections.mend(self)
         model.unseen.clear()
         for load in model.broken_snapshots():
             self.do(events.PutMended(load, mended(model.deliveries[load][-1])))
@@ -239,9 +243,16 @@ class Driver:
     def is_started(self):
         return self._task_states()[self.tasks["gate"]] == "started"
 
+    def first_recorded(self, name):
+        files = self.shop.handle.layout.name("FILES")
+        return self.sql(f"select min(recorded_at) from {files} where file = '{name}'")[0][0]
+
+    def wait_for_runs(self):
+        return self.clock.advance(timedelta(0))
+
     def follow(self, run, whole=False):
         """Waits for a run that was asked for, and for those that it starts."""
-        later = [ran for ran in self.clock.advance(timedelta(0)) if ran.error]
+        later = [ran for ran in self.wait_for_runs() if ran.error]
         result = run.result()
         errors = [f"{step.name}: {step.error}" for step in result.failures] or [ran.error for ran in later]
         self.note("; ".join(errors) or result.reason or ", ".join(f"{a} {b}" for a, b in result.outcomes.items()))
@@ -277,6 +288,28 @@ class Driver:
         assert self.stack.preview(*self.resources) == {}, "the next preview is not empty"
         self._check(green=False)
 
+    def check_corrected(self, correction):
+        """A rebuilt table is right at once, unless it lacks files or windows that it had not taken."""
+        self.model.is_corrected = True
+        self.note(f"corrected: {', '.join(correction.steps) or 'all'}")
+        steps = [step for step in self.plan.steps if declaring.step_name(step) in correction.steps]
+        whole = [step.name for step in steps if step.kind in ("transform", "stream")]
+        wrong, status = self._wrong(rebuilt=whole), self.shop.status()
+        assert not status.unfinished, f"status still asks for {status.unfinished}"
+        assert not set(status.old_logic) & {declaring.step_name(step) for step in steps if step.kind != "load"}
+        for step in (step for step in steps if step.name in wrong):
+            is_behind = declaring.step_name(step) in {each.step for each in status.behind}
+            assert is_behind and step.name not in whole, f"after the {correction.kind}, {wrong[step.name]}"
+        self._check(green=False)
+
+    def check_unfinished(self):
+        """Unless status asks for the correction to be finished, the tables must be as if it had not begun."""
+        self.model.is_corrected = True
+        if not self.shop.status().unfinished:
+            self._check(green=False)
+        while self.faults.struck:
+            self.note(self.faults.struck.pop(0))
+
     def _task_states(self):
         cursor = self.connection.cursor(DictCursor).execute(f"show tasks in database {self.database}")
         return {row["name"]: row["state"] for row in cursor}
@@ -294,6 +327,11 @@ class Driver:
         if not (wrong := wrong | self._wrong()):
             return
         status = self.shop.status()
+        told = (step.name for step in self.plan.steps if declaring.step_name(step) in status.old_logic)
+        for name in self.model.new_logic.intersection(told):
+            wrong.pop(name, None)
+        if not wrong:
+            return
         self.note(f"wrong: {', '.join(wrong)}; behind: {', '.join(each.step for each in status.behind)}")
         assert status.problems, f"status is healthy, but {'; '.join(wrong.values())}"
         named = {each.step for each in status.behind}
@@ -303,13 +341,13 @@ class Driver:
                     f"the run was green, and status omits that {wrong[step.name]}"
                 )
 
-    def _wrong(self):
+    def _wrong(self, rebuilt=()):
         """What is wrong, by table."""
         queries = {step.name: declaring.reading(step) for step in self.plan.steps}
         others = {THEIRS: f"select k, v from {THEIRS}", EVENTS: f"select k, v, null, null, came from {EVENTS}"}
         queries |= {name: others[name] for step in self.plan.steps for name in step.sources if name in others}
         tables = {name: self.rows(query, is_view=name in self._views()) for name, query in queries.items()}
-        wrong = self.model.wrong(tables)
+        wrong = self.model.wrong(tables, rebuilt)
         return {name: f"{name} has {_shown(tables[name])} and not {_shown(rows)}" for name, rows in wrong.items()}
 
 

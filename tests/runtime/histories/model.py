@@ -15,7 +15,7 @@ THEIRS, EVENTS, SWITCH, BANNED = "public.theirs", "public.events", "public.switc
 SNAPSHOTS = ("overwrite", "scd2_snapshot")
 REPLACING = (*SNAPSHOTS, "partition", "delete_insert")
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-OPTIONS = ("when", "preload", "each_file", "renamed", "widened")
+OPTIONS = ("when", "preload", "each_file", "renamed", "widened", "shift")
 
 
 class Row(NamedTuple):
@@ -58,6 +58,7 @@ class Step:
     each_file: bool = False  # whether a load says that each file is a delivery by itself
     renamed: tuple[str, ...] = ()  # of its "table", its "stream" and its value's "column"
     widened: bool = False  # whether it has gained a column
+    shift: int = 0  # that its logic adds to each value
 
     def __str__(self):
         options = [
@@ -112,6 +113,36 @@ class Model:
     added_at: dict[str, datetime] = field(default_factory=dict)  # a new step by window does not owe the time before
     switched_on: bool = True
     due: datetime = EPOCH  # windows up to here must have been written
+    unloaded: frozenset[tuple[str, int]] = frozenset()  # each a load, and a place among its deliveries
+    loaded_at: dict[tuple[str, int], datetime] = field(default_factory=dict)  # of those that were ever unloaded
+    new_logic: set[str] = field(default_factory=set)  # the steps whose logic a deploy has ever changed
+    left_behind: set[str] = field(default_factory=set)  # `Sql` steps, which no correction takes back
+    is_corrected: bool = False
+    past: list = field(default_factory=list)  # before each event: the time, `by_hand` and `unloaded`
+
+    def remember(self, now):
+        self.past.append((now, {load: list(rows) for load, rows in self.by_hand.items()}, self.unloaded))
+
+    def only_delivery_of(self, load, name):
+        places = [place for place, files in enumerate(self.deliveries[load]) if name in {each.name for each in files}]
+        return (load, places[0]) if len(places) == 1 else None
+
+    def rebuilt(self, name, loses):
+        """Rows that came from no file go only with consent."""
+        if loses and self.by_hand.pop(name, None):
+            self.leave_behind([name])
+
+    def leave_behind(self, names):
+        self.left_behind |= {step.name for step in self.plan.steps if step.how == "insert"} & self.plan.below(names)
+
+    def restore(self, moment):
+        """What came by file comes again. A file that was loaded and unloaded since stays out."""
+        _, by_hand, unloaded = [each for each in self.past if each[0] <= moment][-1]
+        self.by_hand = {load: list(rows) for load, rows in by_hand.items()}
+        self.unloaded = unloaded | {each for each in self.unloaded if self.loaded_at[each] >= moment}
+        loads = [load.name for load in self.plan.of_kind("load")]
+        self.leave_behind(loads)
+        self.unseen |= {f"files of {load}" for load in loads} | {step.name for step in self.plan.steps}
 
     def deliver(self, load, files):
         lots = [(file,) for file in files] if self.plan.step(load).each_file else [files]
@@ -135,12 +166,15 @@ class Model:
     def has_malformed(self):
         return any(file.flaw == "malformed" for lots in self.deliveries.values() for files in lots for file in files)
 
-    def wrong(self, tables):
-        """What each wrong table should hold. `tables` has the real rows, or None for a table that is missing."""
+    def wrong(self, tables, rebuilt=()):
+        """What each wrong table should hold. `tables` has the real rows, or None for a table that is missing.
+
+        The steps that have just been `rebuilt` have no excuse.
+        """
         found = {}
         for step in self.plan.steps:
             sources = [tables[name] for name in step.sources]
-            if self._is_excused(step) or None in sources:
+            if (self._is_excused(step) and step.name not in rebuilt) or None in sources:
                 continue
             choices = self._choices(step, [[row for row in rows if row.current] for rows in sources], tables[step.name])
             held = Counter(row._replace(at=None) for row in tables[step.name] or () if self._is_judged(step, row))
@@ -157,6 +191,8 @@ class Model:
         return [name for name in broken if f"files of {name}" not in self.unseen]
 
     def _is_excused(self, step):
+        if step.name in self.left_behind:
+            return True
         if step.when == "switch" and (SWITCH in self.unseen or not self.switched_on):
             return True
         return f"files of {step.name}" in self.unseen or any(map(self._has_news, (step.name, *step.sources)))
@@ -172,11 +208,13 @@ class Model:
     def _choices(self, step, sources, held):
         """Each list of rows that would be right."""
         if step.kind == "load":
-            deliveries = self.deliveries.get(step.name, [])
+            came = enumerate(self.deliveries.get(step.name, []))
+            deliveries = [files for place, files in came if (step.name, place) not in self.unloaded]
             doubts = [file for files in deliveries for file in files if file in self.in_doubt]
             subsets = (left for size in range(len(doubts) + 1) for left in combinations(doubts, size))
             inserted = self.by_hand.get(step.name, [])
             return [loaded(step.how, deliveries, left, ZoneInfo(self.plan.zone)) + inserted for left in subsets]
+        sources = [[row._replace(v=row.v + step.shift) for row in rows] for rows in sources]
         if step.kind == "window":
             return [windowed(step.how, sources[0], self.added_at.get(step.name, EPOCH), self.due, held or [])]
         return [QUERIES[step.how](*sources)]

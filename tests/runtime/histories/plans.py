@@ -7,6 +7,8 @@ from tests.runtime.histories.model import EVENTS, REPLACING, THEIRS, Plan, Step
 
 ONE_ROW_A_KEY = ("overwrite", "upsert", "upsert_newer", "totals", "mirror", "latest")
 ONLY_GROWS = ("append", "log", "added")
+OTHER_WRITE = {"upsert": "upsert_newer", "partition": "delete_insert"}
+OTHER_WRITE |= {other: write for write, other in OTHER_WRITE.items()}
 
 
 def first_plan(random):
@@ -84,6 +86,14 @@ def _renaming(what):
         return _with(plan, replace(step, renamed=(*step.renamed, what)))
 
     return rename
+
+
+def new_logic(plan, step):
+    """The plan in which a step that keeps rows makes them in another way, if it has one."""
+    if step.how in OTHER_WRITE:
+        return _with(plan, replace(step, how=OTHER_WRITE[step.how]))
+    is_incremental = step.kind in ("stream", "window") and step.how != "insert"
+    return _with(plan, replace(step, shift=step.shift + 1000)) if is_incremental else None
 
 
 def _with_own_table(plan):
