@@ -29,7 +29,6 @@ CONSTANTS = {
     "`timeout`": "declare.model.MAX_TIMEOUT_DAYS",
     "Tables that a step reads and can still be left out": "contract.guards.MAX_NAMES",
     "Windows in a backfill": "client.pipelines.backfills.MAX_WINDOWS",
-    "Windows of a step in a rebuild": "contract.corrections.MAX_WINDOWS",
     "Names and deliveries in an unload": "client.corrections.unloads.MAX_NAMES",
     "Text in a run's parameters": "client.pipelines.requests.MAX_TEXT_BYTES",
     "Runs in `piste history`": "client.pipelines.history.MAX_RUNS",

@@ -30,6 +30,7 @@ from piste import (
     Unique,
     Upsert,
 )
+from tests.runtime.corrections.each_kind import correct_in_each_way
 from tests.support.in_process import Runner
 from tests.support.write_model import STRATEGIES
 
@@ -91,6 +92,11 @@ def test_the_statements_of_writes_expectations_and_widenings_parse(deploy, datab
     sql("create or replace view public.v as select 1 as a, 'x' as b, current_date() as at, 'p' as value, 0.5 as n")
     assert runner.run("t.query") == {}
     assert unparsed(shop, database, {"UPDATE", "DELETE", "INSERT", "ALTER"}) == []
+
+
+@pytest.mark.local_only
+def test_the_statements_of_corrections_parse(deploy, database):
+    assert unparsed(correct_in_each_way(deploy), database, {"DELETE", "INSERT", "COPY"}) == []
 
 
 def unparsed(shop, database, kinds):

@@ -12,6 +12,7 @@ from piste.local.files.storage import InternalStorage
 from piste.local.tasks.scheduler import Scheduler
 from piste.sql.errors import StepFailed
 from piste.sql.stages import copy_files, list_files, remove_files
+from tests.runtime.corrections.each_kind import correct_in_each_way
 from tests.support import other_accounts
 from tests.support.pipelines import RecordedStack, record
 
@@ -49,6 +50,15 @@ def test_a_load_and_a_python_step_need_no_lenient_reading(deploy, monkeypatch, t
     assert shop.last_audit("details:value::varchar", "echo") == (note,)
     described = dict(shop.sql(f"describe procedure {shop.handle.layout.name('RUN_STEP')}(varchar)"))
     assert "tzdata" in described.get("packages", "") + described.get("artifact_repository_packages", "")
+
+
+def test_corrections_need_no_lenient_reading(deploy, monkeypatch):
+    other_accounts.evaluate_every_branch(monkeypatch)
+    other_accounts.refuse_the_time_in_values(monkeypatch)
+    other_accounts.refuse_binds_in_calls(monkeypatch)
+    other_accounts.drop_folders_of_named_files(monkeypatch)
+    other_accounts.refuse_short_stream_names(monkeypatch)
+    correct_in_each_way(deploy)
 
 
 def test_a_condition_names_its_streams_in_full(plain, sql, database, monkeypatch):

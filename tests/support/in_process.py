@@ -3,6 +3,7 @@
 import os
 import re
 import uuid
+from random import Random
 
 from snowflake.snowpark import Session
 from snowflake.snowpark._internal import telemetry
@@ -15,6 +16,13 @@ from piste.sql.quoting import literal, read_literal
 
 SEED = int(os.environ.get("PISTE_TEST_SEED", "1"))
 telemetry.PS_UTIL_AVAILABLE = False  # as in a procedure's worker
+
+
+def some_of(points, always=(), count=2):
+    """The points for a kill that are `always` tried, and a few others by the seed; or all, if that is asked."""
+    if os.environ.get("PISTE_TEST_EVERY_STATEMENT"):
+        return list(points)
+    return sorted({*always, *Random(SEED).sample([point for point in points if point not in always], count)})
 
 
 class Died(BaseException):
@@ -44,7 +52,10 @@ class TaskSession:
 
 
 class Runner:
-    """`sent` has the last run's statements. With `dies_after=n`, the task that sends its nth goes no further."""
+    """`sent` has the last run's statements. With `dies_after=n`, the task that sends its nth goes no further.
+
+    `dies_after` may also be a statement's text.
+    """
 
     config = "{}"
 
@@ -64,7 +75,7 @@ class Runner:
             self.group = str(uuid.uuid4())
         for step in steps if retry else ("gate", *steps):
             try:
-                self._call(step, lambda text: self.sent.append(text) or len(self.sent) == dies_after)
+                self._call(step, lambda text: self.sent.append(text) or dies_after in (len(self.sent), text))
             except StepFailed as error:
                 errors[step] = str(error)
             except Died:

@@ -12,7 +12,6 @@ from .descriptions import Description, TableWrite, Transform
 Kind = Literal["rebuild", "accept", "unload", "restore"]
 
 REBUILD = "piste rebuild"
-MAX_WINDOWS = 5_000  # that one rebuild writes
 
 DONE: dict[Kind, str] = {"rebuild": "rebuilt", "accept": "accepted", "unload": "unloaded", "restore": "restored"}
 

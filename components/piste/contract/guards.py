@@ -25,8 +25,7 @@ def steps_asked(description: Description) -> list[str]:
     if not declared:
         notices = [NOTICES] if isinstance(description, Gate) and description.notify else []
         return [PIPELINE, WATCHED, description.step, *notices]
-    everyone = declared.graph > 1 or description.idle_with
-    return [description.step, *(declared.after if everyone else [*readiness.stops_with, *readiness.returned])]
+    return [description.step, *dict.fromkeys([*declared.after, *readiness.stops_with, *readiness.returned])]
 
 
 def facts_asked(description: Description, *, of_target: bool = True) -> dict[str, str]:

@@ -92,6 +92,7 @@ class Position:
     held: str = ""  # why no ordinary run may write its table, until that is corrected or accepted
     corrected_at: datetime | None = None  # when a correction last changed its rows
     cloned_at: datetime | None = None  # when its table was made, if as a clone of the one that it had filled
+    rebuilt: dict[str, Any] = field(default_factory=dict)  # how many `windows` a rebuild has made aside so far
     correction: str = ""  # the pipeline's: the command of one that has begun and not succeeded
     restored_to: datetime | None = None  # the pipeline's, by the last restore
     rewinds: list[Rewind] = field(default_factory=list)  # which that restore still owes

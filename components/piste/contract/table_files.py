@@ -210,6 +210,17 @@ class TableFiles:
         rows = self._account.run(self._queries.runs()) if self.values_used - {RUN_ID} else ()
         return {row["RUN_ID"]: row for row in rows}
 
+    @property
+    def rows_gone(self) -> int:
+        """How many of its files' rows someone is known to have deleted. Only an Append keeps them all."""
+        return max(-self._surplus, 0) if self.load.appends and not self.own_hooks else 0
+
+    @cached_property
+    def _surplus(self) -> int:
+        held = (file for file in self.files if file.outcome not in (UNLOADED, DUPLICATE))
+        loaded = sum(max(record.good_rows or 0 for record in file.records) for file in held)
+        return int(self._account.run(f"SELECT COUNT(*) AS N FROM {self._table}")[0]["N"]) - loaded
+
     def come_back(self, recipe: Recipe) -> list[Delivered]:
         """The files whose rows had gone when someone emptied the table."""
         emptied = [
@@ -237,11 +248,8 @@ class TableFiles:
         was_empty = any(each.target_was_empty for each in records)
         if records and records[0].written_at and not was_empty:
             yield "the rows that the table had before its first file, which no archive has"
-        elif not (self.own_hooks and was_empty):
-            held = (file for file in self.files if file.outcome not in (UNLOADED, DUPLICATE))
-            loaded = sum(max(record.good_rows or 0 for record in file.records) for file in held)
-            if (more := self._account.run(f"SELECT COUNT(*) AS N FROM {self._table}")[0]["N"] - loaded) > 0:
-                yield f"{counted(more, 'row')} more than its files had"
+        elif not (self.own_hooks and was_empty) and self._surplus > 0:
+            yield f"{counted(self._surplus, 'row')} more than its files had"
 
     def _lost_values(self, files: Iterable[Delivered]) -> Iterator[str]:
         load, hooks = self.load, "\n".join(self.own_hooks).upper()

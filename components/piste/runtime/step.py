@@ -6,14 +6,13 @@ from typing import assert_never
 from ..contract.audit import CURRENT
 from ..contract.descriptions import Handler, Load, Rollup, Statements, StepDescription, Transform
 from ..contract.policy_probes import require_real_values
-from ..sql.errors import StepFailed
 from .context import Context
 from .corrections.holds import follow_rename
 from .corrections.step import correct_step
 from .datasets.rollup.step import run_rollup
 from .steps import windows
 from .steps.load import finish_load, run_load
-from .steps.readiness import is_view_as_made, position_on_success, reason_to_leave_out, reason_to_stop
+from .steps.readiness import is_view_as_made, position_on_success, reason_to_hold, reason_to_leave_out, reason_to_stop
 from .steps.statements import cut_at_unfinished, run_handler, run_statements
 from .steps.streams import follow_streams, note_lost_changes
 from .steps.transform import run_transform
@@ -34,8 +33,9 @@ def run_step(context: Context, step: StepDescription, definition: str) -> Report
             run.record(report)
             return report
         return correct_step(context, step, correction, definition)
-    if run.position.held and run.state.selects(step.step):
-        raise StepFailed(run.position.held)
+    if report := reason_to_hold(context, step, declared):
+        run.record(report)
+        return report
     if context.earlier is not None:
         return _finish(run, step, context.earlier)
     if step.readiness.windowed:

@@ -1,5 +1,6 @@
 """Makes a statement use one table in place of another."""
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -8,8 +9,7 @@ from .scanning import scan
 
 _BEFORE_SOURCE = ("FROM", "JOIN", "USING", "UPDATE", ",")
 _BEFORE_TABLE = ("FROM", "JOIN", "USING", "UPDATE", "INTO", "TABLE", "TRUNCATE")
-_DML = ("INSERT", "UPDATE", "DELETE", "MERGE", "TRUNCATE")
-_BEFORE_TARGET = ("OVERWRITE", "INTO", "FROM", "TABLE", "IF", "EXISTS")
+_BEFORE_TARGET = re.compile(r"\b(INTO|UPDATE|DELETE FROM|TRUNCATE( TABLE)?( IF EXISTS)?)$")
 _NO_ALIAS = (
     *("", ")", ",", "WHERE", "GROUP", "ORDER", "HAVING", "QUALIFY", "LIMIT", "ON", "USING", "SET"),
     *("JOIN", "INNER", "LEFT", "RIGHT", "FULL", "CROSS", "NATURAL", "ASOF", "UNION", "MINUS", "EXCEPT", "INTERSECT"),
@@ -48,16 +48,17 @@ def redirected(sql: str, stand_ins: Mapping[str, str], place: Sequence[str]) -> 
 
 
 def changes(sql: str, table: str, place: Sequence[str]) -> bool:
-    """Whether it is DML on that table.
+    """Whether it has DML on that table.
 
     >>> [changes(sql, "RAW.T", ("D", "S")) for sql in ("delete from raw.t", "insert into log select * from raw.t")]
     [True, False]
+    >>> changes("begin truncate table if exists d.raw.t; end", "RAW.T", ("D", "S"))
+    True
     """
-    names = [parts for *_, parts in words(sql)]
-    if not names or "".join(names[0]) not in _DML:
-        return False
-    target = next((parts for parts in names[1:] if "".join(parts) not in _BEFORE_TARGET), ())
-    return _in_full(target, place) == _in_full(parse_name(table), place)
+    found, wanted = words(sql), _in_full(parse_name(table), place)
+    texts = [sql[start:end].upper() for start, end, _ in found]
+    named = (at for at, (*_, parts) in enumerate(found) if parts and _in_full(parts, place) == wanted)
+    return any(_BEFORE_TARGET.search(" ".join(texts[max(at - 4, 0) : at])) for at in named)
 
 
 def _in_full(parts: Sequence[str], place: Sequence[str]) -> tuple[str, ...]:

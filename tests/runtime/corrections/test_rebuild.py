@@ -1,6 +1,7 @@
 """A rebuilt table is what a fresh deploy of today's logic makes of the same data."""
 
 import time
+from dataclasses import replace
 from datetime import timedelta
 from unittest.mock import patch
 
@@ -26,9 +27,12 @@ from piste import (
 )
 from piste.client import ClientError
 from piste.compile.pipelines import parts
+from piste.contract.requests import Request
 from piste.local.core.session import Session
+from piste.runtime.corrections import progress
 from tests.runtime.histories.faults import Faults
 from tests.support.audits import at
+from tests.support.in_process import Runner, some_of
 from tests.support.pipelines import RecordedStack, record
 
 
@@ -107,7 +111,7 @@ def test_only_the_difference_is_written_so_grants_policies_and_streams_stay(depl
     before = [shop.sql(each) for each in kept]
     shop = deploy(newer(f"{odd}, iff(id = 3, 30, v)"))
     assert "PUBLIC.THEIRS" in shop.plan_rebuild("mart.t").notes[0]
-    assert succeeds(shop.rebuild("mart.t"))["mart.t"] == {"inserted": 1, "deleted": 1}
+    assert succeeds(shop.rebuild("mart.t", allow_data_loss=True))["mart.t"] == {"inserted": 1, "deleted": 1}
     assert sorted(shop.sql("select v, metadata$action from public.theirs")) == [(3, "DELETE"), (30, "INSERT")]
     assert [shop.sql(each) for each in kept] == before
     assert shop.sql("show tables like 'PISTE%' in database") == []
@@ -119,7 +123,7 @@ def test_a_failed_check_leaves_the_rows_the_columns_and_the_stream(deploy, add):
     shop.run()
     add(2)
     shop = deploy(reader("iff(id = 1, null, 'x')", expect=[NotNull("v")]))
-    assert "--allow-data-loss" in error_of(shop.rebuild("mart.log"))
+    assert "--allow-data-loss" in error_of(replace(shop.plan_rebuild("mart.log"), losses=[]).run())
     assert "nothing was written" in error_of(shop.rebuild("mart.log", allow_data_loss=True))
     status = shop.status()
     assert (status.problems, status.unfinished) == ([], "piste rebuild shop mart.log --allow-data-loss")
@@ -134,28 +138,31 @@ def test_a_column_that_is_no_longer_returned_goes_only_with_consent(deploy, add)
     add(1)
     deploy(newer("1 as extra, v")).run()
     shop = deploy(newer("v"))
-    assert "the values of EXTRA would be lost" in error_of(shop.rebuild("mart.t"))
+    assert "the values of EXTRA would be lost" in error_of(replace(shop.plan_rebuild("mart.t"), losses=[]).run())
     succeeds(shop.rebuild("mart.t", allow_data_loss=True))
     assert shop.rows("mart.t") == [(1, 1)]
 
 
-@pytest.mark.parametrize("moment", ["BEGIN TRANSACTION", "INSERT INTO PISTE_COPY_0", "INSERT INTO PISTE_ASIDE"])
-def test_a_change_that_arrives_meanwhile_is_neither_lost_nor_doubled(deploy, add, moment):
+def test_a_change_that_arrives_meanwhile_is_neither_lost_nor_doubled(deploy, add, connect):
     add(1)
     shop = deploy(reader(), reader(name="mart.other"))
-    shop.run()
-    add(2)
-    dispatch, waiting = Session.dispatch, [3]
+    runs, rebuilds = Runner(shop, connect), Runner(shop, connect)
+    rebuilds.config = Request(token="t", correction=shop.plan_rebuild("mart.log").correction).config()
+    dispatch, waiting = Session.dispatch, {}
+    assert runs.run("mart.log", "mart.other") == {}
 
     def arriving(session, text):
-        if session.task_run and text.startswith(moment) and waiting:
-            add(waiting.pop())
+        for moment in [moment for moment in waiting if text.startswith(moment)]:
+            add(waiting.pop(moment))
         return dispatch(session, text)
 
-    with patch.object(Session, "dispatch", arriving):
-        succeeds(shop.rebuild("mart.log"))
-    assert (waiting, shop.run().error) == ([], None)
-    assert shop.rows("mart.log") == shop.rows("mart.other") == [(1, 1), (2, 2), (3, 3)]
+    for number, moment in enumerate(["BEGIN TRANSACTION", "INSERT INTO PISTE_COPY_0", "INSERT INTO PISTE_ASIDE"], 1):
+        add(2 * number)
+        waiting[moment] = 2 * number + 1
+        with patch.object(Session, "dispatch", arriving):
+            assert (rebuilds.run("mart.log"), waiting) == ({}, {})
+        assert runs.run("mart.log", "mart.other") == {}
+        assert shop.rows("mart.log") == shop.rows("mart.other") == [(id, id) for id in range(1, 2 * number + 2)], moment
 
 
 @pytest.mark.own_account
@@ -189,7 +196,7 @@ def test_a_windowed_step_is_written_window_by_window_with_its_hooks(account, dep
     account.clock.advance_to(at("02:10"))
     shop = program(100)
     shop.pause()
-    succeeds(shop.rebuild("mart.hours", "mart.last"))
+    succeeds(shop.rebuild("mart.hours", "mart.last", allow_data_loss=True))
     assert (shop.rows("mart.hours"), shop.rows("mart.last")) == ([(102,), (201,)], [(200,)])
     assert shop.rows("public.told") == [(1,), (2,), (2,)]
     shop.resume()
@@ -237,12 +244,12 @@ def test_a_step_below_is_held_until_it_is_rebuilt_or_accepted(deploy, add, sql):
     add(1)
     program("v").run()
     shop = program("v * 10")
-    assert "runs will fail at mart.log, mart.copy" in shop.plan_rebuild("mart.t").notes[0]
-    succeeds(shop.rebuild("mart.t"))
+    assert "runs will leave out mart.log, mart.copy" in shop.plan_rebuild("mart.t").notes[0]
+    succeeds(shop.rebuild("mart.t", allow_data_loss=True))
     assert shop.rows("public.told") == [(1,)]
-    assert "use `piste rebuild shop mart.log --downstream`" in shop.run().error
+    assert "use `piste rebuild shop mart.log --downstream`" in str(shop.start().result().warnings)
     assert [each.step for each in shop.status().behind] == ["mart.log", "mart.copy"]
-    succeeds(shop.rebuild("mart.log"))
+    succeeds(shop.rebuild("mart.log", allow_data_loss=True))
     succeeds(shop.rebuild("mart.copy", accept=True))
     add(2)
     assert (shop.run().error, shop.status().problems) == (None, [])
@@ -271,22 +278,108 @@ def test_old_logic_is_told_of_until_it_is_accepted_also_through_a_view_and_a_ren
         shop.rebuild("mart.w", accept=True)
 
 
-def test_a_kill_after_any_statement_leaves_the_table_whole_and_the_stream_in_step(deploy, add):
+def correcting(shop, connect, plan):
+    runner = Runner(shop, connect)
+    runner.config = Request(token="t", correction=replace(plan.correction, allow_data_loss=True)).config()
+    return runner
+
+
+def test_a_kill_after_any_statement_leaves_the_table_whole_and_the_stream_in_step(deploy, add, connect):
     add(1)
-    deploy(reader()).run()
+    shop = deploy(reader("v * (select max(v) from public.source)"))
+    runner = correcting(shop, connect, shop.plan_rebuild("mart.log"))
+    assert runner.run("mart.log") == runner.run("mart.log") == {}
+    count, commit = len(runner.sent), runner.sent.index("COMMIT") + 1
     add(2)
-    shop, faults = deploy(reader("v * 10")), Faults()
-    old, new = [(1, 1)], [(1, 10), (2, 20)]
-    for statement in range(1, 60):
-        faults.crashes["MART__LOG"] = (statement, True)
-        with faults.injected():
-            result = shop.rebuild("mart.log")
+    for point in some_of(range(1, count), always=(commit - 1, commit)):
+        assert set(runner.run("mart.log", dies_after=point).values()) == {"died"}
         state = shop.rows("mart.log"), shop.sql("select count(*) from mart.log_changes")
-        assert state in ((old, [(1,)]), (new, [(0,)]))
-        if result.outcome == "succeeded":
-            break
-    assert any("COMMIT" in each for each in faults.struck)
-    assert (shop.rows("mart.log"), shop.status().warnings) == (new, [])
+        assert state == (([(1, 1)], [(1,)]) if point < commit else ([(1, 2), (2, 4)], [(0,)])), point
+
+
+@pytest.mark.own_account
+def test_a_rebuild_of_many_windows_goes_on_after_a_kill_and_leaves_nothing(account, deploy, sql, connect, database):
+    def program(factor):
+        query = f"select hour(convert_timezone('UTC', :window_start)) as h, v * {factor} as v from public.rate"
+        return deploy(Transform("mart.hours", query, write=Append(), expect=[NotNull("v")]), trigger=Cron("0 * * * *"))
+
+    def kept():
+        return [row[1] for row in sql("show tables like 'REBUILD%' in schema piste_shop")]
+
+    def windows_made():
+        return sum(text.startswith("INSERT INTO") and "public.rate" in text for text in runner.sent)
+
+    sql("create table public.rate as select 1 as v")
+    program(1)
+    account.clock.advance_to(at("03:10"))
+    shop = program(10)
+    shop.pause()
+    sql(f"grant select on future tables in database {database} to role public")
+    runner = correcting(shop, connect, shop.plan_rebuild("mart.hours"))
+    with patch.object(progress, "WINDOWS_PER_COMMIT", 2):
+        sql("update public.rate set v = null")
+        assert "NotNull" in runner.run("mart.hours")["mart.hours"]
+        assert (windows_made(), kept()) == (3, [])  # or the mended source would not be read
+        sql("update public.rate set v = 1")
+        in_second_lot = runner.sent.index("COMMIT") + 3
+        runner.run("mart.hours", dies_after=in_second_lot)
+        assert shop.rows("mart.hours") == [(0, 1), (1, 1), (2, 1)]
+        assert [row[1] for row in sql(f"show grants on table piste_shop.{kept()[0]}")] == ["OWNERSHIP"]
+        assert (runner.run("mart.hours"), windows_made(), kept()) == ({}, 1, [])
+        assert shop.rows("mart.hours") == [(0, 10), (1, 10), (2, 10)]
+
+        runner.run("mart.hours", dies_after=in_second_lot)
+        assert kept()
+    assert correcting(shop, connect, shop.plan_rebuild("mart.hours", downstream=True)).run() == {}
+    assert kept() == []
+
+
+def test_new_rows_do_not_hide_those_that_other_logic_would_lose(deploy):
+    def program(value):
+        return deploy(Load("raw.a", files="*.csv", columns={"id": "int", "v": "int"}), newer(value, source="raw.a"))
+
+    program("v").load("1.csv", "id,v\n1,1\n2,2\n")
+    shop = program("v * 10")
+    plan = shop.plan_rebuild("mart.t")
+    assert plan.losses == []
+    shop.sql("delete from raw.a where id = 1")
+    assert "erased come back from its files; it lacks 1 row" in shop.plan_rebuild("raw.a").notes[0]
+    with pytest.raises(ClientError, match="what its sources no longer have"):
+        shop.rebuild("mart.t")
+    shop.sql("insert into raw.a values (3, 3), (4, 4)")
+    unproven = replace(plan, correction=replace(plan.correction, whole_sources=[]))
+    assert "2 rows would be lost" in error_of(unproven.run())
+
+
+@pytest.mark.own_account
+def test_a_held_step_and_those_below_sit_out_and_their_windows_stay_owed(account, deploy, add, sql):
+    def program(value):
+        hours = "select hour(:window_start) as h, count(*) as n from {}"
+        steps = [
+            newer(value),
+            newer(name="mart.copy", source="mart.t"),
+            SqlView("mart.seen", "select * from mart.copy"),
+        ]
+        for name, source in (("below", "mart.seen"), ("apart", "public.source")):
+            steps.append(Transform(f"mart.{name}", hours.format(source), write=Append()))
+        return deploy(*steps, trigger=Cron("0 * * * *"), suspend_after_failures=1)
+
+    def published():
+        return shop.sql("select count(*) from piste_shop.audit where kind = 'run' and details:complete::boolean")[0][0]
+
+    add(1)
+    program("v")
+    account.clock.advance_to(at("01:10"))
+    shop = program("v * 10")
+    succeeds(shop.rebuild("mart.t", allow_data_loss=True))
+    add(2)
+    account.clock.advance_to(at("03:10"))
+    assert (shop.rows("mart.below"), len(shop.rows("mart.apart")), published()) == ([(0, 1)], 3, 1)
+    assert (shop.status().state, shop.status().behind[0].step) == ("started", "mart.copy")
+    succeeds(shop.rebuild("mart.copy", accept=True))
+    account.clock.advance_to(at("04:10"))
+    assert (shop.rows("mart.below"), published()) == ([(0, 1), (1, 2), (2, 2), (3, 2)], 4)
+    assert (len(shop.rows("mart.apart")), shop.status().problems) == (4, [])
 
 
 def test_a_run_that_may_overlap_stays_out_of_a_rebuild(deploy, add, sql):
@@ -332,10 +425,11 @@ def test_the_command_shows_its_plan_and_needs_an_answer(deploy, add, cli):
     deploy(newer()).run()
     piste = cli(shop := deploy(newer("v * 10")))
     assert piste("rebuild shop mart.t --dry-run --format json").json["actions"][0]["step"] == "mart.t"
-    assert "pass --yes" in piste("rebuild shop mart.t").err
+    assert "pass --allow-data-loss" in piste("rebuild shop mart.t --yes").err
+    assert "pass --yes" in piste("rebuild shop mart.t --allow-data-loss").err
     assert "did you mean 'mart.t'" in piste("rebuild shop mart.tt --yes").err
     assert shop.rows("mart.t") == [(1, 1)]
-    assert "1 inserted, 1 deleted" in piste("rebuild shop mart.t --yes").out
+    assert "1 inserted, 1 deleted" in piste("rebuild shop mart.t --yes --allow-data-loss").out
     assert "rebuild" in piste("history shop -n 1").out
 
 
@@ -349,7 +443,7 @@ def test_a_step_that_reads_its_own_table_starts_from_an_empty_one_and_a_retry_fi
     shop, faults = program(10), Faults()
     faults.broken.add("mart.t")
     with faults.injected():
-        assert shop.rebuild("mart.t").outcome == "failed"
+        assert shop.rebuild("mart.t", allow_data_loss=True).outcome == "failed"
     assert shop.rows("mart.t") == [(1, 1), (2, 2)]
     succeeds(shop.retry())
     assert (shop.rows("mart.t"), shop.status().warnings) == ([(1, 10), (2, 20)], [])
@@ -361,5 +455,5 @@ def test_it_goes_on_through_chained_graphs(deploy, add, monkeypatch):
     deploy(newer(), newer(name="mart.copy", source="mart.t")).run()
     shop = deploy(newer("v * 10"), newer(name="mart.copy", source="mart.t"))
     assert len(shop.plan_rebuild("mart.t").graphs) == 2
-    succeeds(shop.rebuild("mart.t", downstream=True))
+    succeeds(shop.rebuild("mart.t", downstream=True, allow_data_loss=True))
     assert (shop.rows("mart.copy"), shop.status().warnings, shop.status().problems) == ([(1, 10)], [], [])

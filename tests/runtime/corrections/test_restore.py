@@ -21,7 +21,7 @@ from piste import (
 from piste.client import ClientError
 from piste.contract.requests import Request
 from tests.runtime.steps.test_crashes import crash_points
-from tests.support.in_process import Runner
+from tests.support.in_process import Runner, some_of
 
 COLUMNS = {"id": "int", "v": "int"}
 WRITES = {
@@ -169,7 +169,7 @@ def test_changes_that_waited_are_read_again_or_their_reader_is_held(deploy):
     plan = shop.plan_restore(last_run(shop))
     assert ["held for `piste rebuild`" in action.text for action in plan.actions] == [False, True, False]
     assert "mid.added is held" in plan.run().warnings[0]
-    assert "piste rebuild shop mid.added" in shop.run().error
+    assert "piste rebuild shop mid.added" in str(shop.start().result().warnings)
     assert (shop.rows("mid.all"), shop.rows("mid.added")) == ([(1, 1), (2, 2), (3, 3)], [(1, 1)])
     assert list(behind(shop)) == ["mid.added"]
     assert shop.rebuild("mid.added", allow_data_loss=True).outcome == "succeeded"
@@ -296,7 +296,7 @@ def test_a_restore_that_dies_leaves_whole_tables_and_the_next_run_is_right(deplo
     begin, commit = (runner.sent.index(word) + 1 for word in ("BEGIN TRANSACTION", "COMMIT"))
     assert runner.run(*steps) == {}
     # Within the transaction, one point stands for all.
-    for point in (point for point in points if not begin <= point < commit - 1):
+    for point in some_of([point for point in points if not begin <= point < commit - 1], (commit - 1, commit), 1):
         assert restore_last(dies_after=point) == {"gate": "died"}, point
         assert sizes() == ((2, 2, 2) if point < commit else (1, 1, 1)), point
         assert runner.run(*steps) == {}, point

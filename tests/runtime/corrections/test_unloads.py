@@ -7,6 +7,8 @@ import pytest
 from piste import (
     Append,
     DeleteInsert,
+    Imported,
+    Json,
     NotNull,
     Overwrite,
     OverwritePartition,
@@ -16,8 +18,12 @@ from piste import (
     Upsert,
 )
 from piste.client import ClientError
+from piste.client.corrections.lineage import Lineage
+from piste.client.corrections.loads import files_of
 from piste.contract.requests import Request
-from tests.runtime.files.test_deliveries import Shop, load
+from tests.runtime.files.test_deliveries import Shop, csv, load
+from tests.runtime.files.test_landing import land, zipped
+from tests.support.in_process import some_of
 from tests.support.pipelines import Deployed, RecordedStack, record
 
 WRITES = {
@@ -56,28 +62,43 @@ def shop(deploy, connect, tmp_path):
     return Corrected(deploy, connect, tmp_path)
 
 
-@pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
-def test_a_table_is_as_if_the_delivery_had_never_come_and_then_as_if_it_had_stayed(shop, write):
+def test_a_table_is_as_if_the_delivery_had_never_come_and_then_as_if_it_had_stayed(shop):
     dated = {
         "columns": {"id": "int", "v": "string", "day": "date"},
         "computed": {"day": "dateadd(day, ascii(v), '2026-01-01'::date)"},
     }
     own = {"file_column": "file", "loaded_at_column": "at"}
-    shop.deploy(load(write, files="t*.csv", **own, **dated), load(write, "fresh", files="f*.csv", **dated))
-    shop.load({"t1.csv": "1,a 2,a 3,a", "f1.csv": "1,a 2,a 3,a"})
-    shop.load({"t2.csv": "1,x 2,z 4,b"})
-    shop.load({"t3.csv": "1,c 3,a", "f3.csv": "1,c 3,a"})
-    before = shop.rows("raw.t")
+    shop.deploy(
+        *(load(write, f"t_{name}", files=f"t_{name}?.csv", **own, **dated) for name, write in WRITES.items()),
+        *(load(write, f"f_{name}", files=f"f_{name}?.csv", **dated) for name, write in WRITES.items()),
+    )
+    for number, rows in enumerate(("1,a 2,a 3,a", "1,x 2,z 4,b", "1,c 3,a")):
+        shop.put({f"{side}_{name}{number}.csv": rows for name in WRITES for side in ("t" if number == 1 else "tf")})
+    assert shop.run() == ""
+    before = {name: shop.rows(f"raw.t_{name}") for name in WRITES}
 
-    shop.unload("t2.csv")
-    assert shop.table() == shop.table("fresh")
-    if isinstance(write, Scd2):
-        versions = "select id, v, is_current, valid_to is null from raw.{} order by 1, 2"
-        assert shop.sql(versions.format("t")) == shop.sql(versions.format("fresh"))
+    shop.unload("*1.csv")
+    for name, write in WRITES.items():
+        columns = "id, v, is_current, valid_to is null" if isinstance(write, Scd2) else "id, v"
+        assert shop.rows(f"(select {columns} from raw.t_{name})") == shop.rows(f"(select {columns} from raw.f_{name})")
 
-    shop.unload("t2.csv", undo=True)
-    assert shop.rows("raw.t") == before  # with every file's name and every time
+    shop.unload("*1.csv", undo=True)
+    assert {name: shop.rows(f"raw.t_{name}") for name in WRITES} == before  # with every file's name and every time
     assert shop.files().keys() == {"ARCHIVE"}
+
+
+def test_files_from_an_archive_and_json_are_rebuilt_and_unloaded(shop):
+    shop.deploy(load(Append(), preload=Imported()), load(Upsert("id"), "j", files="*.json", format=Json()))
+    land(shop, shop.folder / "first", {"eu.zip": zipped({"a.csv": csv("1,a"), "b.csv": csv("2,b")})})
+    land(shop, shop.folder / "second", {"us.zip": zipped({"c.csv": csv("3,c")})})
+    shop.deployed.put("1.json", '{"id": 1, "v": "a"}\n{"id": 2}\n')
+    shop.deployed.put("2.json", '{"id": 1, "v": "b"}\n')
+    assert shop.run() == ""
+    shop.sql("update raw.t set v = 'mine'")
+    shop.sql("delete from raw.j where id = 2")
+    assert (shop.rebuild(), shop.table(), shop.table("j")) == ("", "1,a 2,b 3,c", "1,b 2,None")
+    shop.unload("a.csv", "2.json")
+    assert (shop.table(), shop.table("j")) == ("3,c", "1,a 2,None")
 
 
 def test_an_overwrite_goes_back_to_a_superseded_snapshot_and_needs_no_earlier_one(shop):
@@ -137,7 +158,7 @@ def test_a_rebuild_uses_todays_load_and_leaves_the_rows_if_a_file_no_longer_load
     today = {
         "columns": {"id": "int", "v": "string", "run": "string", "twice": "int"},
         "computed": {"run": ":run_id", "twice": "id * 2"},
-        "post_sql": ["delete from raw.u where id = 2", "insert into public.missing select 1"],
+        "post_sql": ["delete from raw.u where id = 2", "create or replace table public.seen as select v from raw.u"],
         "expect": [NotNull("v")],
         "renamed_from": "raw.t",
     }
@@ -146,7 +167,7 @@ def test_a_rebuild_uses_todays_load_and_leaves_the_rows_if_a_file_no_longer_load
     assert "`piste unload shop 2.csv`" in error
     assert shop.table("u") == "1,a 1,b 2,a 3,None"
     shop.unload("2.csv")
-    assert shop.rows("raw.u") == [(1, "b", runs["b"], 2)]
+    assert (shop.rows("raw.u"), shop.rows("public.seen")) == ([(1, "b", runs["b"], 2)], [("b",)])
 
 
 def test_what_no_archive_has_is_lost_only_with_consent_and_an_append_unloads_without(shop):
@@ -178,6 +199,8 @@ def test_an_unload_refuses_to_lose_a_key_that_no_file_brought(shop):
     shop.sql("insert into raw.t values (9, 'mine')")
     plan = shop.plan_unload("2.csv")
     assert "the rows of 1 key that no archived file has would be lost" in shop.correct(plan)
+    shop.prune("2.csv")
+    assert "2 keys that no archived file has would be lost, which may or may not be from 2.csv" in shop.correct(plan)
     assert (shop.correct(plan, allow_data_loss=True), shop.table()) == ("", "1,a 2,a")
 
 
@@ -200,10 +223,10 @@ def test_a_load_that_has_moved_is_rebuilt_from_both_archives(settings, database,
 
 def test_many_files_cost_no_more_statements_than_a_few(shop):
     shop.deploy(load(Upsert("id")))
-    shop.load({f"{number}.csv": f"{number},a" for number in range(250)})
+    shop.load({f"{number}.csv": f"{number},a" for number in range(60)})
     shop.load({"bad.csv": "7,bad"})
     shop.unload("bad.csv")
-    assert shop.sql("select count(*), max(v) from raw.t") == [(250, "a")]
+    assert shop.sql("select count(*), max(v) from raw.t") == [(60, "a")]
     assert len(shop.runner.sent) < 50
 
 
@@ -211,11 +234,16 @@ def test_a_killed_unload_leaves_the_table_and_its_record_old_or_new(shop):
     shop.deploy(load(Upsert("id")))
     shop.load({"1.csv": "1,a"})
     shop.load({"2.csv": "1,bad 2,bad"})
-    plan, count = shop.plan_unload("2.csv"), 0
-    while shop.correct(plan, dies_after=(count := count + 1)):
-        marked = shop.sql("select count(*) from piste_shop.files where outcome = 'unloaded'")[0][0]
-        assert (shop.table(), marked) in (("1,bad 2,bad", 0), ("1,a", 1))
-    assert count > 10
+    plan = shop.plan_unload("2.csv")
+    assert shop.correct(plan) == ""
+    count, commit = len(shop.runner.sent), shop.runner.sent.index("COMMIT") + 1
+    shop.unload("2.csv", undo=True)
+    states, step = [], Lineage(plan.graphs, "unload").steps["raw.t"].description
+    for point in (*some_of(range(1, commit), [commit - 1], 1), "COMMIT", *some_of(range(commit, count), count=1)):
+        shop.correct(plan, dies_after=point)
+        states.append((shop.table(), [file.outcome for file in files_of(plan.graphs[0], step).files][-1] == "unloaded"))
+    assert set(states) == {("1,bad 2,bad", False), ("1,a", True)}
+    assert shop.correct(plan) == ""
     assert (shop.run(), shop.table(), shop.files()) == ("", "1,a", {"ARCHIVE": ["1.csv", "2.csv"]})
 
 

@@ -49,5 +49,6 @@ def _notes(table: TableFiles, recipe: Recipe) -> Iterator[str]:
         yield f"{load.step} now loads what it had turned away as a duplicate: {some_names(stand_ins)}"
     if emptied := table.come_back(recipe):
         yield f"{load.step} gets back what it had before its table was emptied: {some_names(emptied)}"
-    if others := len(load.users_sql) - len(table.own_hooks):
-        yield f"{load.step} runs only the pre_sql and post_sql that is DML on its table, and leaves out {others}"
+    if recipe.subtracted is None:
+        lacking = "" if emptied or not (gone := table.rows_gone) else f"; it lacks {counted(gone, 'row')} of them now"
+        yield f"edits by hand to {load.step} are undone, so rows that were erased come back from its files{lacking}"

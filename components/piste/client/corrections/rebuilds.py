@@ -13,7 +13,7 @@ from piste.client.pipelines.graph import Graph
 from piste.client.pipelines.requests import steps_for
 from piste.client.statements import rows_of
 from piste.contract.corrections import Correction, Kind, reads_itself, rebuild_command
-from piste.contract.descriptions import Load, Transform
+from piste.contract.descriptions import Description, Load, TableWrite, Transform
 from piste.contract.positions import Positions
 from piste.contract.schedules import EPOCH
 from piste.sql.quoting import parse_name, qualified
@@ -64,6 +64,7 @@ class Rebuilds:
     def __init__(self, graphs: Sequence[Graph], lineage: Lineage, named: Sequence[str], downstream: bool) -> None:
         self._graphs, self._lineage, self._pipeline = graphs, lineage, graphs[0].handle.name
         self.positions: Positions = read_positions(graphs[0])
+        self._whole_loads: dict[str, bool] = {}
         self._below = lineage.below(named)
         chosen = {*named, *(filter(lineage.is_derived, self._below) if downstream else ())}
         readers = [name for name in chosen if lineage.is_derived(name)]
@@ -152,6 +153,8 @@ class Rebuilds:
             sources = self._lineage.streamed(step.step) or self._lineage.sources[step.step]
             if source := next((name for name in sources if self._replaces_rows(name)), None):
                 return f"any rows that it made from rows which {source} has since changed or lost"
+        if position.has_other_logic(step.declared.logic) and not self._has_whole_sources(step):
+            return "any rows that it made from what its sources no longer have, which rows of other logic cannot show"
         return ""
 
     def _replaces_rows(self, name: str) -> bool:
@@ -177,11 +180,19 @@ class Rebuilds:
                     keeps = is_steady and self._keep_all([name], every_row)
                 elif write and not every_row and write.strategy in ("Upsert", "Scd2"):
                     keeps = not write.options.keys() & {"delete_when", "close_missing"}
+                elif isinstance(step.description, Load) and name not in self.steps:
+                    keeps = step.description.appends and self._has_all_its_rows(step.description)
                 else:
                     keeps = bool(write and write.strategy == "Append")
                 if not keeps:
                     return False
         return True
+
+    def _has_all_its_rows(self, load: Load) -> bool:
+        if load.step not in self._whole_loads:
+            table = files_of(self._graphs[0], load)
+            self._whole_loads[load.step] = not (table.own_hooks or table.rows_gone)
+        return self._whole_loads[load.step]
 
     def _notes(self, correction: Correction) -> Iterator[str]:
         lineage, taken = self._lineage, {*self.steps, *self.refreshed}
@@ -189,16 +200,14 @@ class Rebuilds:
         held = [name for name in left if any(name in below for below in correction.holds.values())]
         if held:
             yield (
-                f"if rows change, runs will fail at {_listed(held)}, whose rows were made from the old ones, until "
+                f"if rows change, runs will leave out {_listed(held)}, whose rows were made from the old ones, until "
                 "you rebuild or accept those; --downstream rebuilds them now"
             )
         if later := [name for name in left if lineage.is_derived(name) and not lineage.accumulates(name)]:
             yield f"the next run brings {_listed(later)} up to date"
         if own := [name for name in left if not lineage.is_derived(name) and lineage.steps[name].kind != "checks"]:
             yield f"it does not run {_listed(own)}, whose results stay as they are"
-        if hooked := [
-            name for name, step in self._transforms.items() if len(step.users_sql) > 1 + bool(step.first_sql)
-        ]:
+        if hooked := [name for name in self.steps if _has_hooks(lineage.steps[name].description)]:
             yield f"the pre_sql and post_sql of {_listed(hooked)} run too"
         if streams := self._other_streams():
             yield f"whatever reads {_listed(streams)} gets the rows that change as deletes and inserts"
@@ -219,6 +228,12 @@ class Rebuilds:
             found = [(database, row["schema_name"], row["name"]) for row in rows if path(row["table_name"]) in tables]
             return [qualified(*stream[1:]) for stream in found if stream not in own]
         return []
+
+
+def _has_hooks(step: Description | None) -> bool:
+    return isinstance(step, TableWrite) and any(
+        (step.before_transaction, step.pre_sql, step.post_sql, step.after_commit)
+    )
 
 
 def _action(step: Transform) -> str:

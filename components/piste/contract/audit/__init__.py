@@ -115,6 +115,7 @@ COLUMNS = {
 # In a step's DETAILS, why it was skipped.
 STOPPED = "stopped"  # by its own CONDITION, by the condition of a step ABOVE, or by a FAILURE in an earlier graph
 CONDITION, ABOVE, FAILURE = "condition", "above", "failure"
+HELD = "held"  # also in STOPPED: it awaits a correction, or a step above it does
 CURRENT = "current"  # it had nothing to do, which is as good as a success
 UP_TO_DATE = "up to date"
 FILES_REFUSED = "files_rejected"  # in a load's, how many

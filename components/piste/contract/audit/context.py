@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from ...sql.quoting import literal
 from ..descriptions import NOT_DEFINING
 from ..layout import AUDIT, POSITIONS, PROCEDURE, Layout
-from . import FORMAT, STOPPED, SUCCEEDED
+from . import FORMAT, HELD, STOPPED, SUCCEEDED
 from .runs import RECENT, task_info
 
 SEPARATOR = "\x1e"  # between a description and its context; TOML never holds it
@@ -34,6 +34,7 @@ def query(layout: Layout, step: str, others: str, facts: str, no_work: str = "FA
         "MAX(FORMAT) AS FORMAT, MAX_BY(DETAILS, IFF(KIND = 'gate', ENDED_AT, NULL)) AS GATE, "
         f"COUNT(IFF({is_step} AND STEP = {step}, 1, NULL)) > 0 AS HAS_BEGUN, "
         f"COUNT(IFF({is_step} AND OUTCOME = {literal(SUCCEEDED)}, 1, NULL)) > 0 AS PARENT_RAN, "
+        f"COUNT(IFF(DETAILS:{STOPPED}::VARCHAR = {literal(HELD)}, 1, NULL)) > 0 AS PARENT_HELD, "
         f"ARRAY_AGG(IFF({is_step} AND DETAILS:{STOPPED} IS NULL, STEP, NULL)) AS NOT_STOPPED "
         f"FROM {audit} WHERE {gate} OR {of_run} AND STEP IN ({step}{others}) OR FORMAT > {FORMAT}"
     )
@@ -44,6 +45,7 @@ def query(layout: Layout, step: str, others: str, facts: str, no_work: str = "FA
         f"FROM {layout.name(POSITIONS)} WHERE STEP IN ({step}{others})"
     )
     usual = f"GATE:settings:usual::BOOLEAN AND FORMAT = {FORMAT} AND NOT HAS_BEGUN AND OWN:behind IS NULL"
+    usual += " AND NOT PARENT_HELD"
     unchanged = (
         f"OWN:settled::BOOLEAN AND OWN:definition::VARCHAR = {definition} AND NOT NVL(FACTS:changes::BOOLEAN, FALSE) "
         "AND EQUAL_NULL(OWN:versions, FACTS:versions) AND OWN_VERSION IN ('', FACTS:target::VARCHAR)"

@@ -1,12 +1,12 @@
 """Makes a table's new rows aside, and then gives the table only the difference.
 
 The table is never replaced, so its grants, policies and streams stay. What is aside is a temporary table, which no
-other session can read and which ends with the task.
+other session can read and which ends with the task. For a rebuild of many windows, see progress.py.
 
     aside = Aside.of(run, step.table)  # DDL, so it comes before the transaction
     with run.account.transaction():
         write(aside.writer(), step, ...)  # any statement that names the table
-        record_correction(run, aside.apply(step.checks))
+        record_correction(run, aside.apply(checks=step.checks))
 """
 
 from collections.abc import Iterable, Mapping
@@ -19,7 +19,7 @@ from ...sql.quoting import identifier, identifiers
 from ...sql.redirecting import redirected
 from ...sql.tables import column_definitions
 from ..account import Account
-from ..steps.writing import evaluate
+from ..steps.writing import evaluate, run_hooks
 from ..task_run import Report, Run
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Aside:
     run: Run
     table: str
     types: Mapping[str, str]  # of all of the table's columns, with their collations
-    rows: str = ASIDE  # or a query in brackets, for rows that need not be made
+    rows: str = ASIDE  # or a table that lasts, or a query in brackets, for rows that need not be made
 
     @classmethod
     def of(cls, run: Run, table: str, retyped: Mapping[str, str] | None = None) -> Self:
@@ -63,15 +63,15 @@ class Aside:
         return kept - int(self.run.account.run(counts)[0][0])
 
     def redirect(self, sql: str) -> str:
-        return redirected(sql, {self.table: ASIDE}, self.run.layout.path)
+        return redirected(sql, {self.table: self.rows}, self.run.layout.path)
 
     def writer(self, stand_ins: Mapping[str, str] | None = None) -> Run:
         """A copy of the run, whose statements use what is aside in place of the table. It must record nothing."""
-        account = _Redirected(self.run, {self.table: ASIDE, **(stand_ins or {})})
+        account = _Redirected(self.run, {self.table: self.rows, **(stand_ins or {})})
         return replace(self.run, account=account, on_success=dict(self.run.on_success))
 
-    def apply(self, checks: Iterable[Check] = ()) -> Report:
-        """Makes the table hold what is aside, and runs its checks. The caller has a transaction open."""
+    def apply(self, post_sql: Iterable[str] = (), checks: Iterable[Check] = ()) -> Report:
+        """Makes the table hold what is aside, and then runs these. The caller has a transaction open."""
         run, parts = self.run, self._parts(self.types)
         # No DELETE tells equal rows apart, so all copies go of a row that the table has too often.
         deleted = run.account.run(
@@ -79,6 +79,7 @@ class Aside:
             f"WHERE {_same(self._forms(self.types, 't.'), parts)}"
         )[0][0]
         inserted = self._insert_surplus(self.table, of=self.rows, over=self.table)
+        run_hooks(run, "post_sql", post_sql)
         results = evaluate(run, (check for check in checks if not check.before_write), {})
         details = {"expectations": results} if results else {}
         return Report(rows={"inserted": inserted, "deleted": deleted}, details=details, value=str(inserted))
@@ -92,7 +93,7 @@ class Aside:
 
     def rows_fewer(self) -> int:
         """By how many the rows aside are fewer than the table's."""
-        counts = f"SELECT (SELECT COUNT(*) FROM {self.table}) - (SELECT COUNT(*) FROM {ASIDE})"
+        counts = f"SELECT (SELECT COUNT(*) FROM {self.table}) - (SELECT COUNT(*) FROM {self.rows})"
         return int(self.run.account.run(counts)[0][0])
 
     def values_lacking(self, columns: Iterable[str]) -> int:

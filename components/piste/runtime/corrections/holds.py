@@ -24,8 +24,8 @@ def record_correction(run: Run, report: Report) -> None:
                 f"its rows were made before {step} was {DONE[correction.kind]}; "
                 f"use `{command} --downstream`, or keep them with `{command} --accept`"
             )
-            rows.append(replace(found[name], settled=False, held=why, behind=why).row(name))
-    run.on_success |= {"held": ""} | ({"corrected_at": run.started_at} if has_changed else {})
+            rows.append(replace(found[name], settled=False, held=why, behind=why, rebuilt={}).row(name))
+    run.on_success |= {"held": "", "rebuilt": {}} | ({"corrected_at": run.started_at} if has_changed else {})
     report.details["correction"] = correction.kind
     run.record(report, also={POSITIONS: rows})
 

@@ -18,6 +18,7 @@ from ...contract.schedules import Window
 from ...contract.table_files import Delivered, Recipe, TableFiles, some_names
 from ...sql import stages
 from ...sql.errors import StepFailed
+from ...sql.redirecting import changes
 from ...wording import counted
 from ..steps.deliveries import Plan, Round, Writing, ambiguous
 from ..steps.file_history import History
@@ -25,6 +26,7 @@ from ..steps.load import MAX_FILES_REPORTED, RowsRefused, finish_load, forget_ba
 from ..steps.load_source import Source
 from ..steps.reading.intake import report_left_out, take_in
 from ..steps.reading.reader import File
+from ..steps.writing import run_after_commit, run_hooks
 from ..task_run import Report, Run
 from .aside import Aside
 from .holds import record_correction
@@ -97,7 +99,9 @@ class _Rewrite(Plan):
 def rebuild_load(run: Run, load: Load, correction: Correction, earlier: str | None) -> Report:
     """`earlier` is what an attempt returned that has committed."""
     finish_load(run, load)  # so that the archive has every file that the table has
+    after = [sql for sql in load.after_commit if not changes(sql, load.table, run.layout.path)]
     if earlier is not None:
+        run_after_commit(run, replace(load, after_commit=after))
         run.record(report := Report(value=earlier))
         return report
     history = History(run, load, [])
@@ -109,18 +113,23 @@ def rebuild_load(run: Run, load: Load, correction: Correction, earlier: str | No
         run.on_success["logic"] = load.declared.logic
     table.archive.recall({file.path: file.source for file in recipe.recalled if file.source})
     try:
-        return _rewrite(run, load, history, table, recipe)
+        report = _rewrite(run, load, history, table, recipe)
     finally:
         stages.remove_files(run.account, _copies(recipe.recalled), run.layout.name(INGESTING))
+    run_after_commit(run, replace(load, after_commit=after))
+    return report
 
 
 def _rewrite(run: Run, load: Load, history: History, table: TableFiles, recipe: Recipe) -> Report:
     aside = Aside.of(run, load.table)
     writer, checks = aside.writer(), _checks(load)
+    own = table.own_hooks
+    run_hooks(writer, "pre_sql", (sql for sql in load.before_transaction if sql not in own))
+    elsewhere = [sql for sql in load.post_sql if sql not in own]
     load = replace(
         load,
-        pre_sql=[sql for sql in (*load.before_transaction, *load.pre_sql) if sql in table.own_hooks],
-        post_sql=[sql for sql in (*load.post_sql, *load.after_commit) if sql in table.own_hooks],
+        pre_sql=[*(sql for sql in load.before_transaction if sql in own), *load.pre_sql],
+        post_sql=[sql for sql in (*load.post_sql, *load.after_commit) if sql in own],
         # The user's own query may reach the table through a view, so it must wait for the table to have the rows.
         checks=[check for check in checks if check.expectation != "NoRows"],
     )
@@ -134,8 +143,8 @@ def _rewrite(run: Run, load: Load, history: History, table: TableFiles, recipe: 
         raise _FilesFail(run, faults, faulty[0])
     source = Source(run, load, rows, len(files), plan.loaded_at())
     source.prepare(writing := plan.writing())
-    if load.strategy.key and not load.pre_sql + load.post_sql and len(recipe.compared) == len(recipe.unloaded):
-        _refuse_other_keys(run, load, source, files)
+    if load.strategy.key and not own:
+        _refuse_other_keys(run, load, source, files, recipe)
     if not is_whole:
         aside.create(UNWANTED)
         writing = plan.writing(without=set(_copies(recipe.subtracted or ())))
@@ -147,7 +156,7 @@ def _rewrite(run: Run, load: Load, history: History, table: TableFiles, recipe: 
             _keep_others(aside, plan, source, recipe)
         if writing.rounds:
             _write_aside(writer, plan, source, writing)
-        report = aside.apply(checks if writing.rounds or not is_whole else ())
+        report = aside.apply(elsewhere, checks if writing.rounds or not is_whole else ())
         report.rows |= {
             "read": sum(file.rows for file in writing.files),
             "rejected": sum(file.bad_rows for file in writing.files),
@@ -169,22 +178,24 @@ def _copies(files: Iterable[Delivered]) -> list[str]:
     return [RECALLED + file.path for file in files]
 
 
-def _refuse_other_keys(run: Run, load: Load, source: Source, files: list[File]) -> None:
-    """Someone else has written those. If a file that is unloaded cannot be read, it may have brought any."""
+def _refuse_other_keys(run: Run, load: Load, source: Source, files: list[File], recipe: Recipe) -> None:
+    """Someone else has written those, or else an unloaded file that cannot be read."""
     assert run.state.correction
-    if (
-        run.state.correction.allow_data_loss
-        or any(file.fault for file in files)
-        or not any(file.rows for file in files)
-    ):
+    if run.state.correction.allow_data_loss:
         return
-    source.accept(Writing([Round([files], run.started_at)]))
     key = ", ".join(load.strategy.key)
     filled = " AND ".join(f"{column} IS NOT NULL" for column in load.strategy.key)  # as a new column is not
-    others = f"SELECT {key} FROM {load.table} WHERE {filled} MINUS SELECT {key} FROM {source.query()}"
+    others = f"SELECT DISTINCT {key} FROM {load.table} WHERE {filled}"
+    if readable := [file for file in files if file.rows and not file.fault]:
+        source.accept(Writing([Round([readable], run.started_at)]))
+        others += f" MINUS SELECT {key} FROM {source.query()}"
     if count := run.execute(f"SELECT COUNT(*) FROM ({others})")[0][0]:
-        raise refusal(run, f"the rows of {counted(count, 'key')} that no archived file has would be lost")
-    source.clear()
+        known = set(_copies(recipe.compared)) - {file.path for file in files if file.fault}
+        unread = [file for file in recipe.unloaded if RECALLED + file.path not in known]
+        doubt = f", which may or may not be from {some_names(unread)}, since that cannot be read" if unread else ""
+        raise refusal(run, f"the rows of {counted(count, 'key')} that no archived file has would be lost{doubt}")
+    if readable:
+        source.clear()
 
 
 def _keep_others(aside: Aside, plan: _Rewrite, source: Source, recipe: Recipe) -> None:
@@ -193,7 +204,7 @@ def _keep_others(aside: Aside, plan: _Rewrite, source: Source, recipe: Recipe) -
     if unwanted.rounds:
         writer = aside.writer({aside.table: UNWANTED})
         rounds = [replace(each, run=each.run and replace(each.run, account=writer.account)) for each in unwanted.rounds]
-        write_files(writer, replace(plan.load, checks=[]), source, Writing(rounds))
+        write_files(writer, replace(plan.load, checks=[], pre_sql=[]), source, Writing(rounds))
         source.clear()
     if lacking := aside.fill_without(UNWANTED):
         command = rebuild_command(aside.run.layout.pipeline, plan.load.step)

@@ -40,11 +40,12 @@ def refuse_lost_rows(aside: Aside, step: Transform, is_same: bool) -> None:
     # What a corrected table above it no longer gives is meant to go.
     if correction.allow_data_loss or (run.position.held and step.step in correction.whole_sources):
         return
-    if lost := _lost(aside, step, is_same):
+    # Other logic may change every row. Their number tells only if the sources still have all that they ever had.
+    if lost := _lost(aside, step, by_count=not is_same and step.step in correction.whole_sources):
         raise refusal(run, f"{lost} would be lost, which today's logic does not make from what the sources have now")
 
 
-def _lost(aside: Aside, step: Transform, is_same: bool) -> str:
+def _lost(aside: Aside, step: Transform, by_count: bool) -> str:
     write = step.strategy
     key = [parse_name(column)[0] for column in write.key]
     if write.strategy == "Scd2":
@@ -55,8 +56,6 @@ def _lost(aside: Aside, step: Transform, is_same: bool) -> str:
         count, noun = aside.values_lacking(key), "partition" if write.strategy == "OverwritePartition" else "key"
     elif write.strategy == "Overwrite" and not reads_itself(step):
         return ""
-    elif is_same:
-        count, noun = aside.rows_lacking(aside.types), "row"
-    else:  # other logic may change every row, so only their number tells
-        count, noun = aside.rows_fewer(), "row"
+    else:
+        count, noun = aside.rows_fewer() if by_count else aside.rows_lacking(aside.types), "row"
     return counted(count, noun) if count > 0 else ""

@@ -1,6 +1,5 @@
-"""Gives a transform's table what today's logic makes of all the data, in one transaction."""
+"""Gives a transform's table what today's logic makes of all the data. One transaction changes its rows."""
 
-import re
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
@@ -13,7 +12,7 @@ from ...contract.schedules import Window
 from ...sql.binding import as_described, names_used
 from ...sql.errors import StepFailed
 from ...sql.quoting import identifiers
-from ...sql.scanning import scan
+from ...sql.redirecting import changes
 from ...sql.tables import column_definitions
 from ..steps.result_types import result_columns
 from ..steps.target_columns import WouldLose
@@ -21,12 +20,10 @@ from ..steps.target_table import as_declared, column_types, find_table, has_rows
 from ..steps.transform import shaped
 from ..steps.writing import evaluate, run_after_commit, run_hooks, write
 from ..task_run import Report, Run
-from . import losses, replay
-from .aside import ASIDE, Aside
+from . import losses, progress, replay
+from .aside import Aside
 from .holds import hold, record_correction
 from .stream_sources import StreamSources
-
-_WRITES_ASIDE = re.compile(rf"\b(INTO|UPDATE|DELETE FROM|TRUNCATE( TABLE)?( IF EXISTS)?) {ASIDE}\b")
 
 
 @dataclass(frozen=True)
@@ -46,7 +43,8 @@ class _TrialPassed(Exception):
 
 def rebuild_transform(run: Run, step: Transform, correction: Correction) -> Report:
     rebuild = _Rebuild(run, step, correction)
-    report = rebuild.commit(rebuild.fit_table())
+    rebuild.fit_table()
+    report = rebuild.write()
     if step.readiness.repeatable:  # the table has its new version only now
         run.record_position(report)
     run_after_commit(run, step)
@@ -55,7 +53,7 @@ def rebuild_transform(run: Run, step: Transform, correction: Correction) -> Repo
 
 class _Rebuild:
     def __init__(self, run: Run, step: Transform, correction: Correction) -> None:
-        self._run, self._correction = run, correction
+        self._run, self._correction, self._table = run, correction, step.table
         self._windows = replay.windows_of(run, step)
         self._is_same_logic = losses.is_same_logic(run, step)
         self._sources = StreamSources(run, step)
@@ -64,7 +62,7 @@ class _Rebuild:
         texts = [step.first_sql] if step.first_sql else []
         self._queries = [*map(self._described, texts if texts and len(self._windows) < 2 else [*texts, step.sql])]
 
-    def fit_table(self) -> Aside:
+    def fit_table(self) -> None:
         """Adds and widens columns. Those that lose values change only once a trial has passed the checks."""
         run, step, wanted = self._run, self._step, self._queries[-1].wanted
         may_lose = self._correction.allow_data_loss or step.allow_data_loss
@@ -83,9 +81,22 @@ class _Rebuild:
             self._try_out(Aside.of(run, step.table, wanted))
             hold(run, f"a rebuild has changed its columns and not its rows; use `{self._correction.command}`")
             self._fit(allow_data_loss=True)
-        return Aside.of(run, step.table)
 
-    def commit(self, aside: Aside) -> Report:
+    def write(self) -> Report:
+        run, step = self._run, self._step
+        # Remembered deletes are kept in a table that ordinary runs use, so they cannot be made aside.
+        if len(self._windows) <= progress.WINDOWS_PER_COMMIT or deletes.are_remembered(step.strategy):
+            return self._commit(Aside.of(run, step.table), self._windows)
+        made = progress.Progress(run, step.table, self._windows)
+        with made.kept_if_cut_short():
+            for lot in made.lots():
+                with self._transaction(made.aside):
+                    self._fill(made.aside, lot)
+                    made.record(lot)
+            return self._commit(made.aside, [])
+
+    def _commit(self, aside: Aside, windows: Sequence[Window]) -> Report:
+        """`windows` are those that are not aside yet."""
         run, step = self._run, self._step
         found = find_table(run, step.table)
         assert found
@@ -96,13 +107,12 @@ class _Rebuild:
                 # Other logic, or corrected sources, may not delete the same keys.
                 reset = deletes.keep_while_empty if self._is_same_logic else deletes.forget
                 run.account.run(reset(run.layout, step.table, created_at))
-            elsewhere = self._fill(aside)
+            self._fill(aside, windows)
             losses.refuse_lost_rows(aside, step, self._is_same_logic)
             self._sources.consume()
-            report = aside.apply()
-            run_hooks(run, "post_sql", elsewhere)
-            if results := evaluate(run, (check for check in step.checks if not check.before_write), {}):
-                report.details["expectations"] = results
+            run.window = self._windows[-1] if self._windows else run.window
+            own = self._own(step.post_sql)
+            report = aside.apply((sql for sql in step.post_sql if sql not in own), step.checks)
             report.warnings = run.warnings
             run.on_success |= {"shape": "", "form": "", "rows": 0, "lost": "", "table_created_at": created_at}
             run.on_success |= {"streams": streams, "filled": [step.table] if streams else []}
@@ -124,7 +134,7 @@ class _Rebuild:
                 "transaction; move that into the query, or into a step of its own"
             )
         run.window = self._windows[0] if self._windows else run.window
-        own = self._writing_to(aside, hooks)
+        own = self._own(hooks)
         writer = Aside.of(run, step.table).writer() if self._found else run
         run_hooks(writer, "pre_sql", (sql for sql in hooks if sql not in own))
         return replace(step, pre_sql=[*own, *step.pre_sql])
@@ -145,7 +155,7 @@ class _Rebuild:
 
     def _try_out(self, aside: Aside) -> None:
         with suppress(_TrialPassed), self._transaction(aside):
-            self._fill(aside)
+            self._fill(aside, self._windows)
             losses.refuse_lost_rows(aside, self._step, is_same=False)
             checks = (check for check in self._step.checks if not check.before_write)
             evaluate(aside.writer(self._sources.stand_ins), checks, {})
@@ -158,13 +168,13 @@ class _Rebuild:
             self._run.account.run(f"CREATE OR REPLACE TEMPORARY TABLE {scratch.SOURCE} ({column_definitions(staging)})")
         return self._sources.transaction()
 
-    def _fill(self, aside: Aside) -> list[str]:
-        """Writes each window aside. Returns the `post_sql` that is about other tables, which is to run once."""
+    def _fill(self, aside: Aside, windows: Sequence[Window]) -> None:
+        """Writes each window aside, without the `post_sql` that is about other tables."""
         step, writer = self._step, aside.writer(self._sources.stand_ins)
-        own = self._writing_to(aside, step.post_sql)
+        own = self._own(step.post_sql)
         each = replace(step, post_sql=own, checks=[check for check in step.checks if check.before_write])
         types = {name: kind.partition(" COLLATE")[0] for name, kind in aside.types.items()}
-        for window in self._windows:
+        for window in windows:
             self._run.window = writer.window = window
             if step.readiness.windowed:  # so that each window's versions have a time of their own
                 writer.started_at = window.end
@@ -176,8 +186,6 @@ class _Rebuild:
                 writer.execute(f"DELETE FROM {scratch.SOURCE}")
                 writer.execute(f"INSERT INTO {scratch.SOURCE} ({names}) SELECT {names} FROM {source}")
             write(writer, each, scratch.SOURCE if step.staged else source, list(query.columns), types)
-        return [sql for sql in step.post_sql if sql not in own]
 
-    def _writing_to(self, aside: Aside, statements: Sequence[str]) -> list[str]:
-        words = {sql: " ".join(token[0] for token in scan(aside.redirect(sql))).upper() for sql in statements}
-        return [sql for sql in statements if _WRITES_ASIDE.search(words[sql])]
+    def _own(self, hooks: Sequence[str]) -> list[str]:
+        return [sql for sql in hooks if changes(sql, self._table, self._run.layout.path)]

@@ -1,15 +1,14 @@
 """The windows that a rebuild writes again."""
 
 from datetime import UTC
-from itertools import islice, pairwise
+from itertools import pairwise
 
 from ...contract import spans
 from ...contract.audit import windows as recorded
-from ...contract.corrections import MAX_WINDOWS, reads_itself
+from ...contract.corrections import reads_itself
 from ...contract.descriptions import Transform
 from ...contract.schedules import EPOCH, Schedule, Window
 from ...sql.binding import WINDOW_START, names_used
-from ...sql.errors import StepFailed
 from ..steps.windows import find_origin
 from ..task_run import Run
 
@@ -40,11 +39,6 @@ def windows_of(run: Run, step: Transform) -> list[Window]:
         cuts = [cut for cut in ends if start < cut < end]
         if run.state.schedule and (start > EPOCH or cuts):
             ticks = Schedule(**run.state.schedule).windows(start if start > EPOCH else cuts[0], end)
-            cuts = [window.start for window in islice(ticks, MAX_WINDOWS + 2) if window.start > start]
+            cuts = [window.start for window in ticks if window.start > start]
         windows += (Window(*span) for span in pairwise([start, *cuts, end]))
-    if len(windows) > MAX_WINDOWS:
-        raise StepFailed(
-            f"it has written more than the {MAX_WINDOWS:,} windows that a rebuild takes; give it a first_sql= that "
-            "makes all rows up to :window_end"
-        )
     return windows

@@ -8,6 +8,7 @@ from ..steps.readiness import position_on_success
 from ..steps.writing import run_after_commit
 from ..task_run import Report, Run
 from .load import rebuild_load
+from .progress import drop_own
 from .rebuild import rebuild_transform
 
 
@@ -22,6 +23,7 @@ def correct_step(context: Context, step: StepDescription, correction: Correction
         case "accept", TableWrite():
             return _accept(run, declared.logic)
         case "rebuild" | "unload", Transform() if context.earlier is not None:
+            drop_own(run, step.table)
             run_after_commit(run, step)
             run.record(report := Report(value=context.earlier))
             return report

@@ -12,6 +12,7 @@ from ...contract.audit import (
     CURRENT,
     FAILED,
     FILES_REFUSED,
+    HELD,
     SKIPPED,
     STOPPED,
     SUCCEEDED,
@@ -80,17 +81,19 @@ def close_run(run: Run, finalizer: Finalizer) -> Report:
             run.record(Report(details={"next": finalizer.handover.root}))
             return own
     faults = list(run.state.faults)
+    is_held = any(_details(row).get(STOPPED) == HELD for row in latest.values())
     if started and not run.state.correction:
         succeeded = {row["STEP"] for row in latest.values() if row["OUTCOME"] == SUCCEEDED or CURRENT in _details(row)}
-        faults += endings.run_endings(run, finalizer, succeeded, failed=bool(summary.error or own.error or faults))
+        failed = bool(summary.error or own.error or faults or is_held)
+        faults += endings.run_endings(run, finalizer, succeeded, failed)
     own.error = "\n".join(filter(None, [*faults, own.error])) or None
     summary.error = "\n".join(filter(None, [own.error, summary.error])) or None
     if own.error:
         rows[AUDIT].append(run.audit_row(own))
-    if started and not summary.error:
+    if started and not (summary.error or is_held):
         steps = {row["STEP"]: _details(row) for row in latest.values() if row["KIND"] != "gate"}
         rows[POSITIONS] += _note_success(run, steps, found)
-    conclude(run, summary, rows, min([run.started_at, *(row["STARTED_AT"] for row in recorded)]))
+    conclude(run, summary, rows, min([run.started_at, *(row["STARTED_AT"] for row in recorded)]), is_held=is_held)
     if finalizer.notify:
         stopped = {row["TASK"] for row in history if row["OUTCOME"] == "CANCELLED"}
         ended = [*(row for task, row in latest.items() if task not in stopped), run.audit_row(own)]

@@ -19,6 +19,7 @@ from ...contract.streams import Listed, list_streams, stale_streams
 from ...contract.upstream import UPSTREAM_KEY
 from ...sql.quoting import literal
 from ..context import Context
+from ..corrections.progress import drop_others
 from ..corrections.restore import restore
 from ..corrections.rewinds import rewind_streams
 from ..files.claiming import Claimed, claim_files
@@ -118,6 +119,7 @@ def _open_correction(run: Run, gate: Gate, correction: Correction, config: dict[
         return busy
     if gate.overlap:
         turns.wait_for_others(run)
+    drop_others(run, correction)
     if correction.kind == "restore":
         return restore(run, gate, correction)
     run.move(correction=correction.command)

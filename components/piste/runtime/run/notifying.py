@@ -62,6 +62,9 @@ def after_run(run: Run, finalizer: Finalizer, found: Positions, ended: Ended) ->
 
     with _never_failing():
         failures = [row for row in ended.rows if row["OUTCOME"] == FAILED]
+        if not (run.state.steps or run.state.correction):  # a held step fails no run, but it needs someone too
+            held = (row for row in ended.rows if row["OUTCOME"] != FAILED and found[row["STEP"]].held)
+            failures += ({**row, "ERROR": found[row["STEP"]].held} for row in held)
         if failures and (is_retried(run, finalizer.retries) or _is_correction(run)):
             failures = []
         _tell(run, notify, found[NOTICES], news)
@@ -116,7 +119,7 @@ def _failure(run: Run, notify: Notify, notices: Notices, failures: Sequence[Row]
         lines.append(f"And {counted(len(new) - len(named), 'more step')}")
     if rejecting:
         lines.append(f"Send a mended file, or mend the load and use: {notify.command('replay')}")
-    if len(rejecting) < len(failures):
+    if len(rejecting) < sum(row["OUTCOME"] == FAILED for row in failures):
         lines.append(f"When the cause is mended, use: {notify.command('retry')} --run {run.id[:8]}")
     if run.state.cause not in (Cause.REQUEST, None):
         lines.append(f"If Snowflake suspends it for failing again and again, also use: {notify.command('resume')}")

@@ -86,13 +86,23 @@ def close_window(run: Run, *, failed: bool, idle: bool) -> None:
     """Moves the position by the outcome of a run that stands for its window."""
     position, start = run.position, run.window.start.isoformat()
     if failed and run.state.schedule:
-        tries = list(dict.fromkeys([*position.failures.get(start, ()), run.id]))[:TRIES_IN_ORDER]
-        run.move(failures=dict(sorted((position.failures | {start: tries}).items())[: 10 * WINDOWS_WEIGHED]))
+        _note_tries(run, list(dict.fromkeys([*position.failures.get(start, ()), run.id]))[:TRIES_IN_ORDER])
     elif not failed:
         failures = {window: tries for window, tries in position.failures.items() if window != start}
         run.move(windows=position.with_window(run.window).windows, failures=failures)
         if not (idle or run.state.chosen) and run.window.end > (position.last_window or Window(EPOCH, EPOCH)).end:
             run.move(last_window=run.window)
+
+
+def put_off_window(run: Run) -> None:
+    """Leaves it owed, behind the later ones, since trying it again would change nothing."""
+    if run.state.schedule:
+        _note_tries(run, [run.id] * TRIES_IN_ORDER)
+
+
+def _note_tries(run: Run, tries: list[str]) -> None:
+    failures = run.position.failures | {run.window.start.isoformat(): tries}
+    run.move(failures=dict(sorted(failures.items())[: 10 * WINDOWS_WEIGHED]))
 
 
 def settle(run: Run, steps: Mapping[str, Mapping[str, Any]], found: Positions) -> list[dict[str, Any]]:

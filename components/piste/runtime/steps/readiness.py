@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from ...contract.audit import ABOVE, CONDITION, CURRENT, FAILED, FAILURE, STOPPED, UP_TO_DATE
+from ...contract.audit import ABOVE, CONDITION, CURRENT, FAILED, FAILURE, HELD, STOPPED, UP_TO_DATE
 from ...contract.descriptions import Declared, Load, StepDescription, TableWrite, Transform
 from ...contract.guards import target_of
 from ...contract.positions import DDL, has_data
@@ -22,6 +22,23 @@ from .target_table import is_table
 from .writing import evaluate
 
 _HAS_DATA = re.compile(r"SYSTEM\$STREAM_HAS_DATA\s*\(\s*'([^']*)'\s*\)", re.IGNORECASE)
+
+
+def reason_to_hold(context: Context, step: StepDescription, declared: Declared) -> Report | None:
+    """A step that awaits a correction, and all below it. Failing in each run would get the pipeline suspended."""
+    run = context.run
+    if not run.state.selects(step.step):
+        return None
+    if run.position.held:
+        if run.state.steps or run.state.chosen:  # someone waits for just this
+            raise StepFailed(run.position.held)
+        report = _skip("it is held", **{STOPPED: HELD})
+        report.warnings.append(run.position.held)
+        return report
+    held = (
+        name for name in declared.after if name in context.ended and context.ended[name].details.get(STOPPED) == HELD
+    )
+    return _skip(f"it follows {name}, which is held", **{STOPPED: HELD}) if (name := next(held, None)) else None
 
 
 def reason_to_stop(context: Context, step: StepDescription, declared: Declared) -> Report | None:

@@ -1,0 +1,102 @@
+"""Keeps the windows that a long rebuild has made so far, so that it goes on from there after a kill or a timeout.
+
+They are in a table of the pipeline's own schema, on which no other role has a grant. They
+count only for the same command and definition, and only until another correction begins.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from ...contract.corrections import Correction
+from ...contract.descriptions import digest
+from ...contract.schedules import Window
+from ...sql.errors import code_of
+from ...sql.quoting import identifier, literal, qualified
+from ..task_run import Run
+from .aside import Aside, declared_types
+
+WINDOWS_PER_COMMIT = 50
+KEPT_FOR = timedelta(days=1)  # after that, the sources may have changed too much
+TABLE = "REBUILD_"
+CUT_SHORT = (604, 630)  # cancelled, and timed out
+
+
+class Progress:
+    def __init__(self, run: Run, table: str, windows: Sequence[Window]) -> None:
+        """Runs DDL, so it comes before any transaction."""
+        self._run, self._windows = run, windows
+        name = _name(run, table)
+        self.aside = Aside(run, table, declared_types(run, table), name)
+        kept = run.position.rebuilt
+        self.done = int(kept.get("windows", 0))
+        is_recent = bool(kept) and run.started_at - datetime.fromisoformat(kept["at"]) < KEPT_FOR
+        if not (is_recent and name in _tables(run) and kept["digest"] == self._digest()):
+            self.done = 0
+            self._record({})
+            run.account.run(f"CREATE OR REPLACE TRANSIENT TABLE {name} LIKE {table}")
+        self._revoke_grants()
+
+    def lots(self) -> Iterator[Sequence[Window]]:
+        """The windows still to make. The caller calls `record` in the transaction of each lot."""
+        for start in range(self.done, len(self._windows), WINDOWS_PER_COMMIT):
+            yield self._windows[start : start + WINDOWS_PER_COMMIT]
+
+    def record(self, lot: Sequence[Window]) -> None:
+        self.done += len(lot)
+        now = self._run.account.run("SELECT CURRENT_TIMESTAMP()")[0][0]
+        self._record({"windows": self.done, "digest": self._digest(), "at": now.isoformat()})
+
+    @contextmanager
+    def kept_if_cut_short(self) -> Iterator[None]:
+        """After any other failure, the user may mend the sources of the windows that are done."""
+        try:
+            yield
+        except Exception as error:
+            if code_of(error) not in CUT_SHORT:
+                with suppress(Exception):
+                    drop_own(self._run, self.aside.table)
+            raise
+        drop_own(self._run, self.aside.table)
+
+    def _revoke_grants(self) -> None:
+        run, name = self._run, self.aside.rows
+        for grant in run.account.run(f"SHOW GRANTS ON TABLE {name}"):  # which future grants have given
+            if grant["privilege"] != "OWNERSHIP":
+                role = identifier(grant["grantee_name"].rpartition(".")[2])
+                kind = grant["granted_to"].replace("_", " ")
+                run.account.run(f"REVOKE {grant['privilege']} ON TABLE {name} FROM {kind} {role}")
+
+    def _record(self, rebuilt: dict[str, object]) -> None:
+        self._run.position = replace(self._run.position, rebuilt=rebuilt)
+        self._run.record_position()
+
+    def _digest(self) -> str:
+        made = (self._run.on_success["definition"], self._run.on_success["logic"], self._run.state.parameters)
+        return digest(repr((made, self.aside.types, self._windows[: self.done])))
+
+
+def drop_others(run: Run, correction: Correction) -> None:
+    """What earlier corrections have left, unless this one repeats them."""
+    for name in _tables(run) - _tables(run, _family(correction)):
+        run.account.run(f"DROP TABLE IF EXISTS {name}")
+
+
+def drop_own(run: Run, table: str) -> None:
+    run.account.run(f"DROP TABLE IF EXISTS {_name(run, table)}")
+
+
+def _name(run: Run, table: str) -> str:
+    assert run.state.correction
+    return run.layout.name(_family(run.state.correction) + digest(table).upper())
+
+
+def _family(correction: Correction) -> str:
+    return f"{TABLE}{digest(correction.command).upper()}_"
+
+
+def _tables(run: Run, start: str = TABLE) -> set[str]:
+    path, start = run.layout.path, run.layout.prefix + start
+    rows = run.account.run(f"SHOW TABLES IN SCHEMA {qualified(*path)} STARTS WITH {literal(start)}")
+    return {qualified(*path, row["name"]) for row in rows}
