@@ -12,7 +12,7 @@ from piste.contract import audit, clones, descriptions, requests, signals
 from piste.contract.datasets import layout, rollup, transactions
 from piste.dynamodb import piste_changes
 from piste.local.core import folder
-from piste.provider import lifecycle
+from piste.provider import grant_records, lifecycle
 from piste.provider.deploys import notes
 from piste.resources import platform
 from piste.resources.pipelines import handles
@@ -36,6 +36,7 @@ VERSIONS = {
     "A DynamoDB change record": [piste_changes.COPY_FORMAT, rollup.RECORD_FORMAT],
     "A resource's state": [lifecycle.STATE_VERSION],
     "A clone's record": [clones.FORMAT],
+    "A record of `grants=`": [grant_records.FORMAT],
     "Ownership mark": [marks.FORMAT],
     "The note of an unfinished change": [notes.FILE_FORMAT],
     "A local account's folder": [folder.FORMAT],
