@@ -108,7 +108,7 @@ def test_an_analyst_sees_masked_emails_downstream_through_a_rebuild_and_in_a_clo
     def program(platform):
         steps = [
             people(),
-            Transform("clean.people", "select id, upper(email) as email from raw.people", write=Append()),
+            Transform("clean.people", "select id, upper(email) as email from raw.people", write=Upsert("id")),
             Transform("mart.contacts", "select id, email as contact from clean.people", grants={"select": "ANALYST"}),
         ]
         return Pipeline("shop", platform=platform, steps=steps).handle
@@ -272,8 +272,9 @@ def test_a_policy_that_hides_from_the_pipeline_stops_its_steps_and_costs_no_stat
     assert len(deployed.rows("mart.a")) == 4
 
     sql(f"alter masking policy {HIDE} set body -> '***'")
+    retyped = {"email": Column("date", mask=NO_DAY)}
     with pytest.raises(Refused, match=f"column EMAIL .* the policy {HIDE} hides"):
-        shop.up(people(columns={"email": Column("date", mask=NO_DAY)}, allow_data_loss=True))
+        shop.up(people(columns=retyped, allow_data_loss=True, row_access={BY_REGION: "region"}))
 
 
 @pytest.mark.parametrize(
@@ -313,3 +314,5 @@ def test_a_dataset_masks_its_history_and_its_views_and_stops_a_blind_writer(stac
     sql(f"alter masking policy {HIDE} set body -> '***'")
     with pytest.raises(ClientError, match=f"the policy {HIDE} hides"), crm.transaction() as write:
         write.delete("person", [{"id": 1}])
+    with pytest.raises(ClientError, match=f"COPY was left as it is: .* the policy {HIDE} hides"):
+        stacks.up("crm", lambda: program(MaterializedView("copy", f"{query} where id > 0", **own)))

@@ -89,14 +89,15 @@ def require_real_values(query: Query, protection: Protection) -> None:
     if not protection.probes:
         return
     try:
-        [(role, policy)] = query(f"SELECT CURRENT_ROLE(), {_hiding(protection)}")
+        [found] = query(f"SELECT CURRENT_ROLE() AS ROLE, {_hiding(protection)} AS POLICY")
     except Exception as error:
         raise StepFailed(
             f"nothing was written, since it cannot tell whether it sees real values: {message_of(error)}. "
             f"If {protection.probes} or a view that it reads is gone, run `pulumi up --refresh`"
         ) from None
-    if policy := policy or next((f"on {table}" for table in protection.counted if hides_rows(query, table)), None):
-        raise StepFailed(f"nothing was written, since {hides(policy, role)}")
+    short = (f"on {table}" for table in protection.counted if hides_rows(query, table))
+    if policy := found["POLICY"] or next(short, None):
+        raise StepFailed(f"nothing was written, since {hides(policy, found['ROLE'])}")
 
 
 def hides_rows(query: Query, table: str) -> bool:

@@ -5,10 +5,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
+from piste.contract.datasets.layout import OWN_SCHEMA
+from piste.contract.descriptions import Protection
+from piste.contract.policy_probes import LISTING, require_real_values
 from piste.provider.errors import DeployError, StatementFailed
 from piste.provider.operation import Operation
 from piste.specs.policies import policy_changes
 from piste.sql import column_changes, policies
+from piste.sql.errors import StepFailed
 from piste.sql.quoting import identifier, identifiers, parse_name, qualified
 from piste.sql.tables import ColumnProperties, TableProperties
 
@@ -96,6 +100,16 @@ def refuse_unfit_for_runs(op: Operation, address: str, keyword: str, properties:
         columns = column_kinds(op, address)
         masked = _attached(op, keyword, address).columns if columns else {}
         refuse_unfit(op, address, properties, {name: kind for name, kind in columns.items() if name not in masked})
+
+
+def refuse_blind_copy(op: Operation, address: str) -> None:
+    """Comes before a deploy fills a dataset's table from its entities."""
+    probes = (parse_name(address)[0], OWN_SCHEMA, LISTING)
+    if op.account.find("VIEWS", probes):
+        try:
+            require_real_values(op.account.query, Protection(probes=qualified(*probes)))
+        except StepFailed as error:
+            raise DeployError(f"{address} was left as it is: {error}") from None
 
 
 def column_kinds(op: Operation, address: str) -> dict[str, str]:

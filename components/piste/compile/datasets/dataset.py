@@ -10,11 +10,14 @@ from sqlglot import exp
 
 from piste.compile.datasets import name_references
 from piste.compile.lineage import prefixed
-from piste.contract.datasets.layout import HISTORY_COLUMNS, EntityLayout
+from piste.contract.datasets.layout import HISTORY_COLUMNS, HISTORY_SUFFIX, EntityLayout
 from piste.declare.datasets.dataset import Dataset, Place
 from piste.declare.datasets.derived import Derived, Function, MaterializedView, StoredProcedure, TableFunction, View
+from piste.declare.datasets.entities import Entity
 from piste.declare.errors import DeclarationError, find_cycle
+from piste.declare.outputs import with_stand_ins
 from piste.declare.parsing import first_word
+from piste.sql.policies import kinds_of
 from piste.sql.quoting import identifier, parse_name, qualified
 from piste.wording import nearest
 
@@ -159,6 +162,9 @@ def _sort(dataset: Dataset, place: Place, compiled: Compiled, earlier: Mapping[P
         return "table"
     derived = [need for need in compiled.needs if need in earlier and earlier[need].sort != "table"]
     reason = obstacle(view.select.tree)
+    entities = (dataset.members.get((schema.removesuffix(HISTORY_SUFFIX), name)) for schema, name in compiled.needs)
+    if not reason and any(isinstance(it, Entity) and kinds_of(with_stand_ins(it).properties) for it in entities):
+        reason = "a table with a mask or a row access policy"
     if not reason and derived:
         reason = f"{qualified(*derived[0])}, which is not a table"
     if not reason and not name_references.tables(view.select.text):

@@ -10,7 +10,7 @@ from piste.provider.errors import DeployError
 from piste.provider.kinds.base import Live, ObjectKind
 from piste.provider.kinds.table import row_count
 from piste.provider.operation import Operation
-from piste.provider.policies import refuse_unfit
+from piste.provider.policies import refuse_blind_copy, refuse_unfit
 from piste.provider.table_properties import LiveProperties, require_tags
 from piste.specs.marks import Mark, marked, split_comment
 from piste.specs.names import UNKNOWN
@@ -105,6 +105,7 @@ class ViewKind(ObjectKind[ViewSpec]):
         if live:
             self._refuse_harm(op, live)
             if new.sort == "table" and (live.spec.sort != "table" or row_count(op, new.address)):
+                refuse_blind_copy(op, new.address)
                 statements[-1] = statements[-1].removesuffix(_NO_ROWS)
             if live.spec.sort != new.sort:
                 # The query is tried first, since a drop and a create are not one step as a replacement is.
