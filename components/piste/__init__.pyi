@@ -68,6 +68,7 @@ from .declare.pipelines.writes import (
 from .declare.platform import S3Access as S3Access, ServiceUser as ServiceUser, Warehouse as Warehouse
 from .resources.datasets.dataset import Dataset as Dataset
 from .resources.datasets.replication import Replication as Replication
+from .resources.definitions.definitions import Definitions as Definitions
 from .resources.grants import Grants as Grants
 from .resources.pipelines.pipeline import Pipeline as Pipeline
 from .resources.platform import Platform as Platform

@@ -329,9 +329,21 @@ class StreamRead:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Dynamic:
+    """The dynamic table that a step makes and refreshes."""
+
+    name: str
+    query: str
+    lag_seconds: int
+    mark: str  # differs once it has to be made anew
+    comment: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Statements(Description):
     kind = "sql"
     view: MadeView | None = None
+    dynamic: Dynamic | None = None
     followed: FollowedView | None = None
     sql: list[str]
     streams: list[StreamRead] = field(default_factory=list)

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from sqlglot import exp
 
+from piste.declare.references import stored_name
+
 # The starts of the names of sqlglot's classes for what reads a clock, a session, a sequence, a model or a die.
 _VARYING = (
     *("Current", "Localtime", "Systimestamp", "Utc", "Session", "Parameter", "NextValue", "Seq", "HistoricalData"),
@@ -27,3 +29,13 @@ def _may_vary(node: exp.Expr) -> bool:
     if isinstance(node, exp.TableFromRows):
         return bool(node.this.is_string)
     return isinstance(node, exp.Column) and node.name.upper().startswith(_SPELLED_AS_COLUMNS)
+
+
+def called(node: exp.Expr) -> tuple[str, ...]:
+    """The stored name of the user's function that the node calls, if it is such a call."""
+    if not isinstance(node, exp.Anonymous):
+        return ()
+    name = stored_name(node.this) if isinstance(node.this, exp.Identifier) else node.name.upper()
+    if not (isinstance(dot := node.parent, exp.Dot) and dot.expression is node):
+        return (name,)
+    return (*map(stored_name, dot.this.find_all(exp.Identifier, bfs=False)), name)

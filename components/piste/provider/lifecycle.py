@@ -47,7 +47,7 @@ from piste.specs.grants import GrantsSpec, TableGrantsSpec
 from piste.specs.losses import REVIEWING, Loss, acceptance, refusal
 from piste.specs.marks import split_comment, stack_mark
 from piste.specs.names import UNKNOWN, strict_name
-from piste.specs.procedure import CODE_ZIP, SESSION_WAREHOUSE, ProcedureSpec
+from piste.specs.procedure import CODE_ZIP, SESSION_WAREHOUSE, RoutineSpec
 from piste.specs.storage import StreamSpec, TableSpec
 from piste.specs.task_graph import TaskGraphSpec
 
@@ -277,7 +277,7 @@ class Lifecycle:
             self._program.table_privileges.update(new.privileges)
         elif isinstance(new, ExpectedObjectsSpec):
             self._program.expected.update(new.addresses)
-        elif zipped and isinstance(new, ProcedureSpec):
+        elif zipped and isinstance(new, RoutineSpec):
             # Pulumi checks a resource in the same process just before it deploys it, so state needs no copy.
             self._program.zips[new.code_path] = base64.b64decode(zipped)
 

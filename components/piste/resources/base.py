@@ -8,6 +8,7 @@ from typing import Any
 import pulumi
 
 from piste.declare.secrets import fit_for_an_id, kept_secret, refusing_secrets
+from piste.resources.definitions.program import DeclaredTable, program
 from piste.resources.program_names import all_names
 from piste.specs.base import CLONE, DEPLOYING, NOTED, ROLE, SAVED, Spec, declared_role
 from piste.specs.names import UNKNOWN
@@ -66,6 +67,8 @@ class SnowflakeObject(pulumi.CustomResource):
             # Pulumi gives a program a resource's outputs only once it has saved them.
             getattr(self, NOTED).apply(lambda noted: self._report_saved() if noted else None)
         self.name = name
+        if spec.kind == "Table" and isinstance(name, str) and isinstance(columns := fields.get("columns"), Mapping):
+            program().tables.add(fields["database"], [DeclaredTable(name, _without_outputs(columns), self)])
         self.keyword = getattr(self, "keyword", None) or re.sub(r"\B(?=[A-Z])", " ", spec.kind).upper()
 
     async def _report_saved(self) -> None:

@@ -64,10 +64,7 @@ class Procedure(SnowflakeObject):
         bound = {alias: _full_name(secret) for alias, secret in (secrets or {}).items()}
         given = external_access_integrations
         integrations = [*map(_full_name, given if isinstance(given, list | tuple) else [given])]
-        try:
-            archive = None if code is None else pack(code)
-        except (ValueError, OSError) as error:
-            raise DeclarationError(f"Procedure {name!r}: code: {error}") from None
+        digests, attachments = uploading(f"Procedure {name!r}", code, warehouse)
         fields = {
             "database": database,
             "role": role,
@@ -76,7 +73,7 @@ class Procedure(SnowflakeObject):
             "language": language,
             "handler": handler,
             "body": public(body, f"Procedure {name!r}: body="),
-            "code": archive and archive.digests,
+            "code": digests,
             "stage": None if stage is None else name_of(stage),
             "imports": imports,
             "packages": packages,
@@ -87,10 +84,21 @@ class Procedure(SnowflakeObject):
             "comment": comment,
             "adopt": adopt,
         }
-        attachments: dict[str, Any] = {CODE_ZIP: base64.b64encode(archive.content).decode()} if archive else {}
-        if warehouse is not None:
-            attachments |= kept_secret({SESSION_WAREHOUSE: warehouse})
         super().__init__(ProcedureSpec, name, fields, resource_name, opts, attachments)
+
+
+def uploading(
+    subject: str, code: Code | None, warehouse: Input[str] | None
+) -> tuple[dict[str, str] | None, dict[str, Any]]:
+    """The digests of a routine's code, and what the provider alone is given for creating it."""
+    try:
+        archive = None if code is None else pack(code)
+    except (ValueError, OSError) as error:
+        raise DeclarationError(f"{subject}: code: {error}") from None
+    attachments: dict[str, Any] = {CODE_ZIP: base64.b64encode(archive.content).decode()} if archive else {}
+    if warehouse is not None:
+        attachments |= kept_secret({SESSION_WAREHOUSE: warehouse})
+    return archive.digests if archive else None, attachments
 
 
 def _full_name(given: Any) -> Any:

@@ -46,6 +46,7 @@ class DerivedView(Part):
     """One view that a step makes."""
 
     allow_data_loss: bool = Field(False, description="Whether a table of the stack with rows may make way for it.")
+    dynamic: bool = Field(False, description="Whether it is a dynamic table.")
     adopt: bool = False
     properties: TableProperties = Field(default_factory=TableProperties)
 

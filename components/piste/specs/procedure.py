@@ -36,6 +36,15 @@ class RoutineSpec(AdoptableSpec):
     arguments: tuple[Argument, ...] = ()
     returns: str
     language: str
+    handler: str | None = None
+    body: str | None = None
+    code: dict[str, str] = Field(default_factory=dict, description="A digest of each file in the zip, or of a folder.")
+    stage: str | None = None
+    imports: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()
+    runtime_version: str | None = None
+    secrets: dict[str, str] = Field(default_factory=dict, description="By the names that the code uses.")
+    external_access_integrations: tuple[str, ...] = ()
 
     def checked(self) -> Self:
         with about("arguments"):
@@ -56,36 +65,6 @@ class RoutineSpec(AdoptableSpec):
     def identity(self) -> str:
         return self.address + self.signature
 
-
-class ProcedureSpec(RoutineSpec):
-    """A stored procedure."""
-
-    kind: ClassVar[str] = "Procedure"
-
-    handler: str | None = None
-    body: str | None = None
-    code: dict[str, str] = Field(default_factory=dict, description="A digest of each file in the zip, or of a folder.")
-    stage: str | None = None
-    imports: tuple[str, ...] = ()
-    packages: tuple[str, ...] = ()
-    runtime_version: str | None = None
-    secrets: dict[str, str] = Field(default_factory=dict, description="By the names that the code uses.")
-    external_access_integrations: tuple[str, ...] = ()
-    execute_as: Literal["caller", "owner", "restricted caller"]
-
-    def checked(self) -> Self:
-        common = super().checked()
-        language = self.language.lower()
-        if language == "python":
-            return common.replace(language=language)._python()
-        if language not in ("sql", "javascript"):
-            raise ValueError(f"language {self.language!r} is not supported; use 'python', 'sql' or 'javascript'")
-        if not self.body or self.handler or self.code or self.imports or self.packages:
-            raise ValueError(f"a {language} procedure takes body=, and no handler=, code=, imports= or packages=")
-        if self.secrets or self.external_access_integrations:
-            raise ValueError(f"a {language} procedure takes no secrets= or external_access_integrations=; use Python")
-        return common.replace(language=language, runtime_version=None, stage=None)
-
     def _python(self) -> Self:
         if not self.handler:
             raise ValueError("handler= is required: 'function' for body=, or 'module.function' for code=")
@@ -104,13 +83,12 @@ class ProcedureSpec(RoutineSpec):
             raise ValueError("secrets= needs external_access_integrations=, with one that allows those secrets")
         with about("external_access_integrations"):
             integrations = tuple(sorted(set(map(strict_name, self.external_access_integrations))))
-        has_snowpark = any(package.lower().startswith(SNOWPARK) for package in self.packages)
         return self.replace(
             stage=self.reference(self.stage.removeprefix("@")) if self.code and self.stage else None,
             secrets={alias: self._secret(alias) for alias in self.secrets},
             external_access_integrations=integrations,
             imports=tuple(sorted(set(map(self.staged_file, self.imports)))),
-            packages=tuple(sorted({*self.packages, *([] if has_snowpark else [SNOWPARK])})),  # Snowflake requires it
+            packages=tuple(sorted(set(self.packages))),
         )
 
     def _secret(self, alias: str) -> str:
@@ -132,13 +110,36 @@ class ProcedureSpec(RoutineSpec):
 
     @property
     def code_folder(self) -> str:
-        """Each procedure has a folder of its own, so that removing one never takes another's code."""
+        """Each has a folder of its own, so that removing one never takes another's code."""
         readable = re.sub(r"\W", "_", self.path[-1], flags=re.ASCII)[:40].lower()
         return f"piste_code/{readable}_{_digest(qualified(*self.path) + self.signature)[:8]}/"
 
     @property
     def code_path(self) -> str:
         return f"{self.code_folder}code_{_digest(repr(sorted(self.code.items())))[:20]}.zip"
+
+
+class ProcedureSpec(RoutineSpec):
+    """A stored procedure."""
+
+    kind: ClassVar[str] = "Procedure"
+
+    execute_as: Literal["caller", "owner", "restricted caller"]
+
+    def checked(self) -> Self:
+        common = super().checked()
+        language = self.language.lower()
+        if language == "python":
+            has_snowpark = any(package.lower().startswith(SNOWPARK) for package in self.packages)
+            packages = self.packages if has_snowpark else (*self.packages, SNOWPARK)  # Snowflake requires it
+            return common.replace(language=language, packages=packages)._python()
+        if language not in ("sql", "javascript"):
+            raise ValueError(f"language {self.language!r} is not supported; use 'python', 'sql' or 'javascript'")
+        if not self.body or self.handler or self.code or self.imports or self.packages:
+            raise ValueError(f"a {language} procedure takes body=, and no handler=, code=, imports= or packages=")
+        if self.secrets or self.external_access_integrations:
+            raise ValueError(f"a {language} procedure takes no secrets= or external_access_integrations=; use Python")
+        return common.replace(language=language, runtime_version=None, stage=None)
 
 
 def names_and_types(text: str) -> list[tuple[str, str]]:
@@ -167,21 +168,26 @@ def _digest(text: str) -> str:
 
 
 class FunctionSpec(RoutineSpec):
-    """A function in SQL or JavaScript. One that returns `TABLE (...)` is a table function."""
+    """A function in SQL, JavaScript or Python. One that returns `TABLE (...)` is a table function."""
 
     kind: ClassVar[str] = "Function"
 
-    body: str
+    immutable: bool = False
 
     def checked(self) -> Self:
         common = super().checked()
+        if self.language == "python":
+            return common._python()
         if self.language == "sql":
             with about("sql"):
-                check_single(self.body)
-            return common.replace(body=trimmed(self.body))
+                check_single(self.body or "")
+            return common.replace(body=trimmed(self.body or ""))
         if self.language != "javascript":
-            raise ValueError(f"language {self.language!r} is not supported; use 'sql' or 'javascript'")
-        types = {argument.name: argument.type for argument in common.arguments} | {"returns=": common.returns}
-        if exact := [name for name, kind in types.items() if kind.startswith("NUMBER")]:
-            raise ValueError(f"JavaScript has no exact numbers, so {exact[0]} cannot be {types[exact[0]]}; use float")
+            raise ValueError(f"language {self.language!r} is not supported; use 'sql', 'javascript' or 'python'")
+        table = _TABLE.fullmatch(common.returns)
+        returned = dict(names_and_types(table[1])) if table else {"returns=": common.returns}
+        types = [*((argument.name, argument.type) for argument in common.arguments), *returned.items()]
+        for name, kind in types:
+            if kind.startswith("NUMBER"):
+                raise ValueError(f"JavaScript has no exact numbers, so {name} cannot be {kind}; use float")
         return common

@@ -96,6 +96,8 @@ class Rehearsal:
             made_by_step = isinstance(step, Transform) and step.owner
             table = _Row.named(name=parse_name(step.table)[-1], comment="", created_on=None)
             return [] if made_by_step else [table]
+        if text == "SELECT CURRENT_WAREHOUSE()":
+            return [_Row(["<warehouse>"])]
         if text.startswith("DESCRIBE TABLE"):
             return [
                 _Row.named(name=column, type=kind, **{"policy name": None}) for column, kind in self.declared.items()

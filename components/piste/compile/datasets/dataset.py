@@ -65,7 +65,7 @@ def tables_of(dataset: Dataset) -> dict[Place, Columns]:
     return tables
 
 
-def compile_dataset(dataset: Dataset, database: str | None = None) -> dict[Place, Compiled]:
+def compile_dataset(dataset: Dataset, database: str | None = None, subject: str = "") -> dict[Place, Compiled]:
     """The members in the order of creation. `database` is the stored name, if known. Raises DeclarationError."""
     tables = tables_of(dataset)
     found: dict[Place, Compiled] = {}
@@ -77,8 +77,9 @@ def compile_dataset(dataset: Dataset, database: str | None = None) -> dict[Place
                 raise _refusal(dataset, place, str(error)) from None
     parents = {place: [other for other in each.needs + each.after if other in found] for place, each in found.items()}
     if cycle := find_cycle({qualified(*place): [qualified(*p) for p in needs] for place, needs in parents.items()}):
+        subject = subject or f"Dataset {dataset.name!r}"
         raise DeclarationError(
-            f"Dataset {dataset.name!r}: these need each other in a circle, so none can be created first: "
+            f"{subject}: these need each other in a circle, so none can be created first: "
             f"{' needs '.join(reversed(cycle))}"
         )
     ordered: dict[Place, Compiled] = {}
@@ -106,7 +107,7 @@ class _Reader:
         after = tuple(self.dataset.find(name, self.place[0]) for name in member.after)
         if isinstance(member, StoredProcedure):
             return Compiled(member, None, self._named_in(*member.bodies.values()), after)
-        if isinstance(member, View | TableFunction):
+        if isinstance(member, View | TableFunction) and member.sql is not None:
             sql = member.select.text
         elif isinstance(member, Function) and member.sql is not None:
             sql = str(member.sql)
@@ -187,6 +188,7 @@ def _reads(
             bodies = [
                 getattr(source.declared, name, None) for name in ("arguments", "returns", "columns", "javascript")
             ]
+            bodies += filter(None, [getattr(source.declared, "python", None)])
             shape = repr((source.sql, source.sort, sorted(source.reads.items()), bodies))
             yield qualified(*need), hashlib.sha256(shape.encode()).hexdigest()[:12]
             continue

@@ -9,6 +9,7 @@ from typing import Any, assert_never
 from piste.compile.datasets.rollups import describe_rollup
 from piste.compile.pipelines.arrivals import describe_deliveries
 from piste.compile.pipelines.checks import compile_checks, conflict_in
+from piste.compile.pipelines.dynamic_tables import describe_dynamic
 from piste.compile.pipelines.edges import Linked
 from piste.compile.pipelines.streams import StreamReaders
 from piste.compile.pipelines.templates import verbatim
@@ -19,7 +20,7 @@ from piste.declare.datasets.replication import Rollup
 from piste.declare.names import step_key, stored_column
 from piste.declare.pipelines.formats import Csv, FixedWidth, Format, Parquet, snowflake_encoding
 from piste.declare.pipelines.pipeline import Pipeline
-from piste.declare.pipelines.query_steps import Checks, SqlView
+from piste.declare.pipelines.query_steps import Checks, DynamicTable, SqlView
 from piste.declare.pipelines.steps import Python, Sql, Step
 from piste.declare.pipelines.table_steps import Load, TableStep, Transform
 from piste.declare.pipelines.writes import Keyed, Scd2
@@ -68,6 +69,10 @@ def describe_step(
             table = pipeline.locate(step.name).sql
             common["declared"] = declared(kind="transform", writes=writes, write=describe_write(step.write))
             return _transform(step, table, queries, owner, streams=readers.read_by(step), **common)
+        case DynamicTable():
+            dynamic = describe_dynamic(step, pipeline, linked, owner)
+            common["declared"] = declared(kind="view", writes=writes, sql=[dynamic.query])
+            return descriptions.Statements(sql=[], dynamic=dynamic, **common)
         case SqlView():
             view, (pre, post), query = pipeline.locate(step.name), step.hooks, queries[step.select.text]
             common["declared"] = declared(kind="view", writes=writes, sql=[*pre, query, *post])

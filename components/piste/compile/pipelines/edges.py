@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from piste.compile import lineage
 from piste.compile.pipelines.inferred_edges import Touched, infer, touched_by
+from piste.compile.pipelines.uses import sql_of, used_in
 from piste.declare.errors import find_cycle
 from piste.declare.names import DEFAULT_SCHEMA, ObjectName, step_key
 from piste.declare.pipelines.changes import Changes
@@ -40,6 +42,7 @@ class Linked:
     after: frozenset[str]  # the steps in its after=
     touched: Touched
     tables: dict[tuple[str, ...], str]  # each name in its SELECTs, and the table that it means
+    read_by_functions: frozenset[str] = frozenset()  # those of `reads` that its functions and outside views read
     inferred: frozenset[str] = frozenset()  # the parents that only give it an order
 
 
@@ -105,6 +108,9 @@ class Linker:
             reads.update(names.values())
             if isinstance(step, Transform) and any(select is own for own in step.selects):
                 queried.update(located.values())
+        used = used_in(self.pipeline, chain(sql_of(step), queries.values()))
+        read_by_functions = frozenset(qualified(*place) for each in used for place in each.reads)
+        reads |= read_by_functions
         parents = set(map(self._writer, sorted(reads)))
         condition = step.when.sql(self._task_of) if isinstance(step.when, Condition) else step.when
         if condition:
@@ -128,6 +134,7 @@ class Linker:
             after,
             touched_by(step, self.pipeline),
             meant,
+            read_by_functions,
         )
 
     def _step(self, name: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from piste.compile.pipelines.edges import Linked
+from piste.compile.pipelines.uses import used_in
 from piste.contract import descriptions
 from piste.contract.corrections import accumulates
 from piste.contract.descriptions import Description, digest
@@ -23,7 +24,7 @@ class Logics:
         def name(declared: TableName) -> str:
             return pipeline.locate(declared).sql
 
-        self._linked = linked
+        self._pipeline, self._linked = pipeline, linked
         self._views = {name(step.name): step for step in pipeline.steps if isinstance(step, SqlView)}
         tables = [step for step in pipeline.steps if isinstance(step, TableStep)]
         self._columns = {name(step.name): step.former_names for step in tables}
@@ -40,6 +41,7 @@ class Logics:
         views = [self._query(self._views[name]) for name in read if name in self._views]
         columns = {new: old for name in (*read, step.table) for new, old in self._columns.get(name, {}).items()}
         texts = [*_texts(step), *views]
+        texts += [f"'{each.digest}'" for each in used_in(self._pipeline, texts)]
         logic = [_digest(texts, {}, {})]
         if self._former or columns:
             logic.append(_digest(texts, self._former, columns))

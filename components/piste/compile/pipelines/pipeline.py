@@ -8,6 +8,7 @@ from piste.compile.columns.declared import check_columns
 from piste.compile.pipelines.arrivals import Arrivals
 from piste.compile.pipelines.bodies import task_body
 from piste.compile.pipelines.describe import describe_endings, describe_step
+from piste.compile.pipelines.dynamic_tables import refuse_unprotected_copies
 from piste.compile.pipelines.edges import link
 from piste.compile.pipelines.logic import Logics
 from piste.compile.pipelines.notifications import checking_overdue, describe_notify
@@ -138,6 +139,7 @@ class _Compiler:
         graphs: list[dict[str, CompiledTask]] = []
         for part, following in reversed(list(zip(parts, [*parts[1:], None], strict=True))):
             graphs.insert(0, self._graph(part, following, graphs))
+        refuse_unprotected_copies(self.pipeline, self.linked)
         if self.pipeline.check_columns and not self.has_stand_ins:
             check_columns(self.pipeline, self.linked)
         return CompiledPipeline(

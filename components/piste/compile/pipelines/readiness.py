@@ -7,6 +7,7 @@ from graphlib import TopologicalSorter
 from piste.compile.pipelines.checks import only_merges
 from piste.compile.pipelines.edges import Linked
 from piste.compile.pipelines.parts import in_part
+from piste.compile.pipelines.uses import is_deterministic, sql_of, used_in
 from piste.compile.pipelines.values import values_used
 from piste.contract.descriptions import Readiness, digest
 from piste.declare.columns import types_of
@@ -19,7 +20,7 @@ from piste.declare.pipelines.conditions import (
 )
 from piste.declare.pipelines.expectations import Freshness, NoRows
 from piste.declare.pipelines.pipeline import Pipeline
-from piste.declare.pipelines.query_steps import Checks, SqlView
+from piste.declare.pipelines.query_steps import Checks, DynamicTable, SqlView
 from piste.declare.pipelines.steps import Python, Sql, Step
 from piste.declare.pipelines.table_steps import Load, TableStep, Transform
 from piste.declare.pipelines.writes import Append, Overwrite
@@ -115,13 +116,14 @@ class Readinesses:
 
     def _read_by(self, step: Step) -> _Inputs:
         selects = _selects(step)
-        inputs = _Inputs(deterministic=all(select.deterministic for select in selects))
+        inputs = _Inputs(deterministic=all(is_deterministic(self._pipeline, select) for select in selects))
+        inputs.definitions = {each.digest for each in used_in(self._pipeline, sql_of(step))}
         takes_all = any(select.has_star for select in selects)
         for table in self._linked[step.name].reads:
             maker = self._made.get(table)
             if table in self._streams:
                 inputs.streams.add(table)
-            elif isinstance(maker, SqlView) and maker is not step:
+            elif isinstance(maker, SqlView) and maker is not step and not isinstance(maker, DynamicTable):
                 inner = self._inputs[maker.name]
                 inputs.tables |= inner.tables
                 inputs.views |= {table, *inner.views}
@@ -159,6 +161,8 @@ class Readinesses:
         if not (is_plain and inputs.deterministic and values_used(step) <= self._pipeline.parameters.keys()):
             return []
         names = {self._pipeline.locate(step.name).sql, *inputs.tables, *inputs.views, *inputs.streams}
+        if any(isinstance(self._made.get(name), DynamicTable) for name in names):
+            return []
         return sorted(names) if len(names) <= MAX_FORMS and names <= self._made.keys() else []
 
     def _rests(self, step: Step) -> bool:

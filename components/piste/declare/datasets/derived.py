@@ -3,14 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, field
 from functools import cached_property
+from pathlib import Path
 
 from piste.declare.columns import Column
 from piste.declare.datasets.entities import Member
 from piste.declare.model import Duration, Named, Several, check_duration, declaration
 from piste.declare.names import ColumnName, TableName
-from piste.declare.parsing import split
 from piste.declare.properties import ViewOptions
 from piste.declare.sources import Select, SqlSource
+from piste.sql.quoting import parse_name
 
 MIN_LAG_SECONDS = 60
 
@@ -22,6 +23,9 @@ class Derived(Member):
     _: KW_ONLY
     after: Several[Named] = ()
     undeclared: Several[TableName] = ()
+
+    def __post_init__(self) -> None:
+        parse_name(self.name)  # outside a package it has a schema
 
 
 @declaration
@@ -65,36 +69,65 @@ class MaterializedView(View):
 
 
 @declaration
-class Function(Derived):
-    """A function that returns one value, written as a `sql` expression or as the body of a `javascript` function."""
+class UserFunction(Derived):
+    """What functions share. `code` is the Path of a Python module or package, which is uploaded.
+
+    `immutable=True` promises that the same arguments always give the same result.
+    """
 
     _: KW_ONLY
     arguments: Mapping[str, str] = field(default_factory=dict)
-    returns: str
     sql: SqlSource | None = None
     javascript: SqlSource | None = None
+    python: SqlSource | None = None
+    code: Path | None = None
+    handler: str | None = None
+    packages: Several[str] = ()
+    runtime_version: str = "3.11"
+    immutable: bool = False
 
     def __post_init__(self) -> None:
+        from piste.declare.parsing import split
+
         super().__post_init__()
-        if (self.sql is None) == (self.javascript is None):
-            raise ValueError("pass either sql= or javascript=")
-        if not (split(str(self.sql)) if self.javascript is None else str(self.javascript).strip()):
+        if sum(each is not None for each in (self.sql, self.javascript, self.python, self.code)) != 1:
+            raise ValueError("pass either sql= or javascript=, or for Python either python= or code=")
+        text = str(self.javascript or self.python or self.code or "").strip()
+        if not (text if self.sql is None else split(str(self.sql))):
             raise ValueError("its body is empty")
+        if self.language != "python" and (self.handler or self.packages):
+            raise ValueError("handler= and packages= are for Python; leave them out")
+
+    @property
+    def language(self) -> str:
+        return "sql" if self.sql is not None else "javascript" if self.javascript is not None else "python"
 
 
 @declaration
-class TableFunction(Derived):
-    """A function that returns the rows of a query. `columns` names and types them, in the query's order."""
+class Function(UserFunction):
+    """A function that returns one value: a `sql` expression, a `javascript` body, or `python` source or `code`.
+
+    In Python, `handler` names the function, which is `main` by default.
+    """
 
     _: KW_ONLY
-    arguments: Mapping[str, str] = field(default_factory=dict)
+    returns: str
+
+
+@declaration
+class TableFunction(UserFunction):
+    """A function that returns rows, which `columns` names and types in order: a `sql` query's, or a handler's.
+
+    In Python, `handler` names a class with a method `process`, which is `Main` by default.
+    """
+
+    _: KW_ONLY
     columns: Mapping[str, str]
-    sql: SqlSource
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        selected = self.select.tree.selects
-        if len(selected) != len(self.columns) and not any(entry.is_star for entry in selected):
+        selected = self.select.tree.selects if self.sql is not None else []
+        if selected and len(selected) != len(self.columns) and not any(entry.is_star for entry in selected):
             raise ValueError(f"sql= selects {len(selected)} columns and columns= has {len(self.columns)}; match them")
 
     @cached_property

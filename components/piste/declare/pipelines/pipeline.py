@@ -14,6 +14,7 @@ from piste.declare.model import MAX_TIMEOUT_DAYS, Duration, Several, check_durat
 from piste.declare.names import ObjectName, step_key
 from piste.declare.pipelines.changes import Changes
 from piste.declare.pipelines.conditions import Condition, HasData
+from piste.declare.pipelines.defined import Defined
 from piste.declare.pipelines.notifications import Email, Overdue, Webhook
 from piste.declare.pipelines.on_change import OnChange
 from piste.declare.pipelines.retention import Retention
@@ -65,6 +66,7 @@ class Pipeline:
     database: str | None = None
     schema: str | None = None
     renamed_from: str | None = None
+    defined: Several[InstanceOf[Defined]] = ()  # the functions and views that a deploy makes before it
     is_clone: StrictBool = False
     check_columns: StrictBool = True
 

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, field
 from functools import cached_property
 
 from piste.declare.columns import Column
-from piste.declare.model import Several, declaration
+from piste.declare.model import Duration, Several, declaration
 from piste.declare.names import ColumnName, TableName
 from piste.declare.pipelines.expectations import NoRows
 from piste.declare.pipelines.steps import Step
@@ -64,3 +64,12 @@ class SqlView(Checks, ViewOptions):
     @property
     def selects(self) -> list[Select]:
         return [self.select, *super().selects]
+
+
+@declaration
+class DynamicTable(SqlView):
+    """What a `MaterializedView` with a `lag` is in a pipeline. A run makes it, and refreshes it before its readers."""
+
+    _: KW_ONLY
+    lag: Duration
+    description: str = ""

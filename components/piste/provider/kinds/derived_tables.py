@@ -9,6 +9,7 @@ from piste.provider.errors import DeployError
 from piste.provider.kinds.base import Kind, Live
 from piste.provider.kinds.data import taken
 from piste.provider.kinds.derived_properties import DerivedProperties, refreshed
+from piste.provider.kinds.step_dynamic_tables import claiming_dynamic, dropping_dynamic, find_dynamic
 from piste.provider.kinds.step_views import claiming_view, dropping_view, removing_view
 from piste.provider.kinds.table import row_count
 from piste.provider.operation import Operation
@@ -78,7 +79,12 @@ class DerivedTablesKind(Kind[DerivedTablesSpec]):
         for address in new.by_address.keys() - formers.keys():
             if former := _undone_rename(op, address, old):
                 formers[address] = former
-        # Every refusal comes before the first change.
+        for address, view in old.views_by_address.items() if old else ():
+            if view.dynamic and address not in new.views_by_address and dropping_dynamic(op, address):
+                with op.apart_from_runs(parse_name(address)):  # or the graph that still has its step makes it again
+                    op.account.run(dropping_dynamic(op, address))
+                op.account.changed(parse_name(address))
+        # Every refusal comes before the first change to what holds data.
         plans = {
             address: _plan(op, address, table, formers.get(address), before)
             for address, table in new.by_address.items()
@@ -93,7 +99,7 @@ class DerivedTablesKind(Kind[DerivedTablesSpec]):
             if statements and _find(op, name)
         ]
         moving += properties.with_other_policies
-        for address in new.by_address:
+        for address in (*new.by_address, *(name for name, view in new.views_by_address.items() if view.dynamic)):
             op.ensure_schema(parse_name(address)[:2])
         for address, statements in plans.items():
             if statements:
@@ -118,8 +124,9 @@ class DerivedTablesKind(Kind[DerivedTablesSpec]):
     def delete(self, op: Operation, old: DerivedTablesSpec) -> None:
         for address, table in old.by_address.items():
             _remove(op, address, table)
-        for address in old.views_by_address if op.is_clone else ():
-            op.account.run(dropping_view(op, address))
+        for address, view in old.views_by_address.items():
+            if view.dynamic or op.is_clone:
+                op.account.run((dropping_dynamic if view.dynamic else dropping_view)(op, address))
 
 
 def _continued(old: DerivedTablesSpec, new: DerivedTablesSpec) -> Iterator[tuple[str, DerivedTable, DerivedTable]]:
@@ -166,7 +173,13 @@ def _renaming_columns(
 
 
 def _plan_view(op: Operation, address: str, view: DerivedView, old: DerivedTablesSpec | None) -> list[str]:
+    if row := find_dynamic(op, address):
+        is_known = old is not None and address in old.views_by_address
+        claiming = claiming_dynamic(op, address, row, may_adopt=view.adopt or is_known)
+        return claiming if view.dynamic else [f"DROP DYNAMIC TABLE {address}"]
     if not (found := _find(op, address)):
+        if view.dynamic:
+            return removing_view(op, address)
         # State vouches for a view that has lost its mark, and for those from before views were marked.
         is_known = old is not None and (old.views is None or address in old.views_by_address)
         return claiming_view(op, address, may_adopt=view.adopt or is_known)

@@ -1,7 +1,6 @@
 """Views, materialized views, dynamic tables and refreshed tables. They are one kind, so that one can become another."""
 
 import hashlib
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,6 +15,7 @@ from piste.specs.marks import Mark, marked, split_comment
 from piste.specs.names import UNKNOWN
 from piste.specs.views import ViewSpec
 from piste.sql import column_changes
+from piste.sql.dynamic_tables import lag_seconds
 from piste.sql.quoting import identifier, literal
 from piste.sql.scanning import same_sql, tokens, trimmed
 from piste.sql.tables import TableProperties, view_columns
@@ -23,7 +23,6 @@ from piste.sql.tables import TableProperties, view_columns
 INVALID = "invalid"
 _NO_DIGEST_YET = "new"
 _DESCRIBED = "described"  # in the mark of a view whose list of columns and whose tags are of Piste's making
-_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400}
 
 
 class ViewKind(ObjectKind[ViewSpec]):
@@ -53,9 +52,10 @@ class ViewKind(ObjectKind[ViewSpec]):
                 query = like.query if mark.query == _query_digest(op, like) else ""
                 return Live(blank.replace(sort="table", query=query, comment=comment), mark)
             for details in op.account.find("DYNAMIC TABLES", like.path):
-                lag = re.findall(r"(\d+) *(second|minute|hour|day)", details["target_lag"].lower())
-                seconds = sum(int(count) * _SECONDS[unit] for count, unit in lag)
-                settings = {"lag_seconds": seconds, "warehouse": identifier(details["warehouse"])}
+                settings = {
+                    "lag_seconds": lag_seconds(details["target_lag"]),
+                    "warehouse": identifier(details["warehouse"]),
+                }
                 return self._defined(details, blank.replace(sort="dynamic table", **settings), like)
         return None
 

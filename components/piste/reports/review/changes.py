@@ -16,6 +16,8 @@ Verb = Literal["changed", "renamed", "removed", "added"]
 
 # These are in the outline, or follow from other steps and say nothing about this one.
 _INCIDENTAL = (
+    "query_tag",
+    "session",
     "declared",
     "idle_with",
     "readiness",

@@ -60,7 +60,7 @@ def add_grants(
 ) -> list[Grants]:
     """Grants the dataset's roles their privileges. Nobody but the owner writes to history."""
     functions = [each for each in objects.values() if each.keyword == "FUNCTION"]
-    relations = [each for each in objects.values() if each.keyword not in ("FUNCTION", "PROCEDURE")]
+    relations = [each for each in objects.values() if each.keyword not in ("FUNCTION", "PROCEDURE", "STAGE")]
     transacting = [each for each in api if isinstance(each, Procedure)]
     calling = _each(functions, ["USAGE"])
     reading = [*_each(site.schemas.values(), ["USAGE"]), *_each(relations, ["SELECT"]), *calling]

@@ -21,36 +21,20 @@ from piste.resources.base import SnowflakeObject
 from piste.resources.clones import Clone
 from piste.resources.datasets import objects
 from piste.resources.datasets.access import add_grants, add_table_grants, make_database, make_integration
-from piste.resources.datasets.objects import Planned
+from piste.resources.datasets.objects import Planned, resource
 from piste.resources.datasets.site import Site
 from piste.resources.datasets.transactions import add_transactions
 from piste.resources.platform import Platform, original_of_dataset, wiring
-from piste.resources.procedure import Procedure
-from piste.resources.storage import FileFormat, PartTable, Stage
+from piste.resources.storage import FileFormat, Stage
 from piste.specs.expected import ExpectedObjectsSpec
-from piste.specs.procedure import FunctionSpec
+from piste.specs.procedure import SESSION_WAREHOUSE
 from piste.specs.storage import SchemaSpec
-from piste.specs.views import ViewSpec
 from piste.sql.quoting import identifier, parse_name, qualified
-
-
-class View(SnowflakeObject):
-    def __init__(self, name: str, *, resource_name: str, opts: ResourceOptions, **fields: Any) -> None:
-        super().__init__(ViewSpec, name, fields, resource_name, opts)
-        self.keyword = fields["sort"].upper()
-
-
-class Function(SnowflakeObject):
-    def __init__(self, name: str, *, resource_name: str, opts: ResourceOptions, **fields: Any) -> None:
-        super().__init__(FunctionSpec, name, fields, resource_name, opts)
 
 
 class ExpectedObjects(SnowflakeObject):
     def __init__(self, name: str, *, resource_name: str, opts: ResourceOptions, **fields: Any) -> None:
         super().__init__(ExpectedObjectsSpec, name, fields, resource_name, opts)
-
-
-_RESOURCES: dict[str, Any] = {"Table": PartTable, "View": View, "Function": Function, "Procedure": Procedure}
 
 
 class Dataset(pulumi.ComponentResource):
@@ -192,7 +176,7 @@ class Dataset(pulumi.ComponentResource):
         objects: dict[Place, SnowflakeObject] = {}
         for each in planned:
             place = site.within(*each.place, each.spec.kind.lower(), [objects[need] for need in each.after])
-            objects[each.place] = _resource(each, place)
+            objects[each.place] = resource(each, place)
         site.tables += [each for each in objects.values() if each.keyword == "TABLE"]
         api = add_transactions(site)
         grants = [
@@ -206,20 +190,18 @@ class Dataset(pulumi.ComponentResource):
         for package in site.declared.packages:
             objects[f"{SchemaSpec.kind} {qualified(package.schema)}"] = {"name": qualified(package.schema)}
         for each in planned:
-            fields = {name: value for name, value in each.fields.items() if value is not None}
+            if each.fields.get("code"):
+                raise DeclarationError(
+                    f"Function {qualified(*each.place)}: code= is uploaded, and create_entities=False makes nothing; "
+                    "pass its source as python="
+                )
+            given = {name: value for name, value in each.fields.items() if value is not None}
+            fields = {name: value for name, value in given.items() if name != SESSION_WAREHOUSE}
             objects[f"{each.spec.kind} {qualified(*each.place)}"] = {"name": qualified(*each.place), **fields}
             if each.place[0] != SHARED_SCHEMA:
                 objects[f"{SchemaSpec.kind} {qualified(each.place[0])}"] = {"name": qualified(each.place[0])}
         inputs = {label: Output.json_dumps(fields) for label, fields in objects.items()}
         return ExpectedObjects("expected", database=site.database, objects=inputs, **site.child("expected"))
-
-
-def _resource(planned: Planned, place: dict[str, Any]) -> SnowflakeObject:
-    kind, fields = _RESOURCES[planned.spec.kind], planned.fields
-    if kind is Procedure:
-        fields = fields | {"arguments": {argument["name"]: argument["type"] for argument in fields["arguments"]}}
-    made: SnowflakeObject = kind(**place, **fields)
-    return made
 
 
 def _either(given: Input[str] | None, otherwise: Any) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pulumi import Input, Output
+from pulumi import Input, Output, ResourceOptions
 
 from piste.compile.datasets.dataset import Compiled, tables_of
 from piste.contract.datasets.layout import HISTORY_SUFFIX, SHARED_SCHEMA
@@ -12,9 +12,12 @@ from piste.declare.datasets.dataset import Dataset, Place
 from piste.declare.datasets.derived import Function, StoredProcedure, TableFunction, View
 from piste.declare.datasets.entities import Entity
 from piste.declare.errors import DeclarationError
+from piste.resources.base import SnowflakeObject
+from piste.resources.procedure import Procedure, uploading
 from piste.resources.properties import properties_input
+from piste.resources.storage import PartTable, Stage
 from piste.specs.base import Spec
-from piste.specs.procedure import FunctionSpec, ProcedureSpec
+from piste.specs.procedure import SESSION_WAREHOUSE, FunctionSpec, ProcedureSpec
 from piste.specs.storage import FileFormatSpec, StageSpec, TableSpec
 from piste.specs.views import ViewSpec
 from piste.sql.quoting import identifier, parse_name, qualified
@@ -28,6 +31,35 @@ class Planned:
     place: Place
     fields: dict[str, Any]
     after: tuple[Place, ...] = ()
+
+
+class ViewResource(SnowflakeObject):
+    def __init__(self, name: str, *, resource_name: str, opts: ResourceOptions, **fields: Any) -> None:
+        super().__init__(ViewSpec, name, fields, resource_name, opts)
+        self.keyword = fields["sort"].upper()
+
+
+class FunctionResource(SnowflakeObject):
+    def __init__(self, name: str, *, resource_name: str, opts: ResourceOptions, **fields: Any) -> None:
+        digests, attachments = uploading(f"Function {name!r}", fields.get("code"), fields.pop(SESSION_WAREHOUSE, None))
+        super().__init__(FunctionSpec, name, fields | {"code": digests}, resource_name, opts, attachments)
+
+
+_RESOURCES: dict[str, Any] = {
+    "Table": PartTable,
+    "View": ViewResource,
+    "Function": FunctionResource,
+    "Stage": Stage,
+    "Procedure": Procedure,
+}
+
+
+def resource(planned: Planned, place: dict[str, Any]) -> SnowflakeObject:
+    kind, fields = _RESOURCES[planned.spec.kind], planned.fields
+    if kind is Procedure:
+        fields = fields | {"arguments": {argument["name"]: argument["type"] for argument in fields["arguments"]}}
+    made: SnowflakeObject = kind(**place, **fields)
+    return made
 
 
 def storage(dataset: Dataset, environment: str, integration: Input[str] | None) -> Iterator[Planned]:
@@ -70,19 +102,26 @@ def _for_history(entity: Entity) -> Any:
 
 def derived(dataset: Dataset, compiled: Mapping[Place, Compiled], warehouse: Input[str] | None) -> Iterator[Planned]:
     for place, each in compiled.items():
-        spec, fields = _definition(each)
+        spec, fields = definition(each)
         if each.sort == "dynamic table":
             if warehouse is None:
                 raise DeclarationError(
                     f"MaterializedView {qualified(*place)}: lag= makes a dynamic table, which needs a warehouse; "
-                    "give the dataset warehouse= or platform="
+                    "pass warehouse= or platform="
                 )
             fields["warehouse"] = warehouse
         common = {"comment": each.declared.comment, "adopt": each.declared.adopt or dataset.adopt}
-        yield Planned(spec, place, fields | common, each.needs + each.after)
+        after = each.needs + each.after
+        if spec is FunctionSpec and fields["language"] == "python":
+            fields[SESSION_WAREHOUSE] = warehouse
+        if fields.get("code"):
+            stage = place[0], f"{place[1]}$CODE"
+            fields["stage"], after = qualified(*stage), (*after, stage)
+            yield Planned(StageSpec, stage, {})
+        yield Planned(spec, place, fields | common, after)
 
 
-def _definition(compiled: Compiled) -> tuple[type[Spec], dict[str, Any]]:
+def definition(compiled: Compiled) -> tuple[type[Spec], dict[str, Any]]:
     member = compiled.declared
     if isinstance(member, View):
         lag = getattr(member, "lag", None)
@@ -96,14 +135,25 @@ def _definition(compiled: Compiled) -> tuple[type[Spec], dict[str, Any]]:
         }
     assert isinstance(member, Function | TableFunction | StoredProcedure)
     fields: dict[str, Any] = {"arguments": [{"name": name, "type": kind} for name, kind in member.arguments.items()]}
-    if isinstance(member, TableFunction):
-        columns = ", ".join(f"{name} {kind}" for name, kind in member.columns.items())
-        return FunctionSpec, fields | {"returns": f"table({columns})", "language": "sql", "body": compiled.sql}
+    if not isinstance(member, StoredProcedure):
+        return FunctionSpec, fields | _function(member, compiled.sql)
     fields["returns"] = member.returns
-    if isinstance(member, Function):
-        language = "sql" if compiled.sql else "javascript"
-        return FunctionSpec, fields | {"language": language, "body": compiled.sql or member.javascript}
     [(language, body)] = member.bodies.items()
     fields |= {"language": language, "body": body, "packages": member.packages, "execute_as": member.execute_as.lower()}
     python = {"handler": member.handler, "runtime_version": PYTHON_VERSION} if language == "python" else {}
     return ProcedureSpec, fields | python
+
+
+def _function(member: Function | TableFunction, sql: str | None) -> dict[str, Any]:
+    fields: dict[str, Any] = {"language": member.language, "body": sql or member.javascript or member.python}
+    if isinstance(member, TableFunction):
+        fields["returns"] = f"table({', '.join(f'{name} {kind}' for name, kind in member.columns.items())})"
+    else:
+        fields["returns"] = member.returns
+    if member.immutable:
+        fields["immutable"] = True
+    if member.language == "python":
+        handler = member.handler or ("Main" if isinstance(member, TableFunction) else "main")
+        fields["handler"] = f"{member.code.resolve().stem}.{handler}" if member.code else handler
+        fields |= {"code": member.code, "packages": member.packages, "runtime_version": member.runtime_version}
+    return fields

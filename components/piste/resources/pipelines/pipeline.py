@@ -14,6 +14,7 @@ from piste.compile.pipelines.parts import in_part
 from piste.contract import layout, signals
 from piste.contract.session import session_parameters
 from piste.contract.upstream import UPSTREAM_KEY
+from piste.declare.datasets.derived import Function, TableFunction, View
 from piste.declare.errors import DeclarationError
 from piste.declare.pipelines import pipeline as declared
 from piste.declare.pipelines.changes import Changes
@@ -23,6 +24,7 @@ from piste.declare.pipelines.steps import Ending, Step
 from piste.declare.pipelines.triggers import Manual, Upstream
 from piste.declare.secrets import kept_secret, refusing_secrets
 from piste.resources.clones import Clone, original_handle
+from piste.resources.definitions.in_pipelines import Contents
 from piste.resources.pipelines.children import Children
 from piste.resources.pipelines.compilation import Compilation, Databases
 from piste.resources.pipelines.graphs import (
@@ -68,7 +70,7 @@ class Pipeline(pulumi.ComponentResource):
         self,
         name: str,
         *,
-        steps: Sequence[Step],
+        steps: Sequence[Step | Function | TableFunction | View],
         platform: Platform | Input[Mapping[str, Any]] | None = None,
         database: Input[str] | None = None,
         warehouse: Input[str] | None = None,
@@ -115,10 +117,12 @@ class Pipeline(pulumi.ComponentResource):
             original = original_handle(clone_of, subject, partial(checked_handle, f"{subject}: clone_of="))
             known = Output.all(original["database"], database, self._databases)
             self._databases = Output.unsecret(known.apply(lambda known: _databases(subject, *known)))
+        contents = Contents(name, steps, database, warehouse)
         declare: Any = declared.Pipeline  # its fields are typed as they are once the outputs are known
         waiting = declare(
             name,
-            steps=tuple(steps) if isinstance(steps, Sequence) else steps,
+            steps=contents.steps,
+            defined=contents.defined,
             streams=tuple(streams) if isinstance(streams, Sequence) else streams,
             trigger=Manual() if trigger is None else trigger,
             upstream=[
@@ -150,6 +154,7 @@ class Pipeline(pulumi.ComponentResource):
         compilation = Compilation(waiting, owner, self._databases)
         self._clone = compilation.is_clone  # which each child takes as an input
         self._declared = pipeline = compilation.pipeline
+        contents.join_program(pipeline)
         compiled, final = compilation.compiled, compilation.final
         if renamed_from not in (None, name):  # Pulumi gives the children theirs, since their names begin with it
             opts = ResourceOptions.merge(opts, ResourceOptions(aliases=[pulumi.Alias(name=renamed_from)]))
@@ -171,6 +176,7 @@ class Pipeline(pulumi.ComponentResource):
             *table_grants(children, derived),
             *table_streams(children, compiled, tables),
             *storage,
+            *contents.deploy(children.child),
             *procedures(children, compiled, storage),
         ]
         needed += policy_probes(children, [derived])

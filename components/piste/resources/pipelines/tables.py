@@ -9,7 +9,7 @@ from pulumi import Resource
 from piste.compile.pipelines.pipeline import CompiledPipeline
 from piste.contract.policy_probes import LISTING
 from piste.declare.names import ObjectName, stored_column
-from piste.declare.pipelines.query_steps import SqlView
+from piste.declare.pipelines.query_steps import DynamicTable, SqlView
 from piste.declare.pipelines.table_steps import Load, TableStep, Transform
 from piste.resources.pipelines.children import Children
 from piste.resources.policies import FIELDS, PolicyProbes, of_kind
@@ -50,6 +50,7 @@ def derived_tables(children: Children, declared: Sequence[Table]) -> DerivedTabl
         },
         views={
             children.declared.locate(step.name).sql: {"allow_data_loss": step.allow_data_loss, "adopt": step.adopt}
+            | ({"dynamic": True} if isinstance(step, DynamicTable) else {})
             | _described(children, step, "properties")
             for step in children.declared.steps
             if isinstance(step, SqlView)

@@ -29,6 +29,7 @@ from ...sql.transactions import (
 from ..secrecy import withheld
 from ..task_run import Report, Run
 from .checked_write import check_and_record
+from .dynamic_table import refresh_dynamic
 from .followed_view import make_view
 from .grants import give_grants
 from .partial_commits import NothingCommitted, in_doubt, key_of, refuse_repeat, without_doubt
@@ -46,6 +47,8 @@ _Part = list[tuple[int, str]]  # statements, each with its place in the step
 def run_statements(run: Run, step: Statements, target_version: str | None = None) -> Report:
     """Commits as few times as the statements allow. Each commit records how far the step has come."""
     refuse_repeat(run)
+    if step.dynamic:
+        refresh_dynamic(run, step.dynamic)
     script = _Script(run, step)
     view = step.declared.writes[0] if step.declared and step.declared.kind == "view" else None
     is_as_left = target_version is not None and target_version == run.position.target_version

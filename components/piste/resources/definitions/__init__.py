@@ -1,0 +1,1 @@
+"""Functions, views and dynamic tables outside a dataset."""

@@ -1,0 +1,168 @@
+"""Functions, views and dynamic tables outside a dataset."""
+
+from datetime import timedelta
+
+import pytest
+
+from piste import (
+    Append,
+    Changes,
+    Column,
+    DeclarationError,
+    Definitions,
+    Function,
+    Load,
+    MaterializedView,
+    Pipeline,
+    Table,
+    TableFunction,
+    Transform,
+    View,
+)
+from tests.support.pipelines import RecordedStack, record
+
+HOUR = timedelta(hours=1)
+ORDERS = Load("raw.orders", files="orders*.csv", columns={"id": "int", "total": "int"})
+CLEAN = Transform("mart.clean", "select id, total from raw.orders")
+SPLITTER = "class Main:\n    def process(self, text):\n        yield from ((word,) for word in text.split())\n"
+
+
+def scalar(name, **code):
+    return Function(name, arguments={"n": "int"}, returns="int", **code)
+
+
+def test_a_step_runs_again_only_when_a_function_may_give_another_result(deploy, tmp_path):
+    def deployed(factor):
+        (code := tmp_path / "rates.py").write_text(f"def main(n):\n    return n * {factor}\n")
+        return deploy(
+            Transform("mart.through", "select gross from mart.shown"),
+            View("mart.shown", "select util.gross(total) as gross from raw.orders"),
+            Transform("mart.kept", "select util.gross(total) as gross from raw.orders", write=Append()),
+            Transform("mart.varying", "select util.same(total) as total from raw.orders"),
+            Transform("mart.large", "select id from table(util.large(5))"),
+            scalar("util.gross", sql="util.rate(n) + 1", immutable=True),
+            scalar("util.rate", code=code, immutable=True),
+            scalar("util.same", sql="n"),
+            TableFunction(
+                "util.large",
+                arguments={"n": "int"},
+                columns={"id": "int"},
+                sql="select id from raw.orders where total > n",
+            ),
+            ORDERS,
+        )
+
+    shop = deployed(2)
+    shop.load("orders.csv", "id,total\n1,10\n")
+    assert (shop.rows("mart.through"), shop.rows("mart.large")) == ([(21,)], [(1,)])
+    shop.sql("create role if not exists caller")
+    shop.sql("grant usage on function util.rate(int) to role caller")
+    outcomes = shop.run().outcomes
+    assert (outcomes["mart.through"], outcomes["mart.varying"]) == ("skipped", "succeeded")
+    shop = deployed(3)
+    assert (shop.run().error, shop.rows("mart.through"), list(shop.status().old_logic)) == (
+        None,
+        [(31,)],
+        ["mart.kept"],
+    )
+    assert "CALLER" in {row[5] for row in shop.sql("show grants on function util.rate(int)")}
+
+
+def test_a_dynamic_table_over_a_transform_is_made_refreshed_changed_and_dropped(deploy):
+    def deployed(total="sum(total)", lag=HOUR):
+        report = Transform("mart.report", "select total from live.totals")
+        totals = MaterializedView("live.totals", f"select {total} as total from mart.clean", lag=lag)
+        return deploy(report, totals, CLEAN, ORDERS)
+
+    def listed():
+        shop.sql("show dynamic tables in schema live")
+        return shop.sql('select "created_on", "target_lag" from table(result_scan(last_query_id()))')
+
+    shop = deployed()
+    shop.load("orders1.csv", "id,total\n1,10\n")
+    [(made, _)] = listed()
+    shop = deployed(lag=2 * HOUR)
+    shop.load("orders2.csv", "id,total\n2,5\n")
+    assert (shop.rows("mart.report"), listed()) == ([(15,)], [(made, "2 hours")])
+    shop = deployed("max(total)")
+    assert (shop.run().error, shop.rows("mart.report")) == (None, [(10,)])
+    assert set(shop.run().outcomes.values()) <= {"skipped"}
+    deploy(CLEAN, ORDERS)
+    assert listed() == []
+
+
+def test_definitions_are_deployed_after_what_they_use_and_follow_its_columns(settings, database, account, sql):
+    def program(**columns):
+        words = TableFunction("util.words", arguments={"text": "string"}, columns={"word": "string"}, python=SPLITTER)
+        half = Function("util.half", arguments={"n": "float"}, returns="float", javascript="return N / 2")
+        members = [
+            MaterializedView("api.halves", "select util.half(id) as half from api.everything", lag=HOUR),
+            View("api.everything", "select * from api.rates"),
+            View("api.rates", "select * from ref.rates"),
+        ]
+        Definitions("shared", [half, words], database=database, warehouse=account.warehouse)
+        Definitions("api", members, database=database, warehouse=account.warehouse)
+        Table("ref.rates", database=database, columns={"id": "int", **columns})
+
+    stack = RecordedStack(settings, database)
+    stack.up(*record(program)[0])
+    sql("insert into ref.rates values (3)")
+    stack.up(*record(lambda: program(note="string"))[0])
+    sql("alter dynamic table api.halves refresh")
+    assert (sql("select * from api.everything"), sql("select half from api.halves")) == ([(3, None)], [(1.5,)])
+    assert sql("select word from table(util.words('a b')) order by 1") == [("a",), ("b",)]
+
+
+def test_a_graph_comes_after_the_definitions_before_it_and_follows_their_code():
+    def graph(body):
+        def program():
+            Definitions("shared", scalar("util.f", sql=body, immutable=True), database="D")
+            Pipeline(
+                "shop", database="D", steps=[ORDERS, Transform("mart.t", "select util.f(id) as n from raw.orders")]
+            )
+
+        resources = {each.kind: each for each in record(program)[0]}
+        assert list(resources).index("Function") < list(resources).index("TaskGraph")
+        return resources["TaskGraph"].fields["tasks"]
+
+    assert graph("n + 1") == graph("n  +  1 -- the same") != graph("n + 2")
+
+
+def pipeline(*steps, **options):
+    return Pipeline("shop", database="D", steps=[ORDERS, *steps], **{"warehouse": "W", **options})
+
+
+def late():
+    pipeline(Transform("mart.t", "select util.f(id) as n from raw.orders"))
+    Definitions("shared", scalar("util.f", sql="n"), database="D")
+
+
+def dynamic(sql="select id from raw.orders", **options):
+    return MaterializedView("mart.d", sql, **{"lag": HOUR, **options})
+
+
+MASKED = Load("raw.people", files="people*.csv", columns={"email": Column("string", mask="d.policies.email")})
+
+
+@pytest.mark.parametrize(
+    ("program", "words"),
+    [
+        (late, "step 'mart.t' of the pipeline 'shop' uses UTIL.F; declare that before"),
+        (lambda: (pipeline(), Definitions("x", dynamic(), database="D")), "put it in that pipeline's steps="),
+        (lambda: (Definitions("x", dynamic(), database="D", warehouse="W"), pipeline()), "put it in that pipeline's"),
+        (lambda: pipeline(CLEAN, scalar("u.f", sql="select max(id) from mart.clean")), "which only a run makes"),
+        (lambda: pipeline(scalar("f", sql="n")), "write the name 'f' as 'schema.name'"),
+        (lambda: pipeline(scalar("u.f", sql="u.g(n)"), scalar("u.g", sql="u.f(n)")), "'shop': these need each other"),
+        (lambda: pipeline(dynamic(lag=None)), "needs lag="),
+        (lambda: pipeline(dynamic(), warehouse=None), "needs a warehouse"),
+        (lambda: pipeline(dynamic("select :run_id as id from raw.orders")), "which only a run has"),
+        (lambda: pipeline(dynamic(), streams=[Changes("mart.c", of="mart.d")]), "would lose its changes"),
+        (lambda: pipeline(dynamic("select totl from raw.orders")), "TOTL"),
+        (lambda: pipeline(MASKED, dynamic("select email from raw.people")), "would not protect the copy"),
+        (lambda: Definitions("x", ORDERS, database="D"), "is not a View"),
+        (lambda: scalar("u.f", sql="n", handler="main"), "are for Python"),
+    ],
+)
+def test_what_cannot_work_is_refused_in_the_preview(program, words):
+    with pytest.raises(DeclarationError, match=words):
+        record(program)
