@@ -12,6 +12,7 @@ from pulumi import export
 from piste import (
     Append,
     Changes,
+    Column,
     Cron,
     Dataset,
     Ending,
@@ -109,6 +110,24 @@ def steps(total="count(*)"):
         Transform("mart.total", f"select {total} as n from mart.ids"),
         Transform("mart.twice", "select 2 * n as n from mart.total"),
     ]
+
+
+def test_a_clone_keeps_properties_with_reclustering_suspended_and_can_drop_not_null(
+    stacks, account, database, empty, show
+):
+    def program(required, key, **options):
+        columns = {"id": Column("int", comment="Key"), "email": Column("string", not_null=required)}
+        orders = Load("raw.orders", files="*.csv", columns=columns, cluster_by=key, transient=True)
+        copy = Transform("mart.copy", "select * from raw.orders", columns={"email": Column(not_null=required)})
+        return Pipeline("shop", steps=[orders, copy], warehouse=account.warehouse, **options).handle
+
+    handle = stacks.up("prod", lambda: program(True, "id", database=database))
+    stacks.pipeline(handle).load("1.csv", "id,email\n1,a\n")
+    clone = stacks.pipeline(stacks.up("pr", lambda: program(False, "email", database=empty, clone_of=handle)))
+    clone.load("2.csv", "id,email\n2,\n")
+    assert clone.rows("mart.copy") == [(1, "a"), (2, None)]
+    row = show(f"tables in schema {empty}.raw")["ORDERS"]
+    assert (row["kind"], row["cluster_by"], row["automatic_clustering"]) == ("TRANSIENT", "LINEAR(EMAIL)", "OFF")
 
 
 def test_a_clone_builds_only_the_change_and_goes_without_a_trace(stacks, account, database, empty, sql, cli):

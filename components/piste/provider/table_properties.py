@@ -59,6 +59,15 @@ class LiveProperties:
             columns={name: column for name, column in columns.items() if column},
         )
 
+    def cloned(self) -> TableProperties:
+        """Stands for the last declaration of a table that has none in state.
+
+        A clone has its original's NOT NULL, which would fail the runs of a program that no longer declares it.
+        """
+        names = self.columns if self._op.is_clone else ()
+        required = (name for name in names if self._column(name, with_tags=False).not_null)
+        return TableProperties(columns=dict.fromkeys(required, ColumnProperties(not_null=True)))
+
     def seen(self, declared: TableProperties) -> TableProperties:
         """`declared` with the values that the account has. What a run is yet to make counts as right."""
         if declared == TableProperties() or not self.row:

@@ -29,8 +29,9 @@ class DerivedProperties:
         self._renamed: dict[str, list[str]] = {}
         before, views = (old.by_address, old.views_by_address) if old else ({}, {})
         for address, table in new.by_address.items():
-            earlier = before.get(address) or before.get(formers.get(address, address)) or DerivedTable()
-            was = self._was[address] = under_new_names(earlier.properties, table.renamed_columns)
+            earlier = before.get(address) or before.get(formers.get(address, address))
+            had = earlier.properties if earlier else LiveProperties(op, address).cloned()
+            was = self._was[address] = under_new_names(had, table.renamed_columns)
             if was == table.properties == TableProperties():
                 continue
             require_tags(op, f"table {address}", table.properties)

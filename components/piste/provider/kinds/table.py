@@ -138,8 +138,8 @@ class TableKind(DataKind[TableSpec]):
         live = replace(live, spec=live.spec.replace(columns=columns))
         new = self.with_comment(live, new.succeeding(live.spec))
         self.refuse_losses(live.spec, new)
-        was = under_new_names(old.properties, new.renamed_columns) if old else TableProperties()
         found, formers = LiveProperties(op, new.address), formers_in(new.renamed_columns)
+        was = under_new_names(old.properties if old else found.cloned(), new.renamed_columns)
         found.refuse_conflicts(new.properties, formers)
         defaults = found.new_defaults(was, new.properties, formers) & stored(new.columns).keys()
         if column := rewritten_column(live.spec, new, defaults):
