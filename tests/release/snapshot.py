@@ -81,7 +81,9 @@ def type_of(kind):
 def breaks(promised, present):
     """What is gone or changed, and what old callers would now have to pass."""
     demands = (fact for fact in present - promised if fact.endswith(REQUIRED) and fact.split(" :: ")[0] in promised)
-    return [*(f"- {fact}" for fact in sorted(promised - present)), *(f"+ {fact}" for fact in sorted(demands))]
+    optional = {fact.partition(" = ")[0] for fact in present}
+    gone = (fact for fact in promised - present if not (fact.endswith(REQUIRED) and fact[: -len(REQUIRED)] in optional))
+    return [*(f"- {fact}" for fact in sorted(gone)), *(f"+ {fact}" for fact in sorted(demands))]
 
 
 def unexplained(found, changelog):
