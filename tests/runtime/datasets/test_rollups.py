@@ -10,7 +10,7 @@ import pytest
 from pydantic import BaseModel, Field
 from snowflake.connector import ProgrammingError
 
-from piste import Dataset, Entity, Manual, Package, Platform, Replication
+from piste import Column, Dataset, Entity, Manual, Package, Platform, Replication
 from piste.contract.requests import Request
 from piste.dynamodb import copy_table
 from piste.runtime.datasets.rollup import lock
@@ -55,6 +55,26 @@ def test_a_record_that_does_not_fit_is_named_and_can_wait_for_a_wider_column(fun
     assert run(since="2020-01-01") is None
     assert shop.rows("sales.orders") == [(1, "too long")]
     assert shop.sql("select count(*) from sales_history.orders") == [(2,)]
+
+
+def test_no_error_quotes_an_entity_that_has_a_mask(function, replicate, connect, sql, database):
+    sql("create masking policy public.hide as (v string) returns string -> v")
+    columns = {"id": "string", "note": Column("varchar(5)", mask=f"{database}.public.hide")}
+    shop = replicate({"orders": Entity("orders", columns)})
+    runner = Runner(shop, connect)
+    function.send(order(1, "hidden", "too long"), order(2, "taken", "fits"))
+    error = runner.run("rollup")["rollup"]
+    assert "line 1, key [withheld]: column NOTE is VARCHAR(5), which cannot hold [withheld]" in error
+    runner.config = Request(token="t", force=True, parameters={"set_aside": True}).config()
+    assert runner.run("rollup") == {}
+    assert not re.search("hidden|too long", str(shop.sql("select * from piste.rollup_rejects")))
+
+    for row, reason in (
+        ({"ID": "taken"}, "a row with ID = [withheld]"),
+        ({"ID": "a", "NOTE": "too long"}, "withheld,"),
+    ):
+        request = json.dumps({"format": 1, "key": "k", "refresh": [], "changes": {"SALES.ORDERS": [["INSERT", row]]}})
+        assert reason in shop.sql(f"call piste.transact('{request}')")[0][0]
 
 
 @pytest.fixture
