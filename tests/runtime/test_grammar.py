@@ -110,4 +110,6 @@ def unparsed(shop, database, kinds):
     linter = Linter(dialect="snowflake")
     # The grammar has no bind variables, and no COPY FILES from a query, of which it can check the query.
     texts = [re.sub(r"^COPY FILES INTO '[^']*' FROM \((.*)\)$", r"\1", sql) for sql in sent.values()]
+    # Nor does it have streams among the kinds of object that SHOW GRANTS ON takes.
+    texts = [sql.replace("SHOW GRANTS ON STREAM ", "SHOW GRANTS ON TABLE ") for sql in texts]
     return [sql for sql in texts if linter.parse_string(sql.replace("?", "1")).violations]
