@@ -1,10 +1,24 @@
 """`grants=` gives what it names and the USAGE that this needs, and takes back only what it gave."""
 
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
 
-from piste import Dataset, DeclarationError, Entity, Load, Package, Pipeline, SqlView, Table, Transform, View
+from piste import (
+    Dataset,
+    DeclarationError,
+    Definitions,
+    Entity,
+    Load,
+    MaterializedView,
+    Package,
+    Pipeline,
+    SqlView,
+    Table,
+    Transform,
+    View,
+)
 from piste.testing import recording, stack as deploying
 from tests.provider.test_clones import empty, stacks  # noqa: F401
 from tests.support.in_process import Runner
@@ -187,6 +201,18 @@ def test_a_crash_between_making_and_granting_is_made_up_for(deploy, analyst, con
         assert ("SELECT", analyst.name) in grants_on(sql, target)
     assert runner.run(*steps) == {}
     assert not [sent for sent in runner.sent if "GRANT " in sent or sent.startswith("SHOW GRANTS")]
+
+
+def test_a_view_and_a_dynamic_table_outside_a_dataset_are_granted(stack, analyst, held, database, account, sql):
+    sql("create table public.t (n int)")
+    members = [
+        View("api.v", "select n from public.t", grants={"select": analyst.name}),
+        MaterializedView("api.d", "select n from public.t", lag=timedelta(hours=1), grants={"monitor": analyst.name}),
+    ]
+    stack.up(*record(lambda: Definitions("api", members, database=database, warehouse=account.warehouse).urn)[0])
+    assert held() == {"USAGE", "USAGE API", "SELECT API.V", "MONITOR API.D"}
+    stack.destroy()
+    assert held() == set()
 
 
 def test_an_entity_is_granted_without_its_history(stack, analyst, held, database, account):

@@ -5,6 +5,8 @@ from typing import Any
 
 from pulumi import Input, Output, ResourceOptions
 
+from piste.declare.outputs import with_stand_ins
+from piste.declare.properties import ViewOptions
 from piste.resources.base import SnowflakeObject
 from piste.specs.grants import TableGrantsSpec
 from piste.sql.quoting import identifier
@@ -25,6 +27,10 @@ class TableGrants(SnowflakeObject):
     ) -> None:
         fields = {"database": database, "role": role, "tables": tables}
         super().__init__(TableGrantsSpec, identifier(label), fields, resource_name, opts)
+
+
+def has_grants(declared: object) -> bool:
+    return isinstance(declared, ViewOptions) and bool(with_stand_ins(declared).properties.grants)
 
 
 def granted(keyword: str, properties: Any, *, made_by_runs: bool = False) -> dict[str, Any]:

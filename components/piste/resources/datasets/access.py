@@ -6,16 +6,14 @@ from pulumi import Input, Output, Resource
 
 from piste.declare.datasets.dataset import Place
 from piste.declare.datasets.derived import StoredProcedure
-from piste.declare.outputs import with_stand_ins
 from piste.declare.platform import S3Access
-from piste.declare.properties import ViewOptions
 from piste.resources.account_objects import AccountObjects, Integration, existing
 from piste.resources.base import SnowflakeObject
 from piste.resources.datasets.objects import Planned
 from piste.resources.datasets.site import Site
 from piste.resources.grants import Grants
 from piste.resources.procedure import Procedure
-from piste.resources.table_grants import TableGrants, granted
+from piste.resources.table_grants import TableGrants, granted, has_grants
 from piste.sql.quoting import qualified
 
 Given = list[tuple[SnowflakeObject, list[str]]]
@@ -79,15 +77,11 @@ def add_table_grants(
     site: Site, planned: Sequence[Planned], objects: Mapping[Place, SnowflakeObject]
 ) -> list[Resource]:
     """The members' own `grants=`. An entity's are not for its history, which also has the rows that were deleted."""
-    members = (each for each in planned if _has_grants(site.declared.members.get(each.place)))
+    members = (each for each in planned if has_grants(site.declared.members.get(each.place)))
     given = {each.place: granted(objects[each.place].keyword, each.fields["properties"]) for each in members}
     tables = {qualified(*place): entry for place, entry in given.items()}
     child = site.child("table-grants", [objects[place] for place in given])
     return [TableGrants(f"dataset {site.declared.name}", tables, database=site.database, **child)] if given else []
-
-
-def _has_grants(member: object) -> bool:
-    return isinstance(member, ViewOptions) and bool(with_stand_ins(member).properties.grants)
 
 
 def _running(site: Site, objects: Mapping[Place, SnowflakeObject]) -> Given:

@@ -23,6 +23,7 @@ from piste.resources.base import SnowflakeObject
 from piste.resources.datasets import objects
 from piste.resources.definitions.program import DeclaredTable, made_by, place_in, program, refuse_reading
 from piste.resources.procedure import uploading
+from piste.resources.table_grants import grant_on, has_grants
 from piste.specs.names import legal_name
 from piste.sql.quoting import identifier, parse_name, qualified
 from piste.sql.redirecting import words
@@ -56,6 +57,8 @@ class Members:
             if compiled and isinstance(compiled.declared, View):
                 planned.fields["reads"] = tables.apply(partial(self._shape, compiled))
             made[planned.place] = objects.resource(planned, {"name": name, "database": self._database, **arguments})
+            if compiled and has_grants(compiled.declared):
+                grant_on(made[planned.place], {**planned.fields, **arguments, "database": self._database})
         program().defined.add(self._database, self.defined)
         program().resources.add(self._database, made.values())
 
