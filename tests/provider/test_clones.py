@@ -17,8 +17,10 @@ from piste import (
     Dataset,
     Ending,
     Entity,
+    Function,
     HasData,
     Load,
+    MaterializedView,
     OnChange,
     OnFiles,
     Overdue,
@@ -457,3 +459,22 @@ def test_pulumi_clones_a_platform_keeps_it_a_clone_and_destroys_it(project, sql)
     assert "put clone_of= back" in project.pulumi("preview", check=False).output
     assert "warning" not in project.pulumi("destroy", "--yes", "--skip-preview").output
     assert [row for what in ("databases", "roles", "warehouses") for row in sql(f"show {what} like 'SHOP_PR%'")] == []
+
+
+def test_a_clone_has_functions_and_dynamic_tables_of_its_own(stacks, account, database, empty, sql):
+    def program(place=database, **options):
+        steps = [
+            Load("raw.orders", files="*.csv", columns={"id": "int"}),
+            Function("util.twice", arguments={"n": "int"}, returns="int", sql="n * 2", immutable=True),
+            MaterializedView("mart.live", "select util.twice(id) as n from raw.orders", lag=timedelta(hours=1)),
+            Transform("mart.copy", "select n from mart.live"),
+        ]
+        return Pipeline("shop", database=place, warehouse=account.warehouse, steps=steps, **options).handle
+
+    prod = stacks.pipeline(handle := stacks.up("prod", program))
+    prod.load("1.csv", "id\n1\n")
+    clone = stacks.pipeline(stacks.up("pr", lambda: program(empty, clone_of=handle)))
+    clone.load("2.csv", "id\n2\n")
+    assert (prod.rows("mart.copy"), clone.rows("mart.copy")) == ([(2,)], [(2,), (4,)])
+    stacks.destroy("pr")
+    assert schemas(sql, empty) == {"PUBLIC"}
