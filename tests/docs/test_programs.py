@@ -31,7 +31,7 @@ DECLARES = {
     "importers": [{"mart.daily", "tidy"}],
     "monitoring": [{"publish", "PISTE_SHOP.SHOP_OVERDUE_CHECKER"}, {"mart.weekly"}],
     "plain-sql": [{"mart.daily"}, {"extract", "clean", "publish"}],
-    "resources": [{"raw.order_changes", "jobs.publish"}],
+    "resources": [{"raw.order_changes", "jobs.publish"}, {"UTIL.GROSS", "UTIL.TIDY", "mart.regions"}],
     "secrets": [{"API_TOKEN", "report"}],
     "starlake": [{"kpi.one"}],
 }

@@ -166,3 +166,11 @@ MASKED = Load("raw.people", files="people*.csv", columns={"email": Column("strin
 def test_what_cannot_work_is_refused_in_the_preview(program, words):
     with pytest.raises(DeclarationError, match=words):
         record(program)
+
+
+def test_the_fixture_deploys_them(piste):
+    doubled = Transform("mart.doubled", "select util.twice(total) as total from mart.d")
+    piste.deploy([ORDERS, scalar("util.twice", sql="n * 2"), dynamic("select total from raw.orders"), doubled])
+    piste.insert("raw.orders", [(1, 4)])
+    piste.run()
+    assert piste.rows("mart.doubled") == [{"total": 8}]

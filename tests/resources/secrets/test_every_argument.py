@@ -83,6 +83,7 @@ def required(name):
         "Range": lambda: {"column": "id", "min": 0},
         "RowCount": lambda: {"min": 0},
         "Function": lambda: {"name": "f", "returns": "int", "sql": "1"},
+        "Definitions": lambda: place | {"name": "d", "members": piste.Function("s.f", returns="int", sql="1")},
         "StoredProcedure": lambda: {"name": "f", "sql": "begin return 1; end"},
         "TableFunction": lambda: {"name": "f", "sql": "select 1"} | columns,
         **dict.fromkeys(("Stage", "FileFormat", "Sequence"), lambda: place),

@@ -44,6 +44,8 @@ def step_outline(step: Step, version: Version, parents: Collection[str]) -> list
     if isinstance(description, TableWrite | Statements):
         own = (check for check in description.checks if check.expectation)
         settings += [("expect", _check(check, with_sql=step.kind != "checks")) for check in own]
+    if isinstance(description, Statements) and (dynamic := description.dynamic):
+        settings += [("lag", duration(dynamic.lag_seconds)), ("comment", dynamic.comment)]
     if isinstance(description, Handler):
         settings += _code(description, version.objects.get(address(description.procedure, version.database), {}))
     if isinstance(description, Rollup):
