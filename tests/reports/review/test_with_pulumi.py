@@ -79,3 +79,31 @@ def test_a_provider_that_only_warns_of_losses_deploys_nothing(monkeypatch):
     provider, urn = Lifecycle(pytest.fail, pytest.fail), Urn("urn:pulumi:dev::shop::piste:index:Schema::raw")
     with pytest.raises(DeployError, match=f"{REVIEWING} is set"):
         provider.deploy(urn, {"database": "DB", "name": "RAW"}, None, preview=False)
+
+
+MASKED = """
+import pulumi_snowflake as snowflake
+hide = snowflake.MaskingPolicy(
+    "hide", name="HIDE", database=DATABASE, schema="PUBLIC", arguments=[{{"name": "V", "type": "VARCHAR"}}],
+    return_data_type="VARCHAR", body="iff(is_role_in_session('SYSADMIN'), v, '***')",
+)
+people = Load("raw.people", files="*.csv", columns={{"email": Column("string", mask={mask})}})
+steps = [people, Transform("mart.a", "select email as contact from raw.people")]
+Pipeline("shop", database=DATABASE, warehouse=WAREHOUSE, steps=steps)
+"""
+
+
+@pytest.mark.local_only
+def test_masks_that_are_added_inherited_and_removed(project, sql, database):
+    project.write_program(MASKED.format(mask="hide.fully_qualified_name"))
+    added = project.piste("diff", "--no-history", check=False)
+    assert added.returncode == 4, added.output
+    assert "- `RAW.PEOPLE.EMAIL` gets the masking policy" in added.stdout
+    assert "- `MART.A.CONTACT` inherits from `RAW.PEOPLE.EMAIL` the masking policy" in added.stdout
+    project.up()
+    assert sql("describe table raw.people")[0][10] == f"{database}.PUBLIC.HIDE"
+
+    project.write_program(MASKED.format(mask=False))
+    removed = project.piste("diff", "--no-history", check=False)
+    assert (removed.returncode, "**Exposes data: 2 policy removals.**" in removed.stdout) == (5, True), removed.output
+    assert f"- **Removed:** `MART.A.CONTACT` loses the masking policy `{database}.PUBLIC.HIDE`" in removed.stdout
