@@ -38,6 +38,7 @@ HIDE, DASHES, NO_DAY, NO_TIME, BY_REGION, IN_EU = (
     f"GOV.P.{name}" for name in ("HIDE", "DASHES", "NO_DAY", "NO_TIME", "BY_REGION", "IN_EU")
 )
 TRUSTED = "(current_role() = 'ACCOUNTADMIN' or current_role() like '%DEPLOYER')"
+OWN = {"columns": {"email": Column(mask=DASHES)}, "row_access": {BY_REGION: "region"}}
 PEOPLE = "id,email,region\n1,ann@x.org,EU\n2,bob@x.org,US\n"
 
 
@@ -187,6 +188,30 @@ def test_old_rows_stay_masked_when_a_query_or_a_declaration_lets_go_of_their_col
     shop.assert_settled()
 
 
+def test_policies_follow_renames_and_come_with_the_columns_that_a_run_adds(shop, analyst):
+    shop.up(people(), Transform("mart.a", "select id, email from raw.people")).load("p1.csv", PEOPLE)
+    columns = {"contact": Column(renamed_from="email"), "again": Column(mask=IN_EU, mask_using="region")}
+    query = "select id, email as contact, email as again, region from raw.people"
+    step = Transform("mart.b", query, columns=columns, renamed_from="mart.a", row_access={BY_REGION: "region"})
+    deployed = shop.up(people(), step)
+    assert any("waits for the next run to add REGION" in warning for warning in shop.stack.warnings)
+    assert seen(analyst, "mart.b") == {1, 2, "***"}
+    assert Runner(deployed, shop.connect).run("mart.b") == {}
+    assert analyst("select contact, again, region from mart.b") == [("***", "***", "EU")]
+    shop.assert_settled()
+
+
+def test_a_clone_of_a_view_has_its_policies_before_any_stack_declares_it(stacks, database, sql):  # noqa: F811
+    view = SqlView("mart.v", "select email, region from raw.people", **OWN)
+    options = {"steps": [people(None), view], "streams": [Changes("mart.changed", of="mart.v")]}
+    handle = stacks.up("prod", lambda: Pipeline("shop", database=database, **options).handle)
+    stacks.pipeline(handle).load("p1.csv", PEOPLE)
+    sql("create database pr")
+    stacks.up("pr", lambda: Pipeline("shop", database="PR", clone_of=handle, **options).handle)
+    [made] = (text for text in stacks.sent if text.startswith("CREATE OR REPLACE VIEW PR.MART.V "))
+    assert (DASHES in made, BY_REGION in made) == (True, True)
+
+
 def test_a_view_has_its_policies_whenever_it_is_made(shop, analyst):
     def view(query, mask):
         return SqlView("mart.v", query, columns={"email": Column(mask=mask)}, row_access={BY_REGION: "region"})
@@ -302,8 +327,7 @@ def test_a_dataset_masks_its_history_and_its_views_and_stops_a_blind_writer(stac
     warehouse, query = stacks.account.warehouse, "select email, region from person"
     with pytest.raises(DeclarationError, match=r"column EMAIL keeps a copy of CRM\.PERSON\.EMAIL"):
         stacks.up("crm", lambda: program(MaterializedView("copy", query)))
-    own = {"columns": {"email": Column(mask=DASHES)}, "row_access": {BY_REGION: "region"}}
-    views = MaterializedView("copy", query, **own), View("v", query, **own)
+    views = MaterializedView("copy", query, **OWN), View("v", query, **OWN)
     crm = DeployedDataset(stacks.up("crm", lambda: program(*views)), connect())
     with crm.transaction() as write:
         write.insert("person", [{"id": 1, "email": "ann@x.org", "region": "EU"}, {"id": 2, "region": "US"}])
@@ -315,4 +339,4 @@ def test_a_dataset_masks_its_history_and_its_views_and_stops_a_blind_writer(stac
     with pytest.raises(ClientError, match=f"the policy {HIDE} hides"), crm.transaction() as write:
         write.delete("person", [{"id": 1}])
     with pytest.raises(ClientError, match=f"COPY was left as it is: .* the policy {HIDE} hides"):
-        stacks.up("crm", lambda: program(MaterializedView("copy", f"{query} where id > 0", **own)))
+        stacks.up("crm", lambda: program(MaterializedView("copy", f"{query} where id > 0", **OWN)))

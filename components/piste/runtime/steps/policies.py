@@ -1,16 +1,18 @@
 """Gives a transform's table the policies that a deploy could not foresee, or could not set."""
 
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 
 from ...contract import policy_probes
 from ...contract.descriptions import Transform
 from ...sql import policies
-from ...sql.errors import StepFailed
+from ...sql.errors import StepFailed, code_of
+from ...sql.privileges import MISSING_CODES
 from ...sql.quoting import identifier, parse_name, qualified
 from ...sql.tables import ColumnProperties, TableProperties
 from ..task_run import Run
+
+_OTHER_KIND = 2203  # Snowflake's error code for an object of another type than was named
 
 
 def with_unforeseen_masks(run: Run, step: Transform, new: Iterable[str]) -> TableProperties:
@@ -45,9 +47,12 @@ def attach_missing(run: Run, table: str, wanted: TableProperties, columns: Colle
 
 
 def _masks_on(run: Run, table: str, names: Collection[str]) -> Mapping[str, ColumnProperties]:
-    described = []
-    with suppress(Exception):  # it is no table or view, but a stream that someone else has made
+    try:
         described = run.account.run(f"DESCRIBE TABLE {table}")
+    except Exception as error:
+        if code_of(error) not in (*MISSING_CODES, _OTHER_KIND):
+            raise
+        return {}  # a stream that someone else has made
     masks = {row["name"]: row["policy name"] for row in described if row["name"] in names and row["policy name"]}
     for name, policy in masks.items():
         if len(policies.argument_types(run.account.run, policy, policies.MASKING)) > 1:
