@@ -174,3 +174,8 @@ def test_the_fixture_deploys_them(piste):
     piste.insert("raw.orders", [(1, 4)])
     piste.run()
     assert piste.rows("mart.doubled") == [{"total": 8}]
+
+
+def test_a_table_of_another_database_is_not_the_pipelines():
+    resources, _ = record(lambda: pipeline(CLEAN, scalar("u.f", sql="select max(id) from other.mart.clean")).handle)
+    assert [each.fields["name"] for each in resources if each.kind == "Function"] == ["U.F"]

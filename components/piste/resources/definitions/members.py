@@ -34,6 +34,7 @@ class Members:
 
     def __init__(self, subject: str, members: Sequence[Derived], database: Input[str]) -> None:
         self._subject, self._database = subject, database
+        self._stored = parse_name(database)[0] if isinstance(database, str) else None
         self.visible = program().visible_in(database)
         self._dataset = Dataset("definitions", list(self._packages(members)))
         self._compiled = self._compile(self._dataset)
@@ -77,8 +78,7 @@ class Members:
         return (Package(identifier(schema), found) for schema, found in schemas.items())
 
     def _compile(self, dataset: Dataset) -> dict[Place, Compiled]:
-        stored = parse_name(self._database)[0] if isinstance(self._database, str) else None
-        compiled = compile_dataset(dataset, stored, self._subject)
+        compiled = compile_dataset(dataset, self._stored, self._subject)
         for place in (place for place, each in compiled.items() if each.sort == "table"):
             raise DeclarationError(
                 f"{self._subject}: {qualified(*place)} cannot be Snowflake's own materialized view, and only a Dataset "
@@ -89,14 +89,17 @@ class Members:
     def _defined(self, place: Place, compiled: Compiled) -> Defined:
         member, sql = compiled.declared, compiled.sql or ""
         used = [self.visible[each] for each in sorted(set(places_in([sql])) - {place}) if each in self.visible]
-        tables = {place_of((place[0], *parts)) for parts in _tables_read(member)}
+        read = _tables_read(member)
+        here = (parts for parts in read if len(parts) < 3 or self._stored in (None, parts[0]))
+        tables = {place_of((place[0], *parts)) for parts in here}
         reads = frozenset(tables).union(*(each.reads for each in used))
         fields = objects.definition(compiled)[1]
         code = {name: fields.get(name) for name in ("arguments", "returns", "handler", "packages", "runtime_version")}
         source = [sql[start:end] for start, end, _ in words(sql)] or fields.get("body")
         files = uploading(f"Function {qualified(*place)}", fields.get("code"), None)[0]
         own = digest(repr((code, source, files, [each.digest for each in used])))
-        return Defined(place, own, bool(fields.get("immutable")) and not reads, reads)
+        immutable = bool(fields.get("immutable")) and not read and all(each.immutable for each in used)
+        return Defined(place, own, immutable, reads)
 
     def _tables_under(self, place: Place) -> Output[list[DeclaredTable]]:
         """An output is worked out after the program's own code, so a table may be declared later."""
