@@ -176,7 +176,7 @@ def test_policies_are_added_swapped_and_removed_downstream_by_the_deploy(shop, a
 
 def test_old_rows_stay_masked_when_a_query_or_a_declaration_lets_go_of_their_column(shop, analyst):
     def log(email):
-        return Transform("mart.log", "select id, upper(email) as email from raw.people", write=Append())
+        return Transform("mart.log", f"select id, {email} as email from raw.people", write=Append())
 
     shop.up(people(), log("email")).load("p1.csv", PEOPLE)
     without = Load("raw.people", files="p*.csv", columns={"id": "int", "region": "string"})
