@@ -159,6 +159,13 @@ MASKED = Load("raw.people", files="people*.csv", columns={"email": Column("strin
         (lambda: pipeline(dynamic(), streams=[Changes("mart.c", of="mart.d")]), "would lose its changes"),
         (lambda: pipeline(dynamic("select totl from raw.orders")), "TOTL"),
         (lambda: pipeline(MASKED, dynamic("select email from raw.people")), "would not protect the copy"),
+        (
+            lambda: (
+                Definitions("x", dynamic("select email from ref.people"), database="D", warehouse="W"),
+                Table("ref.people", database="D", columns=MASKED.columns),
+            ),
+            "would not protect the copy",
+        ),
         (lambda: Definitions("x", ORDERS, database="D"), "is not a View"),
         (lambda: scalar("u.f", sql="n", handler="main"), "are for Python"),
     ],

@@ -68,7 +68,8 @@ class SnowflakeObject(pulumi.CustomResource):
             getattr(self, NOTED).apply(lambda noted: self._report_saved() if noted else None)
         self.name = name
         if spec.kind == "Table" and isinstance(name, str) and isinstance(columns := fields.get("columns"), Mapping):
-            program().tables.add(fields["database"], [DeclaredTable(name, _without_outputs(columns), self)])
+            table = DeclaredTable(name, _without_outputs(columns), self, fields.get("properties"))
+            program().tables.add(fields["database"], [table])
         self.keyword = getattr(self, "keyword", None) or re.sub(r"\B(?=[A-Z])", " ", spec.kind).upper()
 
     async def _report_saved(self) -> None:

@@ -55,6 +55,8 @@ class Members:
             after = [*earlier, *(made[need] for need in planned.after), *(arguments["opts"].depends_on or ())]
             waits = tables.apply(partial(_with_tables, after))
             arguments["opts"] = ResourceOptions(parent=arguments["opts"].parent, depends_on=waits)
+            if compiled and compiled.sort == "dynamic table":
+                tables = tables.apply(partial(_unprotected, f"{self._subject}: the dynamic table {name}"))
             if compiled and isinstance(compiled.declared, View):
                 planned.fields["reads"] = tables.apply(partial(self._shape, compiled))
             made[planned.place] = objects.resource(planned, {"name": name, "database": self._database, **arguments})
@@ -131,6 +133,20 @@ class Members:
                     f"{self._subject}: step {step.name!r} of the pipeline {pipeline.name!r} uses "
                     f"{qualified(*min(used))}; declare that before the pipeline, or in its steps="
                 )
+
+
+def _unprotected(subject: str, tables: list[DeclaredTable]) -> Output[list[DeclaredTable]]:
+    """The tables, if none has a policy, which would not follow its rows into a copy."""
+
+    def checked(properties: list[Any]) -> list[DeclaredTable]:
+        for table, its in zip(tables, properties, strict=True):
+            if its and (its["row_access"] or any(column["mask"] for column in its["columns"].values())):
+                raise DeclarationError(
+                    f"{subject} has rows from {table.name!r}, whose policies would not protect the copy; use a View"
+                )
+        return tables
+
+    return Output.from_input([table.properties for table in tables]).apply(checked)
 
 
 def _with_tables(after: list[pulumi.Resource], tables: list[DeclaredTable]) -> list[pulumi.Resource]:

@@ -24,6 +24,7 @@ class DeclaredTable(NamedTuple):
     name: str
     columns: Mapping[str, object]
     resource: pulumi.Resource
+    properties: object  # as its input, which may be an output
 
 
 @dataclass
