@@ -44,7 +44,7 @@ A, B, GATE = "RAW__A", "RAW__B", "SHOP_GATE"
         ("with x as (select * from a), a as (select 1) select * from x", [A]),
         ("with a as (select 1 n union all select n + 1 from a where n < 3) select * from a", [GATE]),
         ("select * from (with a as (select 1) select * from a) x join a on true", [A]),
-        ("select * from raw.a, lateral flatten(input => v) f", [A]),
+        ("select * from raw.a, lateral flatten(input => id) f", [A]),
         ("select * from identifier('raw.a') join table('raw.b')", [A, B]),
         ("select 'from raw.a' -- from raw.b", [GATE]),
         ("select * from mart.t", [GATE]),

@@ -38,7 +38,7 @@ DECLARES = {
 RUN_BY = {
     "tests/docs/test_examples.py": "loads pipelines transforms writes",
     "tests/docs/test_clients.py": "cli local-account operating queries",
-    "tests/docs/test_programs.py": "files replication",
+    "tests/docs/test_programs.py": "files replication tables",
     "tests/docs/test_tutorial.py": "tutorial",
     "tests/resources/datasets/test_dataset.py": "datasets",
     "tests/resources/platform/test_manual.py": "environments",
@@ -81,8 +81,19 @@ def test_the_ways_in_which_files_arrive():
     assert found >= {"raw.orders", "raw.stock", "raw.clicks", "piste_shop.landing", "piste_shop.kept_files"}
 
 
+def test_production_tables():
+    pipeline = "Pipeline('shop', database='D', steps=[orders, daily, sales, people, contacts, total])"
+    found = declared_by("\n".join([*python_in("tables"), pipeline]), Pipeline=piste.Pipeline)
+    assert found >= {"raw.orders", "mart.daily", "mart.sales", "raw.people", "mart.contacts", "mart.total"}
+
+
+def test_a_pull_requests_stack():
+    [code] = (code for code in python_in("environments") if "clone_of" in code)
+    assert "raw.orders" in declared_by(code)
+
+
 def test_a_stack_on_anothers_platform():
-    [code] = (code for code in python_in("environments") if "StackReference" in code)
+    [code] = (code for code in python_in("environments") if "reports.orders" in code)
     assert "reports.orders" in declared_by(code)
 
 
