@@ -146,6 +146,29 @@ def test_serverless_tasks_secrets_integrations_and_streams_have_their_grants(pro
     ]
 
 
+def test_grants_need_a_record_and_grant_options_and_a_webhook_its_secret(project, role, sql, database):
+    sql("create schema theirs")
+    sql("create secret theirs.hook type = generic_string secret_string = 'x'")
+    sql(
+        f"create notification integration {database}_chat type = webhook enabled = true webhook_secret = "
+        f"{database}.theirs.hook webhook_url = 'https://hooks.slack.com/services/SNOWFLAKE_WEBHOOK_SECRET'"
+    )
+    held = ["usage, create view on schema theirs", f"usage on integration {database}_chat"]
+    ours = role("OURS", "execute task on account", "execute managed task on account", *held)
+    sql(f"grant create schema on database {database} to role {ours}")
+    analyst = role("ANALYST", basics=[])
+    project.write_program(f"""
+        views = [SqlView(name, "select 1 a", grants={{"select": "{analyst}"}}) for name in ("theirs.v", "new.v")]
+        Pipeline("shop", database=DATABASE, role="{ours}", notify=Webhook("{database}_chat"), steps=views)
+    """)
+    assert grants_in(project.piste("doctor", check=False).stdout) == [
+        f"GRANT USAGE ON DATABASE {database} TO ROLE {ours} WITH GRANT OPTION;",
+        f"GRANT CREATE FILE FORMAT ON SCHEMA {database}.THEIRS TO ROLE {ours};",
+        f"GRANT USAGE ON SCHEMA {database}.THEIRS TO ROLE {ours} WITH GRANT OPTION;",
+        f"GRANT READ ON SECRET {database}.THEIRS.HOOK TO ROLE {ours};",
+    ]
+
+
 def test_a_role_argument_needs_the_role_and_inherits_grants(project, role, sql, database):
     sql("create schema crm")
     sql("create table crm.people (id int)")

@@ -14,7 +14,16 @@ from piste.resources.base import SnowflakeObject
 from piste.specs.base import Spec
 from piste.sql.tables import TableProperties
 
-MADE_ONLY_BY_COMPONENTS = {"DerivedTables", "ExpectedObjects", "Function", "View"}
+MADE_ONLY_BY_COMPONENTS = {
+    "Clone",
+    "DerivedTables",
+    "ExpectedObjects",
+    "Function",
+    "PolicyProbes",
+    "SchemaReader",
+    "TableGrants",
+    "View",
+}
 
 
 def subclasses(base, package):
@@ -33,7 +42,9 @@ def test_every_declaration_of_a_table_takes_each_property(name):
 
 def test_every_spec_has_a_kind_in_the_provider_and_a_resource():
     specs = {spec for spec in subclasses(Spec, "piste.specs") if hasattr(spec, "kind")}
-    resources = {resource.__name__ for resource in subclasses(SnowflakeObject, "piste.resources")} - {
+    resources = {
+        resource.__name__.removesuffix("Resource") for resource in subclasses(SnowflakeObject, "piste.resources")
+    } - {
         "_Imported",
         "PartTable",
     }

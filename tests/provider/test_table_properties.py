@@ -1,4 +1,5 @@
 from datetime import timedelta
+from functools import partial
 
 import pytest
 from pulumi import Output
@@ -21,8 +22,10 @@ from piste import (
     View,
 )
 from piste.specs.marks import split_comment
-from piste.sql.privileges import with_fix
+from tests.runtime.test_statement_counts import counts, sent_by
+from tests.support.other_accounts import keep_one_day_of_history
 from tests.support.pipelines import Deployed, RecordedStack, record
+from tests.support.roles import role  # noqa: F401
 from tests.support.stack import Killed, Refused
 
 
@@ -313,6 +316,77 @@ def test_a_property_that_cannot_be_is_refused_where_it_is_declared(declare, prob
         declare()
 
 
-def test_a_retention_beyond_the_edition_names_the_fix():
-    refusal = "SQL compilation error:\nExceeds maximum allowable retention time (1 day(s))."
-    assert with_fix(with_fix(refusal)).count("needs Enterprise Edition") == 1
+@pytest.mark.local_only
+def test_a_retention_beyond_the_edition_names_the_fix_once(shop, monkeypatch, show):
+    def is_refused(step):
+        with pytest.raises(Refused) as refusal:
+            shop(step)
+        return str(refusal.value).count("needs Enterprise Edition") == 1
+
+    keep_one_day_of_history(monkeypatch)
+    assert is_refused(load(retention=timedelta(7)))
+    assert show("tables in schema raw") == {}
+    derived = partial(Transform, "mart.a", "select 1 as n")
+    assert shop(derived(retention=timedelta(7))).run().error.count("needs Enterprise Edition") == 1
+    assert shop(derived(retention=timedelta(1))).run().error is None
+    assert is_refused(derived(retention=timedelta(7)))
+
+
+def test_a_property_goes_also_as_a_transform_gains_or_loses_its_types(shop, tag, has):
+    def step(kind, described):
+        column = Column(kind, not_null=True, comment="Net", tags={tag: "sales"}) if described else kind or Column()
+        own = {"comment": "One", "cluster_by": "n", "retention": timedelta(3), "tags": {tag: "sales"}}
+        return Transform("mart.a", "select 1::int as n", columns={"n": column}, **(own if described else {}))
+
+    assert shop(step(None, True)).run().error is None
+    everything = has("mart.a")
+    assert len(everything) == 6
+    for kind, other in (("int", None), (None, "int")):
+        shop(step(kind, False))
+        assert has("mart.a") == {}
+        shop(step(other, True))
+        assert has("mart.a") == everything
+        shop(step(kind, True))
+        assert has("mart.a") == everything
+
+
+@pytest.mark.local_only
+def test_properties_and_grants_keep_a_runs_counts_and_outlast_corrections(shop, tag, has, role, sql):  # noqa: F811
+    def steps(suffix, **own):
+        source = Column("string", default="till", not_null=True) if own else "string"
+        columns = {"id": Column("int", not_null=bool(own)), "source": source}
+        tagged = own | {"tags": {tag: "sales"}} if own else {}
+        query = f"select id, source from raw.{suffix}"
+        return [
+            Load(f"raw.{suffix}", files=f"{suffix}*.csv", columns=columns, **own),
+            Transform(f"mart.{suffix}", query, columns={"id": Column(not_null=bool(own))}, **tagged),
+            Transform(f"typed.{suffix}", f"select id from raw.{suffix}" if own else query, columns=columns, **own),
+            Transform(f"whole.{suffix}", query, columns=columns, **own),
+            SqlView(f"seen.{suffix}", query, **{name: tagged[name] for name in tagged if name != "cluster_by"}),
+        ]
+
+    def standing():
+        granted = {row[3] for row in sql(f"show grants to role {analyst}") if row[1] == "SELECT"}
+        return granted, [has(f"{schema}.a") for schema in schemas]
+
+    def is_whole(result, *rows):
+        assert (result.failures, standing()) == ([], before)
+        assert deployed.rows("raw.a") == deployed.rows("mart.a") == list(rows)
+        return deployed.rows("typed.a") == [(id, "till") for id, _ in rows]
+
+    analyst, schemas = role("ANALYST", basics=[]), ("raw", "mart", "typed", "seen", "whole")
+    own = {"comment": "One", "cluster_by": "id", "grants": {"select": analyst.name}}
+    deployed = shop(*steps("a", **own), *steps("b"))
+    deployed.load({"a1.csv": "id,source\n1,\n", "b1.csv": "id,source\n1,\n"})
+    deployed.put({"a2.csv": "id,source\n2,web\n", "b2.csv": "id,source\n2,web\n"})
+    assert deployed.run().error is None
+    deployed.put({"a3.csv": "id,source\n3,web\n", "b3.csv": "id,source\n3,web\n"})
+    found = counts(sent := sent_by(deployed))
+    more = {schema: found[f"{schema}.a"] - found[f"{schema}.b"] for schema in schemas}
+    # A transform describes its query if a tag may bring a mask, or if it leaves a column to its default.
+    assert more == {"raw": 0, "mart": 1, "typed": 1, "seen": 0, "whole": 0}, sent
+    before = standing()
+    assert (len(before[0]), before[1][0]["SOURCE"]) == (5, "! 'till'")
+    assert is_whole(unloaded := deployed.unload("a2.csv"), (1, "till"), (3, "web"))
+    assert is_whole(deployed.restore(unloaded.id), (1, "till"), (2, "web"), (3, "web"))
+    assert is_whole(deployed.rebuild("raw.a", downstream=True), (1, "till"), (2, "web"), (3, "web"))

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
+from piste.local.core import retention
 from piste.local.core.registry import table_functions
 from piste.local.core.results import Result
 from piste.local.core.session import Session
@@ -61,6 +62,11 @@ def refuse_the_time_in_values(monkeypatch):
         return values(scope, node)
 
     monkeypatch.setattr(queries, "_values", constant)
+
+
+def keep_one_day_of_history(monkeypatch):
+    """As the Standard Edition does."""
+    monkeypatch.setattr(retention, "MAX_DAYS", 1)
 
 
 def refuse_binds_in_calls(monkeypatch):

@@ -126,4 +126,5 @@ def deploy(account, settings, database, connect):
         deployed.account = account
         return deployed
 
+    deploy.destroy = lambda name="shop": stacks[name].destroy()
     return deploy

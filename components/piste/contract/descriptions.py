@@ -209,8 +209,8 @@ class Notify:
     def subject(self, event: str) -> str:
         return f"Pipeline {self.pipeline} of {self.stack} {event}"
 
-    def command(self, verb: str) -> str:
-        return shlex.join(["piste", verb, self.pipeline, "--stack", self.stack.rpartition("/")[2]])
+    def command(self, verb: str, *arguments: str) -> str:
+        return shlex.join(["piste", verb, self.pipeline, *arguments, "--stack", self.stack.rpartition("/")[2]])
 
 
 @dataclass(frozen=True, kw_only=True)

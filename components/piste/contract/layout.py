@@ -20,6 +20,7 @@ DELETES = "DELETES"
 SIGNALS = "SIGNALS"
 OPEN_SIGNALS = "OPEN_SIGNALS"  # a stream on SIGNALS
 NO_CHANGES = "NO_CHANGES"  # an empty table, which a stream is on until a run has made its view
+REBUILD_TABLE = "REBUILD_"  # and two digests: the windows that a long rebuild has made so far
 
 # Their errors and reasons quote values that no table accepted, or has any longer.
 NOT_FOR_READERS = (AUDIT, POSITIONS, FILES, REJECTS, DELETES)
@@ -29,8 +30,6 @@ INCOMING = "INCOMING"
 INGESTING = "INGESTING"
 ARCHIVE = "ARCHIVE"
 REJECTED = "REJECTED"
-
-# Begins the name of a task that exists while a graph is being deployed.
 
 
 @dataclass(frozen=True)

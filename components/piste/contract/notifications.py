@@ -2,11 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
-from ..sql.quoting import literal
+from ..sql.quoting import literal, parse_name
 from .audit import FORMAT
 from .descriptions import Channel, Notify
 from .layout import POSITIONS, Layout
@@ -99,6 +100,15 @@ def sending(channel: Channel, subject: str, lines: list[str]) -> str:
         message = f"SNOWFLAKE.NOTIFICATION.TEXT_PLAIN(SNOWFLAKE.NOTIFICATION.SANITIZE_WEBHOOK_CONTENT({text}))"
         options = {}
     return f"CALL SYSTEM$SEND_SNOWFLAKE_NOTIFICATION({message}, {literal(json.dumps({channel.integration: options}))})"
+
+
+def webhook_secret(described: Iterable[Any]) -> tuple[str, ...]:
+    """From an integration's DESCRIBE. Snowflake does not document how it shows the name, so only one in full counts."""
+    for row in described:
+        with suppress(ValueError):
+            if row["property"] == "WEBHOOK_SECRET" and len(path := parse_name(row["property_value"] or "")) == 3:
+                return path
+    return ()
 
 
 def one_line(text: str) -> str:

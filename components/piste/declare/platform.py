@@ -174,6 +174,12 @@ class Platform(Model):
     is_clone: bool = False
 
     def model_post_init(self, context: Any, /) -> None:
+        if all(given is not None for given in (self.reader_schemas, self.reader, self.database)):
+            # Other stacks may rely on that role's grants there, and ending the limit would show it rejected values.
+            raise ValueError(
+                "reader_schemas= cannot limit an existing role in an existing database; "
+                "leave out reader=, and grant the platform's own reader to that role"
+            )
         taken = [name for name in ("database", "deployer", "adopt") if getattr(self, name) not in (None, False)]
         if self.is_clone and taken:
             raise ValueError(f"a clone has a new database and a new deployer, which go with it; leave {taken[0]}= out")

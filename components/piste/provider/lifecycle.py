@@ -33,7 +33,7 @@ from piste.provider.kinds.schema_reader import SchemaReaderKind
 from piste.provider.kinds.sequence import SequenceKind
 from piste.provider.kinds.stage import FileFormatKind, StageKind
 from piste.provider.kinds.stream import StreamKind
-from piste.provider.kinds.table import TableKind, new_defaults, rewritten_column, upset_stream
+from piste.provider.kinds.table import TableKind, rewritten_column, upset_stream
 from piste.provider.kinds.table_grants import TableGrantsKind
 from piste.provider.kinds.view import ViewKind
 from piste.provider.operation import Operation, Program
@@ -262,9 +262,9 @@ class Lifecycle:
         self._program.renames.update(new.renames)
         self._holds.databases.add(new.path[0])
         if isinstance(new, TableSpec):
-            self._program.tables.add(new.address)
+            self._program.tables[new.address] = replace(new.properties, comment=new.comment)
         elif isinstance(new, DerivedTablesSpec):
-            self._program.tables.update(new.by_address)
+            self._program.tables.update({address: table.properties for address, table in new.by_address.items()})
             self._program.spared.update(new.spared)
             self._program.steps.update(new.steps_in_program.splitlines())
         elif isinstance(new, TaskGraphSpec):
@@ -298,7 +298,7 @@ class Lifecycle:
         elif (
             isinstance(old, TableSpec)
             and isinstance(new, TableSpec)
-            and (column := rewritten_column(old, new, new_defaults(old, new)))
+            and (column := rewritten_column(old, new, new.changed_defaults(old)))
         ):
             program.rewritten[new.address] = column
         elif isinstance(new, StreamSpec) and new.on in program.rewritten:

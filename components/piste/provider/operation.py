@@ -14,6 +14,7 @@ from piste.specs.grants import Privilege
 from piste.specs.marks import FORMAT, UNCLAIMED, Mark, marked, split_comment
 from piste.specs.names import legal_name
 from piste.sql.quoting import literal, parse_name, qualified
+from piste.sql.tables import TableProperties
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Program:
 
     zips: dict[str, bytes] = field(default_factory=dict)
     renames: dict[str, str] = field(default_factory=dict)
-    tables: set[str] = field(default_factory=set)  # the addresses of declared and derived tables
+    tables: dict[str, TableProperties] = field(default_factory=dict)  # declared and derived ones, by address
     created: set[str] = field(default_factory=set)  # those of them that this deploy has made
     steps: set[str] = field(default_factory=set)  # of all pipelines, checked yet or not, as `step_in` spells them
     spared: set[tuple[str, ...]] = field(default_factory=set)  # also those of resources that are yet to be checked

@@ -13,8 +13,8 @@ from piste.provider import policies
 from piste.provider.account import Row
 from piste.provider.errors import DeployError
 from piste.provider.operation import Operation
-from piste.specs.marks import split_comment
-from piste.specs.properties import lifespan_in, lifespan_refusal
+from piste.specs.marks import marked, split_comment
+from piste.specs.properties import lifespan_in, lifespan_refusal, under_new_names
 from piste.sql import column_changes
 from piste.sql.clustering import ClusteringKey
 from piste.sql.quoting import identifier, literal, parse_name, qualified, read_literal
@@ -108,6 +108,18 @@ class LiveProperties:
     def alterations(self, old: TableProperties, new: TableProperties, kept: Collection[str] = ()) -> Iterator[str]:
         """All but its own comment, its key and the defaults. A column in `kept` only ceases to be NOT NULL."""
         yield from policies.plan_policies(self._op, self._keyword, self._address, old, new)
+        yield from self._beside_policies(old, new, kept)
+
+    def handing_over(self, old: TableProperties, new: TableProperties) -> Iterator[str]:
+        """Takes away what only its former declaration had. No review has told of a policy's going, so those stay."""
+        comment, mark = split_comment(self.row["comment"])
+        yield from self._beside_policies(under_new_names(old, mark.renamed_columns if mark else {}), new, ())
+        if old.cluster_by and not new.cluster_by:
+            yield from self.key.becoming([])
+        if comment and comment == old.comment and not new.comment:
+            yield f"ALTER TABLE {self._address} SET COMMENT = {literal(marked('', mark))}"
+
+    def _beside_policies(self, old: TableProperties, new: TableProperties, kept: Collection[str]) -> Iterator[str]:
         alter = f"ALTER {self._keyword} {self._address}"
         if (old.retention, new.retention) != (None, None) and new.retention != self._retention:
             yield (
@@ -188,6 +200,17 @@ class LiveProperties:
     def _references(self, function: str) -> list[Row]:
         name = qualified(self._path[0], "INFORMATION_SCHEMA", function)
         return self._op.account.query(f"SELECT * FROM TABLE({name}({literal(self._address)}, 'table'))")
+
+
+def hand_over(op: Operation, address: str, old: TableProperties) -> None:
+    """For a table that goes on under another resource, as when its transform gains or loses column types."""
+    if old == TableProperties() or op.program.tables.get(address, old) == old:
+        return
+    op.account.changed(path := parse_name(address))
+    live = LiveProperties(op, address)
+    if live.row and op.is_ours(split_comment(live.row["comment"])[1]):
+        op.account.run([*live.handing_over(old, op.program.tables[address])])
+        op.account.changed(path)
 
 
 def require_tags(op: Operation, subject: str, properties: TableProperties) -> None:

@@ -73,6 +73,13 @@ _OPTIONAL = (
 )
 
 
+class SchemaReader(SnowflakeObject):
+    """Keeps a platform's reader to its `reader_schemas`."""
+
+    def __init__(self, resource_name: str, fields: Mapping[str, Any], opts: ResourceOptions) -> None:
+        super().__init__(SchemaReaderSpec, "reader", fields, resource_name, opts)
+
+
 class Platform(pulumi.ComponentResource):
     """A database NAME, a warehouse NAME_WH, and the roles NAME_DEPLOYER, NAME_RUNNER and NAME_READER.
 
@@ -236,8 +243,9 @@ class Platform(pulumi.ComponentResource):
         made.grant("reader-warehouse", reader, ["USAGE"], "WAREHOUSE", warehouse)
         if not is_limited:
             made.grant_reading("reader", reader, database)
-        elif reader.ours or database.ours:
+        else:
             # Pulumi deletes last, so taking these out would revoke the chosen schemas too. The limit undoes them.
+            # And made again when it ends, they would reach the tables of rejected values.
             made.grant_contents("reader", reader, database, future=False)
 
     def _limit_reader(self, schemas: Sequence[str], named: Mapping[str, Named]) -> None:
@@ -250,7 +258,7 @@ class Platform(pulumi.ComponentResource):
             "others": [named[label].sql for label in ("runner", "cloner") if label in named],
         }
         label, options = f"{self._declared.name}-reader-limit", ResourceOptions(parent=self)
-        self._made.add(limit := SnowflakeObject(SchemaReaderSpec, "reader", fields, label, options))
+        self._made.add(limit := SchemaReader(label, fields, options))
         self._made.grant("reader-database", named["reader"], ["USAGE"], "DATABASE", named["database"], [limit])
 
 

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, Self
 from pydantic import Field
 
 from piste.specs.base import AdoptableSpec, DescribedSpec, Spec, about
-from piste.specs.columns import carried_renames, due_renames, keeps_values, under_own_names
+from piste.specs.columns import carried_renames, due_renames, keeps_values, stored, under_own_names
 from piste.specs.names import UNKNOWN, distinct, legal_name, strict_name
 from piste.specs.options import COPY_DEFAULTS, FORMAT_DEFAULTS, Options, checked_options, format_type
 from piste.specs.policies import with_policies_kept
@@ -102,6 +102,16 @@ class TableSpec(DataSpec, DescribedSpec):
     def held(self) -> dict[str, str]:
         """The columns that Piste has given the table, with the types that they have there."""
         return under_own_names(self.columns) | self.kept_columns
+
+    def changed_defaults(self, old: Self) -> list[str]:
+        """The stored names of the columns that are declared with another default than they were."""
+        was, there = under_new_names(old.properties, self.renamed_columns), stored(self.renaming(old.held))
+        defaults = {name: self.properties.of(name).default for name in stored(self.columns) if name in there}
+        return [
+            name
+            for name, default in defaults.items()
+            if default != was.of(name).default and not (default and default == old.imported.of(name).default)
+        ]
 
     def renaming(self, found: dict[str, str]) -> dict[str, str]:
         """Columns under the names that this declaration gives them."""

@@ -4,7 +4,7 @@ import pytest
 
 from piste import Changes, Column, HasData, Load, OnChange, Overwrite, Sql, SqlView, Transform
 from piste.reports.review import review
-from tests.reports.review.previews import digest, parsed, pipeline, resource, reviewed, section
+from tests.reports.review.previews import digest, edited_lines, parsed, pipeline, resource, reviewed, section
 
 OPTED = {"allow_data_loss": True}
 DATABASE = "snowflake:index/database:Database"
@@ -154,3 +154,22 @@ def test_a_replaced_database_is_lost_however_pulumi_spells_the_replacement():
 def test_a_table_is_not_called_kept_in_a_database_that_is_dropped():
     markdown = reviewed(table() | resource(DATABASE, "db", name="DB"), {}).markdown
     assert "The database `DB` is dropped" in markdown and "kept" not in markdown
+
+
+def test_a_new_default_is_said_to_rewrite_its_column():
+    def with_defaults(**defaults):
+        columns = {"a": "int"} | {name: Column("int", default=value) for name, value in defaults.items()}
+        return pipeline(Load("raw.t", files="*.csv", columns=columns))
+
+    said = "To change the default of `RAW.T.B`, the deploy writes that column again"
+    assert said in reviewed(with_defaults(b=1), with_defaults(b=2, c=3)).markdown
+    assert "writes that column" not in reviewed(with_defaults(b=1), with_defaults(b=1, c=3)).markdown
+
+
+def test_a_readers_schemas_are_named_as_its_limit_begins_changes_and_ends():
+    def limit(*schemas):
+        return resource("SchemaReader", "reader", to="READER", owner="DEPLOYER", schemas=list(schemas))
+
+    assert edited_lines(reviewed({}, limit("mart")).markdown) == ["+ READER reads only these schemas:", "+   MART"]
+    assert edited_lines(reviewed(limit("mart"), limit("mart", "raw")).markdown) == ["+   RAW"]
+    assert edited_lines(reviewed(limit(), {}).markdown) == ["- READER reads only these schemas:"]

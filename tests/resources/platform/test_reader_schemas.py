@@ -77,5 +77,7 @@ def test_a_dataset_gives_a_limited_reader_only_its_schemas(stacks, name, sql):  
 def test_a_limit_that_cannot_hold_is_refused(stacks):  # noqa: F811
     with pytest.raises(DeclarationError, match="name a schema of the platform's database"):
         Platform("shop", reader_schemas=["shop.mart"])
+    with pytest.raises(DeclarationError, match="cannot limit an existing role in an existing database; leave out"):
+        Platform("shop", database="theirs", reader="analyst", reader_schemas=["mart"])
     with pytest.raises((DeclarationError, ClientError), match="BOTH is also the runner or the deployer"):
         stacks.up("prod", lambda: Platform("shop", reader="both", runner="both", reader_schemas=["mart"]).handle)

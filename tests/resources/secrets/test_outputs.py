@@ -2,6 +2,7 @@
 
 import dataclasses
 from datetime import timedelta
+from functools import partial
 
 import pulumi
 import pytest
@@ -14,6 +15,7 @@ from piste import (
     ByName,
     Changes,
     Checks,
+    Column,
     Cron,
     Csv,
     Email,
@@ -36,6 +38,7 @@ from piste import (
     RowCount,
     Sql,
     SqlView,
+    Table,
     Transform,
     Upsert,
     Upstream,
@@ -132,6 +135,28 @@ def test_outputs_deploy_what_their_values_would(program):
     preview = run_program(lambda: program(lambda _: unknown()), preview=True)
     assert (preview.error, preview.inputs.keys()) == ("", plain.inputs.keys())
     assert preview.inputs["shop-graph"]["tasks"] == UNKNOWN
+    assert "AWAITED" not in preview.plain_state
+
+
+def test_tags_and_roles_may_be_unknown_in_a_preview():
+    def program(given):
+        tags = {given("gov.tags.owner"): given("sales"), given("gov.tags.tier"): "gold"}
+        own = {"tags": tags, "grants": {"select": [given("ANALYST"), given("AUDITOR")], "references": given("BI")}}
+        columns = {"id": Column("int", tags=tags)}
+        steps = [
+            Load("raw.a", files="*.csv", columns=columns, **own),
+            Transform("mart.a", "select id from raw.a", columns={"id": Column(tags=tags)}, **own),
+            SqlView("mart.v", "select id from mart.a", **own),
+        ]
+        Pipeline("shop", database="D", steps=steps)
+        Table("raw.t", database="D", columns=columns, **own)
+
+    plain, known = (run_program(partial(program, given)) for given in (lambda it: it, pulumi.Output.from_input))
+    assert (plain.error, known.error, known.inputs) == ("", "", plain.inputs)
+    assert plain.inputs["shop-table-grants"]["tables"]["MART.A"]["grants"]["SELECT"] == ["ANALYST", "AUDITOR"]
+
+    preview = run_program(lambda: program(lambda _: unknown()), preview=True)
+    assert (preview.error, preview.inputs.keys()) == ("", plain.inputs.keys())
     assert "AWAITED" not in preview.plain_state
 
 

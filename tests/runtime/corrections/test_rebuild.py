@@ -333,6 +333,14 @@ def test_a_rebuild_of_many_windows_goes_on_after_a_kill_and_leaves_nothing(accou
     assert correcting(shop, connect, shop.plan_rebuild("mart.hours", downstream=True)).run() == {}
     assert kept() == []
 
+    runner = correcting(shop, connect, shop.plan_rebuild("mart.hours"))
+    with patch.object(progress, "WINDOWS_PER_COMMIT", 2):
+        runner.run("mart.hours", dies_after="COMMIT")
+    sql("create table piste_shop.rebuild_notes (n int)")
+    assert len(kept()) == 2
+    deploy.destroy()
+    assert kept() == ["REBUILD_NOTES"]
+
 
 def test_new_rows_do_not_hide_those_that_other_logic_would_lose(deploy):
     def program(value):

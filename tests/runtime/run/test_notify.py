@@ -5,10 +5,11 @@ from datetime import timedelta
 
 import pytest
 
-from piste import Cron, Email, Load, NotNull, OnFiles, Overdue, Sql, Transform, Webhook
+from piste import Cron, Email, Ending, Load, NotNull, OnFiles, Overdue, Sql, Transform, Webhook
 from piste.contract.notifications import Notices
 from piste.contract.positions import Position
 from piste.local.core.notification_log import recorded_messages
+from tests.runtime.corrections.test_rebuild import newer
 from tests.runtime.run.test_options import jump, wait_for
 from tests.runtime.test_statement_counts import counts, sent_by
 from tests.support.audits import HOUR, MINUTE, Audit
@@ -70,6 +71,30 @@ def test_only_a_new_step_is_news_and_only_a_whole_run_recovers(account, deploy, 
     assert told() == []
     shop.run()
     assert events(told()) == ["has recovered"]
+
+
+def test_a_held_step_is_a_failure_that_is_told_once_with_its_command(deploy, sql, told):
+    names = [f"mart.orders_of_each_customer_by_{unit}" for unit in ("day", "week", "month")]
+    note = "insert into public.ended select '{}'".format
+    ending = Ending("note", on_success=note("well"), on_failure=note("badly"))
+    sql("create table public.ended (how varchar)")
+    sql("create table public.source as select 1 as id, 1 as v")
+    below = [newer(name=name, source="mart.orders_of_each_customer") for name in names]
+    shop = deploy(newer(name="mart.orders_of_each_customer"), *below, endings=[ending], notify=[ONCALL])
+    shop.run()
+    sql("update public.source set v = 2")
+    assert shop.rebuild("mart.orders_of_each_customer", allow_data_loss=True).failures == []
+    assert told() == []
+    shop.run()
+    shop.run()
+    [failure] = told()
+    command = failure["text"].partition("To release what is held, use: piste rebuild shop ")[2]
+    assert sorted(command.removesuffix(" --downstream --stack dev").split()) == sorted(names)
+    assert "piste retry" not in failure["text"] and "piste resume" not in failure["text"]
+    assert shop.rebuild(*names, accept=True).failures == []
+    shop.run()
+    assert events(told()) == ["has recovered"]
+    assert shop.rows("public.ended") == [("badly",), ("badly",), ("well",), ("well",)]
 
 
 def test_a_rejected_file_is_mended_by_a_loaded_one_and_not_by_an_idle_run(deploy, told):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from piste.client.doctor.privileges import ACCOUNT, OWNERSHIP, Holdings, Need, Path
@@ -56,6 +56,8 @@ class StackNeeds:
     _declared: set[Path] = field(default_factory=set)
     _coming: set[tuple[str, Path]] = field(default_factory=set)  # what the deploy creates outside any schema
     _granted: set[Need] = field(default_factory=set)  # by the deploy
+    _granted_with_option: set[Need] = field(default_factory=set)
+    _webhooks: set[Need] = field(default_factory=set)  # their integrations
 
     def read(self, preview: Preview) -> None:
         for resource in preview.resources:
@@ -81,13 +83,16 @@ class StackNeeds:
 
     def missing(self, role: str, held: Holdings) -> set[Need]:
         """What the role lacks, and the deploy does not give it."""
-        ours = (need for need in self.needs if need.role == role)
+        ours = [need for need in self.needs if need.role == role]
+        secrets = (held.secret_of(need.path[0]) for need in self._webhooks if need.role == role)
+        ours += [Need(role, "READ", "SECRET", path) for path in secrets if path]
         needs = (each for need in ours for each in self._with_containers(need, held))
         return {need for need in needs if not (held.has(need) or self._is_given(need))}
 
     def _is_given(self, need: Need) -> bool:
         top = need.kind if len(need.path) == 1 else "DATABASE"
-        return need in self._granted or (top, need.path[:1]) in self._coming
+        granted = self._granted_with_option if need.for_role else self._granted
+        return replace(need, for_role="") in granted or (top, need.path[:1]) in self._coming
 
     def _with_containers(self, need: Need, held: Holdings) -> Iterator[Need]:
         if len(need.path) < 2:
@@ -120,6 +125,9 @@ class StackNeeds:
             for keyword, key in (("TABLE", "tables"), ("VIEW", "views")):
                 for each in self._known(inputs.get(key)):
                     self._creates(by, keyword, self._beside(path, each))
+        elif kind == "TableGrants":
+            for each, table in dict(self._known(inputs.get("tables"))).items():
+                self._grants(by, self._beside(path[:1] * 2, each), dict(self._known(table)).get("grants"))
         elif kind == "View" or kind in _PLAIN_KINDS:
             keyword = (inputs.get("sort", "view") if kind == "View" else re.sub(r"\B(?=[A-Z])", " ", kind)).upper()
             if keyword.lower() not in HIDDEN:
@@ -127,6 +135,16 @@ class StackNeeds:
                 if resource.action == "import" and keyword not in _ROUTINES:
                     self._add(by, OWNERSHIP, keyword, path)
             self._uses(by, path, inputs)
+
+    def _grants(self, role: str, table: Path, grants: Any) -> None:
+        """Their record is a file format, and they bring USAGE on what holds the table."""
+        if not table:
+            return
+        self._add(role, "CREATE FILE FORMAT", "SCHEMA", table[:2])
+        for roles in dict(self._known(grants)).values():
+            for grantee in filter(None, map(self._stored, self._known(roles))):
+                for kind, path in (("DATABASE", table[:1]), ("SCHEMA", table[:2])):
+                    self.needs[Need(role, "USAGE", kind, path, for_role=grantee[0])] = None
 
     def _uses(self, role: str, path: Path, inputs: Inputs) -> None:
         self._add_named(role, "WAREHOUSE", inputs.get("warehouse"))
@@ -155,6 +173,8 @@ class StackNeeds:
             notify = notify_in(self._known(task["sql"]) or "")
             for channel in notify.channels if notify else ():
                 self._add_named(role, "INTEGRATION", channel.integration)
+                if not channel.to and (integration := self._stored(channel.integration)):
+                    self._webhooks.add(Need(role, "USAGE", "INTEGRATION", integration))
             description = Task(name, task["sql"]).description if self._known(task["sql"]) else None
             for table in description.declared.reads if description and description.declared else ():
                 self._add(role, "SELECT", "TABLE", self._beside(path, table))
@@ -175,7 +195,9 @@ class StackNeeds:
             if on or inputs.get("onAccount"):
                 target = (on["objectType"], (on["objectName"],)) if on else (ACCOUNT, ())
                 privileges = self._known(inputs.get("privileges"))
-                self._granted.update(Need(inputs["accountRoleName"], each, *target) for each in privileges)
+                granted = {Need(inputs["accountRoleName"], each, *target) for each in privileges}
+                self._granted |= granted
+                self._granted_with_option |= granted if inputs.get("withGrantOption") else set()
 
     def _creates(self, role: str, keyword: str, path: Path) -> None:
         self._declared |= {path, path[:2]}

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from piste.client.errors import ClientError
 from piste.client.statements import Row, rows_of
 from piste.connection import OpenConnection
+from piste.contract.notifications import webhook_secret
 from piste.sql.quoting import QUOTED_NAME, identifier, qualified
 
 PUBLIC = "PUBLIC"
@@ -31,6 +32,7 @@ class Need:
     privilege: str
     kind: str
     path: Path = ()
+    for_role: str = ""  # the role to which it must be able to grant that
 
     @property
     def securable(self) -> str:
@@ -44,16 +46,19 @@ def statements(needs: Iterable[Need]) -> list[str]:
     ['GRANT CREATE SCHEMA, USAGE ON DATABASE D TO ROLE "etl";']
     """
     grouped = defaultdict(set)
-    for need in sorted(needs, key=lambda need: (need.role, (*_DEPTHS, need.kind).index(need.kind), need.path)):
-        grouped[identifier(need.role), need.kind, need.securable].add(need.privilege)
+    for need in sorted(
+        needs, key=lambda need: (need.role, (*_DEPTHS, need.kind).index(need.kind), need.path, need.for_role)
+    ):
+        option = " WITH GRANT OPTION" if need.for_role else ""
+        grouped[identifier(need.role), need.kind, need.securable, option].add(need.privilege)
     grants = []
-    for (grantee, kind, securable), privileges in grouped.items():
+    for (grantee, kind, securable, option), privileges in grouped.items():
         if kind == "ROLE":
             grants.append(f"GRANT {securable} TO USER {grantee};")
         elif OWNERSHIP in privileges:
             grants.append(f"GRANT OWNERSHIP ON {securable} TO ROLE {grantee} COPY CURRENT GRANTS;")
         else:
-            grants.append(f"GRANT {', '.join(sorted(privileges))} ON {securable} TO ROLE {grantee};")
+            grants.append(f"GRANT {', '.join(sorted(privileges))} ON {securable} TO ROLE {grantee}{option};")
     return grants
 
 
@@ -63,6 +68,7 @@ class Holdings:
     def __init__(self, connection: OpenConnection, role: str) -> None:
         self._connection = connection
         self._held: dict[tuple[str, Path], set[str]] = defaultdict(set)
+        self._may_grant: set[tuple[str, str, Path]] = set()
         self._schemas: dict[str, set[str]] = {}
         shares = (row["name"] for row in rows_of(connection, "SHOW DATABASES") if row.get("origin"))
         self.shares = {SHARED, *shares}  # databases whose objects take no grants
@@ -72,12 +78,26 @@ class Holdings:
                 kind = row["granted_on"].replace("_", " ")
                 path = () if kind == ACCOUNT else tuple(_stored(row["name"]))
                 self._held[_family(kind), path].add(row["privilege"])
+                if str(row["grant_option"]).lower() == "true":
+                    self._may_grant.add((row["privilege"], kind, path))
                 # To own a role is not to inherit from it.
                 if row["privilege"] == "USAGE" and self._is_role(kind, path) and (kind, path) not in grantees:
                     grantees.append((kind, path))
 
     def has(self, need: Need) -> bool:
-        return bool({need.privilege, OWNERSHIP} & self._held[_family(need.kind), need.path])
+        held = self._held[_family(need.kind), need.path]
+        if not need.for_role or OWNERSHIP in held:
+            return bool({need.privilege, OWNERSHIP} & held)
+        if (need.privilege, need.kind, need.path) in self._may_grant or "MANAGE GRANTS" in self._held[ACCOUNT, ()]:
+            return True
+        return any(  # there is nothing left to grant
+            row["privilege"] == need.privilege and row["grantee_name"] in (need.for_role, identifier(need.for_role))
+            for row in self._rows_if_seen(f"SHOW GRANTS ON {need.securable}")
+        )
+
+    def secret_of(self, integration: str) -> Path:
+        """That of a webhook, if the login may see it."""
+        return webhook_secret(self._rows_if_seen(f"DESCRIBE NOTIFICATION INTEGRATION {identifier(integration)}"))
 
     def owns(self, schema: Path) -> bool:
         return OWNERSHIP in self._held["SCHEMA", schema]

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from piste.contract.descriptions import Channel, notify_in
+from piste.contract.notifications import webhook_secret
 from piste.provider.account import Account
 from piste.provider.errors import DeployError
 from piste.specs.task_graph import TaskGraphSpec
-from piste.sql.quoting import identifier, parse_name
+from piste.sql.quoting import identifier, qualified
 
 
 def check_channels(account: Account, graph: TaskGraphSpec) -> None:
@@ -41,17 +42,8 @@ def _problems(account: Account, channel: Channel, shown: dict[str, str] | None) 
         allowed = {each.strip(" '\"[]") for each in properties.get("ALLOWED_RECIPIENTS", "").lower().split(",")} - {""}
         if allowed and (strangers := [address for address in channel.to if address.lower() not in allowed]):
             yield f"{subject} may not send to {', '.join(strangers)}; add that to its ALLOWED_RECIPIENTS"
-        if (secret := properties.get("WEBHOOK_SECRET")) and _is_hidden(account, secret):
+        if (secret := webhook_secret(described)) and not account.find("SECRETS", secret):
             yield (
                 f"{subject} has a secret that the role {account.role} may not read; {administrator} GRANT READ ON "
-                f"SECRET {secret} TO ROLE {account.role}, and USAGE on that secret's database and schema"
+                f"SECRET {qualified(*secret)} TO ROLE {account.role}, and USAGE on that secret's database and schema"
             )
-
-
-def _is_hidden(account: Account, secret: str) -> bool:
-    """Snowflake does not document how it shows the name, so only one in full is looked for."""
-    try:
-        path = parse_name(secret)
-    except ValueError:
-        return False
-    return len(path) == 3 and not account.find("SECRETS", path)

@@ -16,6 +16,7 @@ from piste.provider.graph.deployment import Deployment, StepFailed
 from piste.provider.graph.listing import list_tasks, read_version
 from piste.provider.graph.moves import take_over_steps, was_paused_under_former_name
 from piste.provider.graph.plan import Survey, is_note
+from piste.provider.graph.rebuilds import drop_unfinished_rebuilds
 from piste.provider.graph.views import mend_views
 from piste.provider.kinds.base import INTERRUPTED, Kind, Live
 from piste.provider.operation import Operation, clash
@@ -179,6 +180,7 @@ class TaskGraphKind(Kind[TaskGraphSpec]):
                 deployment.reach({}, survey)
             except StepFailed as failure:
                 raise DeployError(f"task {failure.task} could not be removed") from failure.error
+        drop_unfinished_rebuilds(op, old)
 
     def _listing(self, op: Operation, schema: Path) -> Tasks:
         with op.account.lock("tasks", schema):

@@ -13,6 +13,7 @@ from piste.provider.kinds.step_dynamic_tables import claiming_dynamic, dropping_
 from piste.provider.kinds.step_views import claiming_view, dropping_view, removing_view
 from piste.provider.kinds.table import row_count
 from piste.provider.operation import Operation
+from piste.provider.table_properties import hand_over
 from piste.specs.columns import carried_renames, due_renames
 from piste.specs.derived_tables import DerivedTable, DerivedTablesSpec, DerivedView
 from piste.specs.losses import Harm, Loss, refusal
@@ -109,6 +110,8 @@ class DerivedTablesKind(Kind[DerivedTablesSpec]):
             for statement in (statement for statements in plans.values() for statement in statements):
                 op.account.run([statement])
             properties.apply()
+        for address in sorted(before.keys() - new.by_address.keys()):
+            hand_over(op, address, before[address].properties)
         for address, table in (_removed(old, new, op.program.spared) if old else {}).items():
             _remove(op, address, table, before_graph=True)
         return ""
@@ -123,6 +126,7 @@ class DerivedTablesKind(Kind[DerivedTablesSpec]):
 
     def delete(self, op: Operation, old: DerivedTablesSpec) -> None:
         for address, table in old.by_address.items():
+            hand_over(op, address, table.properties)
             _remove(op, address, table)
         for address, view in old.views_by_address.items():
             if view.dynamic or op.is_clone:

@@ -68,8 +68,6 @@ class SchemaReaderKind(Kind[SchemaReaderSpec]):
         # If the platform stays, it has just given the reader the database's future grants again.
         if reads_all := _gives(future_grants(account, database, "TABLE"), "SELECT", old.to):
             withheld = _withheld(account, database[0])
-            for table in sorted(withheld):
-                revoke(account, "SELECT", f"TABLE {qualified(*table)}", old.to)
             for schema in _schemas(account, database):
                 _open(account, schema, old.to, withheld)
         for schema in sorted(_schemas_read(account, old).union(old.paths)):

@@ -12,7 +12,7 @@ from piste.provider.kinds.base import Live
 from piste.provider.kinds.data import DataKind
 from piste.provider.kinds.step_views import removing_view
 from piste.provider.operation import Operation
-from piste.provider.table_properties import LiveProperties, require_tags
+from piste.provider.table_properties import LiveProperties, hand_over, require_tags
 from piste.specs.columns import carried_renames, due_renames, keeps_values, own_name, stored, widens_in_place
 from piste.specs.losses import Harm, Loss, refusal
 from piste.specs.marks import Mark, marked, split_comment
@@ -95,7 +95,10 @@ class TableKind(DataKind[TableSpec]):
                 for name, kind in new.kept_columns.items()
                 if name not in old.kept_columns
             ]
-            + [f"writes the column {identifier(name)} again, to change its default" for name in new_defaults(old, new)]
+            + [
+                f"writes the column {identifier(name)} again, to change its default"
+                for name in new.changed_defaults(old)
+            ]
         )
 
     def refresh(self, op: Operation, old: TableSpec) -> Live[TableSpec] | None:
@@ -192,6 +195,7 @@ class TableKind(DataKind[TableSpec]):
             super().delete(op, old)
             return
         # Another resource has taken it over, or a transform goes on writing to it.
+        hand_over(op, old.address, replace(old.properties, comment=old.comment))
         op.account.changed(old.path)
         if (live := self.read(op, old)) and live.mark == op.saved:
             op.account.run([self.set_comment(old, marked(live.spec.comment, Mark(op.mark.stack)))])
@@ -203,17 +207,6 @@ def row_count(op: Operation, table: str) -> str | None:
     [count] = op.account.query(f"SELECT COUNT(*) AS N FROM {table}")
     rows = count["N"] or sum(int(row.get("rows") or 0) for row in op.account.find("TABLES", parse_name(table)))
     return counted(rows, "row") if rows else None
-
-
-def new_defaults(old: TableSpec, new: TableSpec) -> list[str]:
-    """The stored names of the columns that are declared with another default than they were."""
-    was, there = under_new_names(old.properties, new.renamed_columns), stored(new.renaming(old.held))
-    defaults = {name: new.properties.of(name).default for name in stored(new.columns) if name in there}
-    return [
-        name
-        for name, default in defaults.items()
-        if default != was.of(name).default and not (default and default == old.imported.of(name).default)
-    ]
 
 
 def rewritten_column(old: TableSpec, new: TableSpec, defaults: Collection[str]) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from piste.client.stack.previews import Preview
+from piste.client.stack.previews import Preview, Resource
 from piste.contract.corrections import changed_logic
 from piste.reports.review import report
 from piste.reports.review.changes import changed_pipelines, changed_steps, other_changes
@@ -15,6 +15,7 @@ from piste.reports.review.downstream import downstream_of
 from piste.reports.review.losses import is_refusal, losses_in
 from piste.reports.review.markup import code, codes
 from piste.reports.review.policies import changed_policies
+from piste.reports.review.properties import with_new_defaults
 from piste.reports.review.report import Picture
 from piste.reports.review.sections import MAX_CHARACTERS, Section, fitted
 from piste.reports.review.usage import Usage
@@ -62,7 +63,7 @@ def review(preview: Preview, read_usage: Callable[[], Usage] | None = None, limi
         Section(partial(report.other_section, others)),
         Section(cost.render, weight=2),
     ]
-    remarks = [*_old_logic(pipelines), *_gaps(preview, pipelines)]
+    remarks = [*_old_logic(pipelines), *_rewrites(resources), *_gaps(preview, pipelines)]
     head = "\n\n".join([_heading(preview), summary, *(f"> {remark}" for remark in remarks)])
     return Review(
         fitted(head, sections, limit),
@@ -92,6 +93,14 @@ def _old_logic(pipelines: Sequence[Pair]) -> Iterator[str]:
                 f"The logic of {codes(changed, 10)} changes, and older rows keep the old logic. After the deploy, use "
                 f"{code(f'piste rebuild {new.name} STEP')} to build them again, or add `--accept` to keep them."
             )
+
+
+def _rewrites(resources: Sequence[Resource]) -> Iterator[str]:
+    if columns := [*with_new_defaults(resources)]:
+        yield (
+            f"To change the default of {codes(columns, 10)}, the deploy writes that column again in every row. "
+            "Its values stay, and it moves to the end."
+        )
 
 
 def _gaps(preview: Preview, pipelines: Sequence[Pair]) -> Iterator[str]:

@@ -119,8 +119,8 @@ def definition(state: State | None) -> list[str]:
             for privilege, roles in grants.items()
             for role in (roles if isinstance(roles, list) else [roles])
         ]
-    if isinstance(schemas := inputs.get("schemas"), list):
-        return [f"{inputs.get('to')} reads {schema}" for schema in schemas]
+    if state and state.type == versions.SCHEMA_READER and isinstance(schemas := inputs.get("schemas", []), list):
+        return [f"{inputs.get('to')} reads only these schemas:", *(f"  {schema}" for schema in schemas)]
     if isinstance(tasks := inputs.get("tasks"), dict):
         texts = [f"schedule: {inputs['schedule']}"] if "schedule" in inputs else []
         for name, task in tasks.items():

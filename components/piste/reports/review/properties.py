@@ -1,8 +1,13 @@
 """The properties of a table or a view as lines of a review."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from pydantic import ValidationError
+
+from piste.client.stack.previews import Resource
+from piste.reports.review.versions import TABLE
+from piste.specs.storage import TableSpec
 from piste.sql.quoting import identifier
 from piste.wording import counted
 
@@ -22,3 +27,20 @@ def property_settings(properties: Any) -> Iterator[tuple[str, Any]]:
         yield subject, column.get("not_null") and "NOT NULL"
         yield from ((f"{subject} {each}", column.get(each)) for each in ("default", "comment"))
         yield from ((f"{subject} tag {tag}", repr(value)) for tag, value in column.get("tags", {}).items())
+
+
+def with_new_defaults(resources: Sequence[Resource]) -> Iterator[str]:
+    """The columns that get another default, each with its table."""
+    for resource in resources:
+        if resource.type != TABLE or resource.action != "update" or not (resource.old and resource.new):
+            continue
+        try:
+            old, new = (
+                TableSpec.model_validate(
+                    {name: it for name, it in state.inputs.items() if name in TableSpec.model_fields}
+                )
+                for state in (resource.old, resource.new)
+            )
+        except ValidationError:  # a part of it is secret, or not known yet
+            continue
+        yield from (f"{new.name}.{identifier(name)}" for name in new.changed_defaults(old))

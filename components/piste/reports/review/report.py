@@ -15,7 +15,7 @@ from piste.reports.review.downstream import Downstream, Key
 from piste.reports.review.losses import Losses
 from piste.reports.review.markup import code, codes, fenced, row, table_head
 from piste.reports.review.sections import leading, listing, size
-from piste.reports.review.versions import Pair
+from piste.reports.review.versions import SCHEMA_READER, TABLE_GRANTS, Pair
 from piste.specs.names import UNKNOWN
 from piste.sql.quoting import identifier
 from piste.wording import counted
@@ -75,8 +75,10 @@ def edits_of(
             remark = f"**Nothing writes its table any more,** but it is still read by {codes(sorted({*readers}))}."
         yield Edit(title, change.before, change.after, remark)
     for resource in others:
-        if resource.old and resource.new and (before := definition(resource.old)) != definition(resource.new):
-            yield Edit(f"{code(_kind(resource))} {code(_name(resource))} changed", before, definition(resource.new))
+        is_shown = (resource.old and resource.new) or resource.type in (TABLE_GRANTS, SCHEMA_READER)
+        if is_shown and (before := definition(resource.old)) != (after := definition(resource.new)):
+            verb = "changed" if resource.old and resource.new else _VERBS[resource.action]
+            yield Edit(f"{code(_kind(resource))} {code(_name(resource))} {verb}", before, after)
 
 
 def edit_section(edits: Sequence[Edit], room: int) -> str:

@@ -16,6 +16,7 @@ GRAPH, TABLE, DERIVED, STAGE, STREAM, VIEW, PROCEDURE = (
     f"piste:index:{kind}" for kind in ("TaskGraph", "Table", "DerivedTables", "Stage", "Stream", "View", "Procedure")
 )
 TABLE_GRANTS = "piste:index:TableGrants"
+SCHEMA_READER = "piste:index:SchemaReader"
 
 Side = Literal["old", "new"]
 Address = tuple[str, str]  # the database, which may be hidden, and SCHEMA.NAME

@@ -11,6 +11,7 @@ from datetime import datetime, timedelta
 
 from ...contract.corrections import Correction
 from ...contract.descriptions import digest
+from ...contract.layout import REBUILD_TABLE
 from ...contract.schedules import Window
 from ...sql.errors import code_of
 from ...sql.quoting import identifier, literal, qualified
@@ -19,7 +20,6 @@ from .aside import Aside, declared_types
 
 WINDOWS_PER_COMMIT = 50
 KEPT_FOR = timedelta(days=1)  # after that, the sources may have changed too much
-TABLE = "REBUILD_"
 CUT_SHORT = (604, 630)  # cancelled, and timed out
 
 
@@ -93,10 +93,10 @@ def _name(run: Run, table: str) -> str:
 
 
 def _family(correction: Correction) -> str:
-    return f"{TABLE}{digest(correction.command).upper()}_"
+    return f"{REBUILD_TABLE}{digest(correction.command).upper()}_"
 
 
-def _tables(run: Run, start: str = TABLE) -> set[str]:
+def _tables(run: Run, start: str = REBUILD_TABLE) -> set[str]:
     path, start = run.layout.path, run.layout.prefix + start
     rows = run.account.run(f"SHOW TABLES IN SCHEMA {qualified(*path)} STARTS WITH {literal(start)}")
     return {qualified(*path, row["name"]) for row in rows}

@@ -119,9 +119,12 @@ def _failure(run: Run, notify: Notify, notices: Notices, failures: Sequence[Row]
         lines.append(f"And {counted(len(new) - len(named), 'more step')}")
     if rejecting:
         lines.append(f"Send a mended file, or mend the load and use: {notify.command('replay')}")
-    if len(rejecting) < sum(row["OUTCOME"] == FAILED for row in failures):
+    if held := [row["STEP"] for row in named if row["OUTCOME"] != FAILED]:
+        lines.append(f"To release what is held, use: {notify.command('rebuild', *held, '--downstream')}")
+    failed = sum(row["OUTCOME"] == FAILED for row in failures)
+    if len(rejecting) < failed:
         lines.append(f"When the cause is mended, use: {notify.command('retry')} --run {run.id[:8]}")
-    if run.state.cause not in (Cause.REQUEST, None):
+    if failed and run.state.cause not in (Cause.REQUEST, None):
         lines.append(f"If Snowflake suspends it for failing again and again, also use: {notify.command('resume')}")
     return notify.subject(f"{verb} at {_cut(new[0]['STEP'], 80)}"), lines
 
