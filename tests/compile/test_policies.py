@@ -147,8 +147,8 @@ def test_rows_that_tell_of_others_need_a_decision(query):
 
 def test_the_preview_says_where_lineage_ends():
     steps = Sql("copy", "insert into out.all select * from raw.people"), Transform("mart.a", "select x from crm.leads")
-    code, foreign = policies(people(), *steps).warnings()
-    assert ("the code of copy;" in code, "the policies of CRM.LEADS." in foreign) == (True, True)
+    [code] = policies(people(), *steps).warnings()
+    assert "the code of copy;" in code
     assert [*policies(people("string"), *steps).warnings()] == []
 
 

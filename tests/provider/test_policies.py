@@ -1,8 +1,9 @@
 """A table is never readable without its policies, and a step never writes what a policy has hidden from it."""
 
 import itertools
+import re
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 
 import pytest
 from snowflake.connector import ProgrammingError
@@ -13,6 +14,7 @@ from piste import (
     Column,
     Dataset,
     DeclarationError,
+    Definitions,
     Entity,
     Load,
     MaterializedView,
@@ -25,6 +27,7 @@ from piste import (
     View,
 )
 from piste.client import ClientError, DeployedDataset
+from piste.provider.errors import StatementFailed
 from tests.provider.test_clones import stacks  # noqa: F401
 from tests.resources.platform.conftest import act_as  # noqa: F401
 from tests.runtime.test_statement_counts import counts, sent_by
@@ -139,6 +142,9 @@ def test_an_analyst_sees_masked_emails_downstream_through_a_rebuild_and_in_a_clo
     assert seen(analyst, "pr.mart.contacts") == {1, 2, 3, "***"}
     assert seen(analyst, "pr.raw.people") == set()
 
+    sql(f"alter masking policy {HIDE} set body -> iff(current_role() = 'PROD_DEPLOYER', v, '***')")
+    assert "IS_ROLE_IN_SESSION('PR_DEPLOYER')" in clone.start(steps=["mart.contacts"]).result().error
+
 
 def test_policies_are_added_swapped_and_removed_downstream_by_the_deploy(shop, analyst, sql):
     below = (
@@ -181,11 +187,91 @@ def test_old_rows_stay_masked_when_a_query_or_a_declaration_lets_go_of_their_col
     shop.up(people(), log("email")).load("p1.csv", PEOPLE)
     without = Load("raw.people", files="p*.csv", columns={"id": "int", "region": "string"})
     deployed = shop.up(without, log("'gone'"), Transform("mart.all", "select * from raw.people"))
+    assert "PEOPLE.EMAIL, which is masked" in Runner(deployed, shop.connect).run("mart.all", "finalizer")["mart.all"]
+    masked = Transform("mart.all", "select * from raw.people", columns={"email": Column(mask=HIDE)})
+    deployed = shop.up(without, log("'gone'"), masked)
     deployed.load("p2.csv", "id,region\n3,EU\n")
     assert "ann@x.org" in seen(deployed.sql, "mart.all")
     for table in ("raw.people", "mart.log", "mart.all"):
         assert seen(analyst, table) - {1, 2, 3, "EU", "US"} == {"***"}
     shop.assert_settled()
+
+
+def test_what_comes_from_a_policy_that_the_program_does_not_declare_is_not_copied_openly(shop, analyst, sql):
+    for statement in (
+        "create table public.theirs cluster by (id) as select 1 as id, 'ann@x.org' as email, 'US' as region",
+        f"create table public.filtered (region string) with row access policy {BY_REGION} on (region)",
+        "create view public.listed as select id, email from theirs",
+        "create view public.renamed as select upper(email) as contact from theirs",
+        "create stream public.changed on table public.theirs",
+    ):
+        sql(statement)
+
+    def errors(*steps):
+        runner = Runner(shop.up(*steps), shop.connect)
+        return runner.run(*(step.name for step in steps), "finalizer"), runner
+
+    own = SqlView("mart.v", "select id, email as e from public.theirs")
+    copy = Transform("mart.copy", "select id, lower(e) as contact from mart.v", write=Append())
+    found, runner = errors(own, copy)
+    assert found == {}
+    assert runner.run("mart.copy", "finalizer") == {}
+    assert not [text for text in runner.sent if text.startswith("SELECT GET_DDL")]
+    sql(f"alter table public.theirs modify column email set masking policy {HIDE}")
+    problem = "since CONTACT may come from .*THEIRS.EMAIL, which is masked"
+    assert re.search(problem, runner.run("mart.copy", "finalizer")["mart.copy"])
+    sql(f"alter table mart.copy modify column contact set masking policy {DASHES}")
+    sql(f"alter masking policy {HIDE} set body -> '***'")
+    assert f"the policy {HIDE} hides" in runner.run("mart.copy", "finalizer")["mart.copy"]
+    sql(f"alter masking policy {HIDE} set body -> iff({TRUSTED}, v, '***')")
+    assert runner.run("mart.copy", "finalizer") == {}
+    assert sql("select count(*), min(contact) from mart.copy") == [(3, "ann@x.org")]
+
+    stopped = [
+        (Transform("bad.star", "select * from public.theirs"), "since EMAIL may"),
+        (Transform("bad.packed", "select object_construct(*) as o from public.theirs"), "since O may"),
+        (Transform("bad.listed", "select * from public.listed"), "since EMAIL may"),
+        (Transform("bad.renamed", "select contact as c from public.renamed"), "since C may"),
+        (Transform("bad.changed", "select email from public.changed", write=Append()), "since EMAIL may"),
+        (Transform("bad.rows_of", "select count(*) as n from public.filtered"), "row_access=False"),
+        (MaterializedView("mart.dynamic", "select email from public.theirs", lag=timedelta(hours=1)), "not protect"),
+    ]
+    found, _ = errors(
+        own,
+        copy,
+        *(step for step, _ in stopped),
+        Transform("mart.counted", "select count(email) as n from public.theirs where email like 'a%'"),
+        Transform("mart.ids", "select id from public.listed"),
+        Transform("mart.masked", "select * from public.theirs", columns={"email": Column(mask=HIDE)}),
+        Transform("mart.safe", "select right(email, 3) as tld from public.theirs", columns={"tld": Column(mask=False)}),
+        Transform("mart.rows_of", "select count(*) as n from public.filtered", row_access=False),
+    )
+    assert found.keys() - {"finalizer"} == {step.name for step, _ in stopped}
+    assert [words for step, words in stopped if words not in found[step.name]] == []
+    assert (seen(analyst, "mart.masked"), seen(analyst, "bad.star")) == ({1, "***", "US"}, set())
+
+
+def test_a_dynamic_table_outside_a_pipeline_is_no_open_copy(stacks, database, sql):  # noqa: F811
+    def up(query, **options):
+        copy = MaterializedView("mart.copy", query, lag=timedelta(hours=1), **options)
+        stacks.up("x", lambda: Definitions("x", copy, database=database, warehouse=stacks.account.warehouse) and None)
+
+    sql(f"create table public.theirs (id int, email string with masking policy {HIDE})")
+    with pytest.raises(ClientError, match=r"would keep a copy from \w+\.PUBLIC\.THEIRS"):
+        up("select * from public.theirs")
+    up("select id from public.theirs")
+    up("select id, email from public.theirs", columns={"email": Column(mask=HIDE)})
+    assert HIDE in sql("select get_ddl('table', 'mart.copy')")[0][0]
+
+
+def test_an_edition_without_policies_is_named(shop, sql, monkeypatch):
+    def refuse(*_):
+        raise StatementFailed("DESCRIBE", 2, "Unsupported feature 'MASKING POLICY'.", "id")
+
+    monkeypatch.setattr("piste.sql.policies.argument_types", refuse)
+    with pytest.raises(Refused, match="policies need Snowflake's Enterprise Edition"):
+        shop.up(people())
+    assert sql("show tables like 'PEOPLE' in database") == []
 
 
 def test_policies_follow_renames_and_come_with_the_columns_that_a_run_adds(shop, analyst):

@@ -166,6 +166,13 @@ MASKED = Load("raw.people", files="people*.csv", columns={"email": Column("strin
             ),
             "would not protect the copy",
         ),
+        (
+            lambda: (
+                Definitions("x", dynamic("select email from ref.people", lag=None), database="D"),
+                Table("ref.people", database="D", columns=MASKED.columns),
+            ),
+            "the materialized view .* would not protect the copy",
+        ),
         (lambda: Definitions("x", ORDERS, database="D"), "is not a View"),
         (lambda: scalar("u.f", sql="n", handler="main"), "are for Python"),
     ],

@@ -143,8 +143,9 @@ def test_a_policy_that_someone_else_attached_counts_too(deploy, sql, policy, att
     sql(f"create {policy}")
     sql(f"alter table public.theirs {attach}")
     sql("create view public.shown as select v from public.theirs")
+    anyones = {"columns": {"n": Column(mask=False)}, "row_access": False}
     shop = deploy(
-        Transform("mart.cast", "select v::int as n from public.shown"),
+        Transform("mart.cast", "select v::int as n from public.shown", **anyones),
         Transform("mart.checked", "select 1 as n", expect=NoRows("none", "select v from public.theirs")),
     )
     assert shop.run().error.count("withheld") == 2
@@ -152,8 +153,9 @@ def test_a_policy_that_someone_else_attached_counts_too(deploy, sql, policy, att
 
 
 def test_deletes_of_a_masked_key_are_remembered_as_digests_from_before_the_mask_until_after_it(deploy, masked):
+    write = Upsert(["email", "n"], timestamp="at", delete_when="v = 'gone'")
+
     def send(column, rows, number="int"):
-        write = Upsert(["email", "n"], timestamp="at", delete_when="v = 'gone'")
         columns = {"email": column, "n": number, "at": "int", "v": "string"}
         shop = deploy(Load("raw.a", files="*.csv", columns=columns, write=write))
         shop.load("rows.csv", "email,n,at,v\n" + rows.replace(" ", "\n"))
@@ -164,6 +166,11 @@ def test_deletes_of_a_masked_key_are_remembered_as_digests_from_before_the_mask_
     assert leaks(kept(shop, ["DELETES"])) == []
     shop = send("string", f"{SECRET},10,3,old {SECRET}2,10,4,old back,1,6,new", "number(12,2)")
     assert shop.rows("(select email from raw.a)") == [("back",), ("kept",)]
+
+    columns = {"email": "string", "n": "float", "at": "int", "v": "string"}
+    shop = deploy(Load("raw.a", files="*.csv", columns=columns, write=write, allow_data_loss=True))
+    shop.put("late.csv", f"email,n,at,v\n{SECRET},10,3,old\n")
+    assert "digests of VARCHAR, NUMBER, which no key of VARCHAR, FLOAT would match" in shop.run().error
 
 
 def test_a_deploy_that_masks_a_column_says_how_to_clear_what_earlier_runs_kept(

@@ -19,7 +19,7 @@ COLUMNS = {
     "DELETED_AT": "VARIANT",  # of the type of the write's timestamp
     "COLUMN_NAMES": "VARCHAR",  # in a heading: the key's and the timestamp's, as JSON
     "LEFT_EMPTY": "BOOLEAN",  # in a heading: so that a table which deletes have emptied does not pass for truncated
-    "DIGESTS": "BOOLEAN",  # in a heading: whether KEY_VALUES holds those
+    "DIGESTS": "VARCHAR",  # in a heading, if KEY_VALUES holds those: the kinds of type that they were made from
     "RECORDED_AT": "TIMESTAMP_LTZ",
     "FORMAT": "NUMBER",
 }

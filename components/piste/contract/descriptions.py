@@ -113,7 +113,9 @@ class Protection:
     policies: list[str] = field(default_factory=list)  # those that must not; with none, all that the view knows
     probed: int = 0  # how often those are set on its tables
     counted: list[str] = field(default_factory=list)  # tables of which it must see as many rows as they have
-    watched: list[str] = field(default_factory=list)  # tables that may give it a masked column which no preview knew
+    watched: list[str] = field(default_factory=list)  # what its rows come from, which may have undeclared policies
+    opened: list[str] = field(default_factory=list)  # the views among those whose own tables are among them too
+    origins: dict[str, list[str]] = field(default_factory=dict)  # by column, the other names that its value comes from
 
     @property
     def hides_values(self) -> bool:

@@ -13,10 +13,12 @@ from .audit import ABOVE, CLOSED, CONDITION, CURRENT, STOPPED, UP_TO_DATE, runs
 from .descriptions import Description, Finalizer, Gate, Load, Statements, StreamReader, TableWrite, Transform
 from .layout import Layout
 from .policy_probes import is_clear
+from .policy_sources import digest_of
 from .positions import DDL, NOTICES, PIPELINE, WATCHED, creation_and_rows, ddl_of, has_data, is_filled, version_of
 from .run_state import RunState, idle_reason
 
 MAX_NAMES = 500  # of tables, or of parents; a step with more is never left out
+MAX_WATCHED = 30  # a step with more tables looks at their policies only when it has changed itself
 
 
 def steps_asked(description: Description) -> list[str]:
@@ -44,6 +46,8 @@ def facts_asked(description: Description, *, of_target: bool = True) -> dict[str
             facts["filled"] = is_filled(description.table)
         if readiness.forms:
             facts["form"] = form_of(readiness.forms, description.protection.probed)
+    if 0 < len(description.protection.watched) <= MAX_WATCHED:
+        facts["sources"] = digest_of(description.protection.watched)
     if of_target and isinstance(description, Load):
         facts["table"] = creation_and_rows(description.table)
     if of_target and description.protection.probes:

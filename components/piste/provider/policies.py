@@ -8,6 +8,7 @@ from dataclasses import replace
 from piste.contract.datasets.layout import OWN_SCHEMA
 from piste.contract.descriptions import Protection
 from piste.contract.policy_probes import LISTING, require_real_values
+from piste.contract.policy_sources import protected_source
 from piste.provider.errors import DeployError, StatementFailed
 from piste.provider.operation import Operation
 from piste.specs.policies import policy_changes
@@ -25,7 +26,7 @@ def refreshed(op: Operation, keyword: str, address: str, saved: TableProperties)
     """`saved` without the policies that someone has taken off or replaced. Any other may stand for an inherited one."""
     if not policies.kinds_of(saved):
         return saved
-    live, columns = _attached(op, keyword, address), column_kinds(op, address)
+    live, columns = _attached(op, keyword, address, saved), column_kinds(op, address)
     for name in policies.masked_columns(saved):
         was, now = saved.of(name), live.of(name)
         is_there = now.mask if was.mask_from else now.mask_clause(name) == was.mask_clause(name)
@@ -48,7 +49,7 @@ def plan_policies(
     """The statements for what exists. `ours` is what the last deploy has put on it."""
     if not (policies.kinds_of(ours) or policies.kinds_of(wanted)):
         return []
-    subject, live, columns = f"{keyword} {address}", _attached(op, keyword, address), column_kinds(op, address)
+    subject, live, columns = f"{keyword} {address}", _attached(op, keyword, address, ours), column_kinds(op, address)
     for name in columns:  # one whose change of type was cut short has another name
         wanted = policies.with_mask(wanted, name, wanted.of(column_changes.own_name(name)))
     if wanted.rows_from and live.row_access.keys() - {*ours.row_access, *wanted.row_access}:
@@ -68,9 +69,7 @@ def plan_policies(
     lacking = [*wanted.row_access.values(), *(wanted.of(name).mask_using for name in columns)]
     if later := sorted({name for names in lacking for name in names} - columns.keys()):
         op.warn(f"a policy of {address} waits for the next run to add {identifiers(later)}")
-    statements = policies.attaching(subject, wanted, live, columns)
-
-    return statements + policies.detaching(subject, wanted, live, ours)
+    return policies.attaching(subject, wanted, live, columns) + policies.detaching(subject, wanted, live, ours)
 
 
 def refuse_unfit(op: Operation, table: str, properties: TableProperties, columns: Mapping[str, str]) -> None:
@@ -112,6 +111,17 @@ def refuse_blind_copy(op: Operation, address: str) -> None:
             raise DeployError(f"{address} was left as it is: {error}") from None
 
 
+def refuse_open_copy(op: Operation, address: str, query: str, properties: TableProperties) -> None:
+    """Comes before a dynamic table is made, which keeps what its owner sees and shows that to any reader."""
+    if policies.are_mentioned(properties):
+        return
+    if source := protected_source(op.account.query, parse_name(address), query):
+        raise DeployError(
+            f"{address} would keep a copy from {qualified(*source)}, without the policies that protect it there. Give "
+            "it row_access= and Column(mask=...), or False for those if anyone may see all of it; or use a View"
+        )
+
+
 def column_kinds(op: Operation, address: str) -> dict[str, str]:
     """The types of its columns as a policy's signature spells them, by their stored names."""
     rows = op.account.find("COLUMNS", parse_name(address))
@@ -119,9 +129,9 @@ def column_kinds(op: Operation, address: str) -> dict[str, str]:
     return {name: _SHOWN_AS.get(kind, kind) for name, kind in kinds.items()}
 
 
-def _attached(op: Operation, keyword: str, address: str) -> TableProperties:
+def _attached(op: Operation, keyword: str, address: str, ours: TableProperties = _NONE) -> TableProperties:
     try:
-        return policies.attached(op.account.query, address, keyword)
+        return policies.attached(op.account.query, address, keyword, ours)
     except StatementFailed as error:
         if error.query_id is None:
             raise

@@ -66,7 +66,7 @@ def join_run(account: Account, description: Description, given: str = "") -> Con
     )
     if {"created", "rows"} <= (table := facts.get("table", {})).keys():
         run.table = EPOCH + timedelta(microseconds=table["created"]), table["rows"]
-    run.form = facts.get("form") or ""
+    run.form, run.sources = facts.get("form") or "", facts.get("sources", "")
     run.position = context.positions[run.position_key]
     for row in found["audit"]:
         _take_in(context, row)
@@ -77,6 +77,8 @@ def _read(account: Account, description: Description) -> str:
     """Asks for less until that works: a table may be missing, as the step's own is until its first run."""
     layout, facts = Layout(description.schema, description.prefix), guards.facts_asked(description)
     choices = [facts, guards.facts_asked(description, of_target=False)]
+    # No role can read the DDL of another's secure view, or of a shared table.
+    choices += [{name: sql for name, sql in asked.items() if name != "sources"} for asked in choices]
     if isinstance(description, Gate):
         config = {"config": "NVL(SYSTEM$GET_TASK_GRAPH_CONFIG(), '{}')"}
         facts = facts | ({"version": f"({runs.graph_version()})"} if description.may_rest else {})

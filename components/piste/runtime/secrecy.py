@@ -13,13 +13,10 @@ from typing import Self
 
 from ..contract.audit import WHY_WITHHELD, WITHHELD
 from ..contract.descriptions import Description, StreamReader
-from ..contract.positions import ddl_of
+from ..contract.policy_sources import shown_behind
 from ..sql.errors import DIVISION_BY_ZERO, FIRST_ERROR_OF_DATA, StepFailed, code_of, message_of
-from ..sql.policies import MASKING, ROW_ACCESS, Query
-from ..sql.privileges import MISSING_CODES
-from ..sql.quoting import parse_name, qualified
-from ..sql.scanning import tokens
-from ..sql.table_access import access_of
+from ..sql.policies import Query
+from ..sql.quoting import parse_name
 from ..sql.transactions import is_query, runs_code
 
 # By Snowflake's number for the error.
@@ -85,20 +82,10 @@ class Secrecy:
         return withheld(f"{type(error).__name__} in {place.name}, line {place.lineno}")
 
     def _finds_policy(self, query: Query) -> bool:
-        """Also looks behind views. GET_DDL shows a policy even to a role that has no privilege on it."""
-        names = [*map(parse_name, self._tables)]
-        for name in names:
-            try:
-                ddl = query(f"SELECT {ddl_of(qualified(*name))}")[0][0]
-            except Exception as error:
-                if code_of(error) in MISSING_CODES:
-                    continue
-                return True
-            words = " ".join(token[0].upper() for token in tokens(ddl) if token[0].isalpha())
-            if MASKING in words or ROW_ACCESS in words:
-                return True
-            names += {(*name[: -len(read)], *read) for read in access_of(ddl).reads}.difference(names)
-        return False
+        try:
+            return any(shown and shown.has_policy for _, shown in shown_behind(query, map(parse_name, self._tables)))
+        except Exception:
+            return True
 
 
 def withheld(what: str, query_id: str | None = None) -> str:

@@ -20,6 +20,11 @@ def kinds_of(properties: TableProperties) -> dict[str, str]:
     return masks | dict.fromkeys(properties.row_access, ROW_ACCESS)
 
 
+def are_mentioned(properties: TableProperties) -> bool:
+    """Whether it has a policy, or is declared to need none."""
+    return bool(kinds_of(properties)) or properties.rows_safe or any(each.safe for each in properties.columns.values())
+
+
 def masked_columns(properties: TableProperties) -> list[str]:
     return [name for name, column in properties.columns.items() if column.mask]
 
@@ -52,19 +57,23 @@ def policy_in(reference: Any) -> str:
 
 
 def arguments_in(reference: Any) -> list[str]:
-    """The columns that the policy is given, besides the one that it masks."""
+    """The columns that a row access policy is given. Snowflake does not promise those of a conditional mask."""
     return list(json.loads(reference["REF_ARG_COLUMN_NAMES"] or "[]"))
 
 
-def attached(query: Query, table: str, keyword: str = "TABLE") -> TableProperties:
-    """The policies that are set on it, and that the role may apply. `table` has its database."""
+def attached(query: Query, table: str, keyword: str = "TABLE", ours: TableProperties | None = None) -> TableProperties:
+    """The policies that are set on it, and that the role may apply. `table` has its database.
+
+    A mask that Piste has put there, by `ours`, is taken to have the further columns that it was given then.
+    """
     masks, rows = {}, {}
     for row in references(query, table, keyword):
-        arguments = arguments_in(row)
+        policy, name = policy_in(row), row["REF_COLUMN_NAME"]
         if row["POLICY_KIND"] == "ROW_ACCESS_POLICY":
-            rows[policy_in(row)] = arguments
+            rows[policy] = arguments_in(row)
         elif row["POLICY_KIND"] == "MASKING_POLICY" and not row["TAG_NAME"]:
-            masks[row["REF_COLUMN_NAME"]] = ColumnProperties(mask=policy_in(row), mask_using=arguments)
+            using = ours.of(name).mask_using if ours and ours.of(name).mask == policy else []
+            masks[name] = ColumnProperties(mask=policy, mask_using=using)
     return TableProperties(columns=masks, row_access=rows)
 
 

@@ -76,6 +76,10 @@ def test_no_error_quotes_an_entity_that_has_a_mask(function, replicate, connect,
         request = json.dumps({"format": 1, "key": "k", "refresh": [], "changes": {"SALES.ORDERS": [["INSERT", row]]}})
         assert reason in shop.sql(f"call piste.transact('{request}')")[0][0]
 
+    sql("alter masking policy public.hide set body -> '*'")
+    function.send(order(3, "blind", "fits"))
+    assert "PUBLIC.HIDE hides values" in runner.run("rollup")["rollup"]
+
 
 @pytest.fixture
 def on_platform(account, database, connect, sql, function):

@@ -1,7 +1,6 @@
 """What may hide a table's values or rows from a role, and so make two tables look equal.
 
-POLICY_REFERENCES tells a role nothing of a policy on which it has no privilege. GET_DDL always shows that there is one.
-Nothing tells such a role whether a tag carries a mask.
+Nothing tells a role without privileges on a mask whether a tag carries it.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,10 +9,10 @@ from piste.client.comparisons.declared import DeclaredTable
 from piste.client.comparisons.questions import ask_together
 from piste.client.errors import ClientError
 from piste.connection import OpenConnection
+from piste.contract.policy_sources import Shown, shown_in
 from piste.contract.positions import ddl_of
 from piste.sql.batches import batches
 from piste.sql.quoting import identifier, literal, qualified
-from piste.sql.scanning import tokens
 from piste.sql.table_access import Name
 
 TAGS = "a tag, which may carry a mask"
@@ -28,9 +27,9 @@ def policies_on(connection: OpenConnection, tables: Mapping[Name, DeclaredTable]
     for batch in batches(names):
         answers = ask_together(connection, {name: f"SELECT {ddl_of(qualified(*name))} AS DDL" for name in batch})
         for name, answer in answers.items():
-            words = [] if isinstance(answer, ClientError) else [token[0] for token in tokens(answer[0]["DDL"])]
-            found[name] = [*_attached(words), *([TAGS] if tagged[name[:2]] else [])]
-            if not words or (name not in tables and "VIEW" in map(str.upper, words[:6])):
+            shown = Shown() if isinstance(answer, ClientError) else shown_in(answer[0]["DDL"])
+            found[name] = [*_attached(shown), *([TAGS] if tagged[name[:2]] else [])]
+            if not shown.columns or (name not in tables and shown.is_view):
                 found[name].append(f"whatever protects {qualified(*name[1:])}, which this role cannot tell")
     for name, table in tables.items():
         for source in table.shows:
@@ -49,18 +48,9 @@ def _tags_of(schema: Name) -> str:
     return f"SELECT TAG_NAME FROM TABLE({function})"
 
 
-def _attached(words: list[str]) -> Iterator[str]:
-    """From the tokens of a CREATE statement."""
-    depth, column, upper = 0, "", [word.upper() for word in words]
-    for at, word in enumerate(upper):
-        depth += (word == "(") - (word == ")")
-        if depth == 1 and upper[at - 1] in ("(", ","):
-            column = words[at]
-        elif depth == 0 and word == "AS":  # a view's query follows
-            return
-        elif upper[at : at + 2] == ["MASKING", "POLICY"]:
-            yield _MASK + column
-        elif upper[at : at + 3] == ["ROW", "ACCESS", "POLICY"]:
-            yield _ROW_ACCESS
-        elif upper[at - 1 : at + 2] == ["WITH", "TAG", "("]:
-            yield TAGS
+def _attached(shown: Shown) -> Iterator[str]:
+    yield from (_MASK + identifier(column) for column in shown.masked)
+    if shown.has_row_access:
+        yield _ROW_ACCESS
+    if shown.has_tags:
+        yield TAGS

@@ -5,18 +5,20 @@ from dataclasses import replace
 from functools import partial
 
 from piste.compile.columns.declared import first_of, lineage_of, streams_of
-from piste.compile.columns.relations import merged
 from piste.compile.pipelines.edges import Linked
+from piste.compile.policies.flows import WholeValues
 from piste.compile.policies.inheritance import Inheritance, Made
+from piste.compile.policies.origins import origins_of
 from piste.compile.policies.run_values import refuse_protected_values
 from piste.contract.descriptions import Protection
 from piste.contract.policy_probes import LISTING
 from piste.declare.datasets.replication import Rollup
 from piste.declare.pipelines.pipeline import Pipeline
-from piste.declare.pipelines.query_steps import SqlView
+from piste.declare.pipelines.query_steps import DynamicTable, SqlView
 from piste.declare.pipelines.steps import Step
 from piste.declare.pipelines.table_steps import TableStep, Transform
-from piste.sql.policies import kinds_of, masked_columns, with_mask, with_row_access
+from piste.sql.policies import are_mentioned, kinds_of, masked_columns, with_mask, with_row_access
+from piste.sql.quoting import parse_name
 from piste.sql.tables import TableProperties
 
 MAX_NAMED = 5
@@ -25,22 +27,23 @@ Maker = TableStep | SqlView
 
 
 class Policies:
-    """Lineage is followed only if a step says something of a policy. Raises ValueError, unless there are stand-ins."""
+    """Policies are inherited only if a step says something of one. Raises ValueError, unless there are stand-ins."""
 
     def __init__(self, pipeline: Pipeline, linked: Mapping[str, Linked], has_stand_ins: bool) -> None:
         self._pipeline, self._linked, self._streams = pipeline, linked, streams_of(pipeline)
         self._makers = {pipeline.locate(step.name).sql: step for step in pipeline.steps if isinstance(step, Maker)}
         self._inheritance = None
-        if any(_speaks_of_policies(step.properties) for step in self._makers.values()):
+        if any(are_mentioned(step.properties) for step in self._makers.values()):
             made = {step.name: self._made(step) for step in self._makers.values()}
             self._inheritance = Inheritance(made, partial(lineage_of, pipeline, linked))
             lines = [f"step {step!r}: {text}" for (step, _), text in self._inheritance.problems.items()]
             if lines and not has_stand_ins:
                 raise ValueError("\n".join(first_of(lines)))
+        self._lineage = self._inheritance.lineage if self._inheritance else lineage_of(pipeline, linked, WholeValues)
         self._carried = self._inheritance.carried if self._inheritance else {}
         self.properties = {step.name: self._put_on(table, step) for table, step in self._makers.items()}
         self.probed: dict[str, str] = {}  # the kind of each policy that some step must see through
-        self._protections = {step.name: self._protection(step) for step in pipeline.steps}
+        self._protections = {step.name: self._watching(step, self._protection(step)) for step in pipeline.steps}
         self.of_all = protection_of(self._carried, probes="")  # for Piste's own tasks, which may use any table
         if self.of_all.hides_values and not has_stand_ins:
             refuse_protected_values(pipeline, self.of_all)
@@ -49,10 +52,10 @@ class Policies:
         return self._protections[step.name]
 
     def warnings(self) -> Iterator[str]:
-        """Where a value may go, or come from, without its policy."""
+        """Where a value may go without its policy."""
         if not (self._inheritance and self.probed):
             return
-        steps = self._inheritance.lineage.steps.values()
+        steps = self._lineage.steps.values()
         protected = {table for table, properties in self._carried.items() if kinds_of(properties)}
         if code := [
             step.step for step in steps if step.is_opaque or (step.code_writes and step.code_reads & protected)
@@ -60,12 +63,6 @@ class Policies:
             yield (
                 f"policies are not followed through the code of {_some(code)}; "
                 "give the tables that it writes their own masks and row access policies"
-            )
-        sources = merged(each for step in steps for each in (*step.columns.values(), step.rest))
-        if foreign := {source.table or "a table function" for source in sources if source.table not in self._makers}:
-            yield (
-                f"the preview cannot see the policies of {_some(foreign)}. A new column gets the mask of one with "
-                "its name there; anything else that comes from a mask or a row access policy there needs its own"
             )
 
     def _made(self, step: Maker) -> Made:
@@ -88,10 +85,9 @@ class Policies:
         if isinstance(step, Rollup):
             return step.protection
         own = [self._pipeline.locate(step.name).sql] if isinstance(step, Maker) else []
-        watched = self._watched(step, own[0]) if isinstance(step, Transform) and not step.types else []
         if not self._inheritance:
-            return Protection(watched=watched)
-        lineage = self._inheritance.lineage.steps[step.name]
+            return Protection()
+        lineage = self._lineage.steps[step.name]
         named = {*linked.reads, *linked.touched.reads, *linked.touched.fills, *linked.touched.clears}
         used = self._opened(self._makers if lineage.is_opaque else named)
         # A view that nothing reads may hide what it likes.
@@ -105,15 +101,17 @@ class Policies:
         counted = [] if lineage.is_opaque else list(tables)
         probes = protection.probes if kinds else ""
         probed = sum(len(masked_columns(each)) + len(each.row_access) for each in put_on.values())
-        return replace(
-            protection, probes=probes, policies=sorted(kinds), probed=probed, counted=counted, watched=watched
-        )
+        return replace(protection, probes=probes, policies=sorted(kinds), probed=probed, counted=counted)
 
-    def _watched(self, step: Transform, table: str) -> list[str]:
-        """A table may have a masked column that it only keeps, and another's table any."""
-        read = self._opened(self._linked[step.name].queried) - {table}
-        has_star = any(select.has_star for select in step.selects)
-        return sorted(name for name in read if (has_star if name in self._makers else self._inheritance))
+    def _watching(self, step: Step, protection: Protection) -> Protection:
+        """With what a step that keeps a copy needs, to find the policies that the program does not declare."""
+        if not isinstance(step, Transform | DynamicTable):
+            return protection
+        linked, written = self._linked[step.name], self._lineage.steps[step.name]
+        read = self._opened(linked.queried | linked.read_by_functions if isinstance(step, Transform) else linked.reads)
+        watched = sorted(name for name in read - {written.table, *linked.touched.fills} if not _is_metadata(name))
+        opened = [name for name in watched if isinstance(self._makers.get(name), SqlView)]
+        return replace(protection, watched=watched, opened=opened, origins=origins_of(written, self._lineage, opened))
 
     def _opened(self, names: Iterable[str]) -> set[str]:
         """With what the pipeline's views read, and with a stream's table in place of the stream."""
@@ -133,8 +131,9 @@ def protection_of(tables: Mapping[str, TableProperties], probes: str) -> Protect
     return Protection(masked=masked, filtered=filtered, probes=probes if masked or filtered else "", counted=filtered)
 
 
-def _speaks_of_policies(properties: TableProperties) -> bool:
-    return bool(kinds_of(properties)) or properties.rows_safe or any(each.safe for each in properties.columns.values())
+def _is_metadata(table: str) -> bool:
+    *place, _ = parse_name(table)
+    return place[-1] == "INFORMATION_SCHEMA" or place[:-1] == ["SNOWFLAKE"]
 
 
 def _some(names: Iterable[str]) -> str:

@@ -18,6 +18,7 @@ from ...wording import counted
 from .. import scratch
 from ..descriptions import FileFormat
 from ..policy_probes import hidden_by, hides_rows
+from ..policy_sources import shown_on
 from .query import convert_query
 
 Query = Callable[[str], Sequence[Any]]
@@ -128,7 +129,8 @@ class Retyping:
         unplanned = [mask] if mask and not (declared.mask or declared.safe) else []
         for row in self._references(query, has_tags=has_tags):
             policy = policy_in(row)
-            if self.holder in arguments_in(row):
+            is_condition = row["POLICY_KIND"] == "MASKING_POLICY" and self._is_condition_of(query, row)
+            if is_condition or self.holder in arguments_in(row):
                 raise Protected(
                     f"{column} was left as it is, since the policy {policy} is given it. Declare it as {self.old}, "
                     "or first give that policy another column"
@@ -151,6 +153,10 @@ class Retyping:
                 raise Protected(f"{column} was left as it is, since {problem}")
         if ROW_ACCESS in bearing.values() and hides_rows(query, self.table):
             raise Protected(f"{column} was left as it is, since a policy hides rows; let this role see all of them")
+
+    def _is_condition_of(self, query: Query, mask: Any) -> bool:
+        shown = shown_on(query, parse_name(self.table))
+        return bool(shown and self.holder in shown.conditions.get(mask["REF_COLUMN_NAME"], ()))
 
     def _references(self, query: Query, *, has_tags: bool) -> Sequence[Any]:
         """DESCRIBE shows no policy that a tag brings, or that hides rows."""

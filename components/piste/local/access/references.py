@@ -147,7 +147,7 @@ def _uses(session: Session, entry: Entry) -> Iterator[tuple[Applied, str]]:
 def _policy_row(entry: Entry, applied: Applied, status: str) -> tuple[str | None, ...]:
     policy, others = applied.policy, list(applied.columns)
     masked = others.pop(0) if others and policy.kind == MASKING else None
-    listed = f"[ {', '.join(map(json.dumps, others))} ]" if others else None
+    listed = f"[ {', '.join(map(json.dumps, others))} ]" if others and policy.kind != MASKING else None
     kinds = [each.kind.replace(" ", "_") for each in (policy, entry)]
     tag = applied.tag.path if applied.tag else (None, None, None)
     return (*policy.path, kinds[0], *entry.path, kinds[1], masked, listed, *tag, status)

@@ -9,7 +9,7 @@ from piste.provider.errors import DeployError
 from piste.provider.kinds.base import Live, ObjectKind
 from piste.provider.kinds.table import row_count
 from piste.provider.operation import Operation
-from piste.provider.policies import refuse_blind_copy, refuse_unfit
+from piste.provider.policies import refuse_blind_copy, refuse_open_copy, refuse_unfit
 from piste.provider.table_properties import LiveProperties, require_tags
 from piste.specs.marks import Mark, marked, split_comment
 from piste.specs.names import UNKNOWN
@@ -101,6 +101,8 @@ class ViewKind(ObjectKind[ViewSpec]):
         columns = op.account.column_names(_selecting(new) + _NO_ROWS) if new.properties.columns else []
         if missing := [name for name in new.properties.columns if name not in columns]:
             raise DeployError(f"{new.address} describes {identifier(missing[0])}, which its query does not return")
+        if new.sort == "dynamic table":
+            refuse_open_copy(op, new.address, new.query, new.properties)
         statements = self.plan(live, new, op.mark, columns)
         if live:
             self._refuse_harm(op, live)

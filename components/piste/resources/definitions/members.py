@@ -55,8 +55,8 @@ class Members:
             after = [*earlier, *(made[need] for need in planned.after), *(arguments["opts"].depends_on or ())]
             waits = tables.apply(partial(_with_tables, after))
             arguments["opts"] = ResourceOptions(parent=arguments["opts"].parent, depends_on=waits)
-            if compiled and compiled.sort == "dynamic table":
-                tables = tables.apply(partial(_unprotected, f"{self._subject}: the dynamic table {name}"))
+            if compiled and compiled.sort in ("dynamic table", "materialized view"):
+                tables = tables.apply(partial(_unprotected, f"{self._subject}: the {compiled.sort} {name}"))
             if compiled and isinstance(compiled.declared, View):
                 planned.fields["reads"] = tables.apply(partial(self._shape, compiled))
             made[planned.place] = objects.resource(planned, {"name": name, "database": self._database, **arguments})

@@ -15,6 +15,7 @@ from ...contract.layout import REBUILD_TABLE
 from ...contract.schedules import Window
 from ...sql.errors import code_of
 from ...sql.quoting import identifier, literal, qualified
+from ..steps.policies import attach_missing
 from ..task_run import Run
 from .aside import Aside, declared_types
 
@@ -36,6 +37,7 @@ class Progress:
             self.done = 0
             self._record({})
             run.account.run(f"CREATE OR REPLACE TRANSIENT TABLE {name} LIKE {table}")
+            attach_missing(run, name, run.description.properties, self.aside.types)  # LIKE takes no row access policy
         self._revoke_grants()
 
     def lots(self) -> Iterator[Sequence[Window]]:

@@ -14,6 +14,7 @@ from ...sql.errors import StepFailed
 from ...sql.quoting import identifiers
 from ...sql.redirecting import changes
 from ...sql.tables import column_definitions
+from ..steps.policies import check_sources
 from ..steps.result_types import result_columns
 from ..steps.target_columns import WouldLose
 from ..steps.target_table import as_declared, column_types, find_table, has_rows, prepare_target
@@ -65,6 +66,7 @@ class _Rebuild:
     def fit_table(self) -> None:
         """Adds and widens columns. Those that lose values change only once a trial has passed the checks."""
         run, step, wanted = self._run, self._step, self._queries[-1].wanted
+        check_sources(run, step.table, {name: None for query in self._queries for name in query.wanted})
         may_lose = self._correction.allow_data_loss or step.allow_data_loss
         live = column_types(run, step.table) if self._found else {}
         unreturned = [] if step.columns else [name for name in run.position.columns if name in live.keys() - wanted]

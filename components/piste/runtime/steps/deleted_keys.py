@@ -13,6 +13,7 @@ from ...contract.layout import DELETES
 from ...contract.positions import is_filled
 from ...contract.scratch import DELETED
 from ...sql.binding import constant
+from ...sql.errors import StepFailed
 from ...sql.quoting import identifier, literal
 from ..task_run import Run
 from .deletes import condition_of
@@ -46,7 +47,20 @@ def remembering_deletes(run: Run, step: TableWrite, source: str, columns: Sequen
     had_digests = bool(heading and heading["DIGESTS"])
     masked = {*map(identifier, step.protection.masked.get(step.table, ()))}
     is_masked = any(name in masked or described[name]["policy name"] for name in key)
-    if has_digests := had_digests or is_masked or step.table in step.protection.filtered:
+    digested = None
+    if had_digests or is_masked or step.table in step.protection.filtered:
+        digested = ", ".join(map(_kind_of_digest, kinds))
+        if collated := [name for name in key if " COLLATE" in described[name]["type"]]:
+            raise StepFailed(
+                f"the key {collated[0]} of {step.table} has a collation, and a policy protects it, so its deletes "
+                "cannot be remembered; use a key without one, such as its LOWER(), or leave out timestamp="
+            )
+        if heading and had_digests and heading["DIGESTS"] != digested:
+            raise StepFailed(
+                f"the deletes of {step.table} are remembered as digests of {heading['DIGESTS']}, which no key of "
+                f"{digested} would match. Give the key its former type, or let late rows bring deleted keys back "
+                f"with: {deletes.forget(run.layout, step.table, created_at)}"
+            )
         if heading and not had_digests:
             digests = f"ARRAY_CONSTRUCT({', '.join(map(_digest, stored, kinds))})"
             run.account.run(f"UPDATE {record} SET KEY_VALUES = {digests} WHERE {own} AND KEY_VALUES IS NOT NULL")
@@ -73,7 +87,7 @@ def remembering_deletes(run: Run, step: TableWrite, source: str, columns: Sequen
         "DELETED_AT": f"TO_VARIANT({_exact('s._PISTE_AT', types[moment])})",
         "COLUMN_NAMES": f"IFF({is_heading}, {literal(json.dumps(names))}, NULL)",
         "LEFT_EMPTY": f"IFF({is_heading}, NOT s._PISTE_FILLED, NULL)",
-        "DIGESTS": f"IFF({is_heading}, {literal(has_digests)}, NULL)",
+        "DIGESTS": f"IFF({is_heading}, {literal(digested) if digested else 'NULL'}, NULL)",
         "RECORDED_AT": constant(run.started_at),
     }
     identity = {
@@ -130,6 +144,12 @@ def _exact(value: str, kind: str) -> str:
         return value
     zone = "" if kind.startswith("TIMESTAMP_NTZ") else " TZH:TZM"
     return f"TO_VARCHAR({value}, 'YYYY-MM-DD HH24:MI:SS.FF9{zone}')"
+
+
+def _kind_of_digest(column_type: str) -> str:
+    """Types of one kind give a value the same digest."""
+    kind = column_type.partition("(")[0]
+    return {"DATE": "TIMESTAMP_NTZ", "TIMESTAMP_LTZ": "TIMESTAMP_TZ"}.get(kind, kind)
 
 
 def _digest(value: str, kind: str) -> str:

@@ -6,10 +6,12 @@ from ...contract.descriptions import Dynamic
 from ...sql.dynamic_tables import lag_seconds
 from ...sql.quoting import identifier, literal, parse_name, qualified
 from ..task_run import Run
+from .policies import refuse_protected_sources
 
 
 def refresh_dynamic(run: Run, table: Dynamic) -> None:
     """It takes the step's warehouse. One that cannot be refreshed, as after a change of its tables, is replaced."""
+    refuse_protected_sources(run)
     *schema, name = parse_name(table.name)
     account, comment = run.account, f"{table.comment} {table.mark}".lstrip()
     warehouse = identifier(account.run("SELECT CURRENT_WAREHOUSE()")[0][0])

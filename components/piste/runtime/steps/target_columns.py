@@ -15,7 +15,7 @@ from ...sql.column_types import comparable, is_declarable, is_structured
 from ...sql.errors import StepFailed
 from ...sql.quoting import identifier, identifiers, parse_name, qualified
 from ..task_run import Run
-from .policies import attach_missing, with_unforeseen_masks
+from .policies import attach_missing
 
 MAX_DIGITS = 38
 
@@ -53,7 +53,7 @@ def fit(
     added = {column: kind for column, kind in returned.items() if column not in stored}
     statements = [statement for column in stored for statement in column_changes.restore(table, column, live)]
     if added:
-        statements += column_changes.add(table, added, with_unforeseen_masks(run, step, added).of)
+        statements += column_changes.add(table, added, step.properties.of)
     for column, change in changes.items():
         names = qualified(*_path(run, table)), column, holders[column]
         types, declared = (stored[column], returned[column]), step.properties.of(column)

@@ -14,7 +14,6 @@ from ...sql.quoting import identifier, parse_name, qualified
 from ...sql.tables import TableDefinition, TableProperties, listed_table
 from ..task_run import Run
 from .grants import give_grants
-from .policies import with_unforeseen_masks
 from .target_columns import fit
 
 if TYPE_CHECKING:
@@ -71,8 +70,7 @@ def prepare_target(run: Run, step: Transform, columns: Mapping[str, str], found:
     if found is None:
         if step.owner is None:
             raise gone(step.table)
-        properties = with_unforeseen_masks(run, step, columns)
-        _create(run, TableDefinition(step.table, columns, properties.marked(step.owner)))
+        _create(run, TableDefinition(step.table, columns, step.properties.marked(step.owner)))
         if step.readiness.windowed and (made := find_table(run, step.table)):
             run.move(table_created_at=made["created_on"].astimezone(UTC))
         run.move(logic=[])

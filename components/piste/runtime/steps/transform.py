@@ -15,6 +15,7 @@ from ..task_run import Report, Run
 from . import streams
 from .checked_write import fold_checks, may_have_offended, record_if_passed
 from .deletes import with_deletes_marked
+from .policies import check_sources
 from .result_types import result_columns
 from .target_columns import stores_exactly
 from .target_table import as_declared, find_table, has_rows, prepare_target, with_defaults
@@ -79,6 +80,7 @@ def _fit_table(run: Run, step: Transform, found: "Row | None") -> _Rows:
     columns = returned = result_columns(run.account, as_described(step.sql, run.values))
     source = f"(\n{step.sql}\n)" if _is_outdated(run, step) else _not_replaced_since(run, step.sql, strategy)
     source, columns, marks, wanted = shaped(step, source, columns)
+    check_sources(run, step.table, wanted)
     # A table that only this step has touched still fits the same columns.
     shape, is_altered = digest(repr(wanted)), position.form not in ("", _form(run, step))
     is_fitted = run.on_success.get("shape", position.shape) == shape and not is_altered

@@ -50,6 +50,17 @@ def the_row_count_is_late(monkeypatch):
     monkeypatch.setattr(information_schema, "_measure", lambda session, entry: (0, measure(session, entry)[1]))
 
 
+@breaks("hidden-row-count")
+def a_policy_hides_the_row_count(monkeypatch):
+    measure = information_schema._measure
+
+    def filtered(session, entry):
+        rows, altered = measure(session, entry)
+        return None if entry.row_policy else rows, altered
+
+    monkeypatch.setattr(information_schema, "_measure", filtered)
+
+
 @breaks("change-token")
 def only_the_name_decides_the_token(monkeypatch):
     answers(monkeypatch, "SYSTEM$LAST_CHANGE_COMMIT_TIME", lambda token, name: len(name))

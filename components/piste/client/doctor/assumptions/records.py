@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from piste.client.doctor.assumptions.assumption import Assumption, expect
 from piste.client.doctor.assumptions.scratch import Scratch
+from piste.client.errors import ClientError
 from piste.contract import audit, guards
 from piste.contract.audit import context, retention, runs
 from piste.contract.layout import AUDIT, FILES, GUARD, POSITIONS, PROCEDURE, Layout
@@ -107,6 +108,21 @@ def _row_count(scratch: Scratch) -> None:
         expect(f"the rows in SHOW TABLES after {change.split()[0]}", shown["rows"], rows)
 
 
+def _hidden_rows(scratch: Scratch) -> None:
+    table, policy = scratch.name("FILTERED"), scratch.name("NO_ROWS")
+    try:
+        scratch.sql(f"CREATE ROW ACCESS POLICY {policy} AS (N INT) RETURNS BOOLEAN -> FALSE")
+    except ClientError as error:
+        if "unsupported feature" in str(error).lower():  # the edition has no policies, so nothing depends on this
+            return
+        raise
+    scratch.sql(f"CREATE TABLE {table} (N INT) WITH ROW ACCESS POLICY {policy} ON (N)")
+    scratch.sql(f"INSERT INTO {table} SELECT 1")
+    told = json.loads(scratch.value(f"SELECT {creation_and_rows(table)}"))
+    scratch.sql(f"DROP TABLE {table}")
+    expect("ROW_COUNT of a table whose only row is hidden", told.get("rows"), 1)
+
+
 ASSUMPTIONS = (
     Assumption(
         "task-guard",
@@ -125,5 +141,11 @@ ASSUMPTIONS = (
         "INFORMATION_SCHEMA.TABLES and SHOW TABLES give the same time of creation, and a row count that is never late.",
         "telling a duplicate file from one that a truncated table needs again",
         _row_count,
+    ),
+    Assumption(
+        "hidden-row-count",
+        "ROW_COUNT in INFORMATION_SCHEMA.TABLES includes the rows that a row access policy hides.",
+        "stopping a step from which a policy hides rows",
+        _hidden_rows,
     ),
 )
