@@ -86,6 +86,8 @@ def run_pipelines(stored, account, connection, scratch):
     for name in ("shop", "report", "alerts"):
         last = DeployedPipeline(stored.handle(name), connection).history()[0]
         assert last.outcome == "succeeded", last
+    people = DeployedPipeline(stored.handle("people"), connection).run()
+    assert people.outcome == "succeeded", people.failures
     shop.put(scratch / "orders_2.csv")
     connection.cursor().execute("insert into raw.orders values (4, 'di', 1)")
 

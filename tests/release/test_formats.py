@@ -57,6 +57,7 @@ def test_a_description_keeps_every_value(stored):
         written = tomllib.loads(re.search(r"RUN_STEP\(\$\$(.*?)\$\$[,)]", body, re.S)[1])
         description = descriptions.description_in(body)
         kept = {name: value for name, value in written.items() if name not in RESTATED}
+        kept |= {name: json.loads(kept[name]) for name in descriptions.AS_JSON if name in kept}
         assert holds({"format": written["format"], "kind": description.kind, **asdict(description)}, kept)
         with pytest.raises(descriptions.LaterFormat, match=f"format {LATER}"):
             descriptions.description_in(re.sub(r"^format = \d+$", f"format = {LATER}", body, count=1, flags=re.M))

@@ -219,5 +219,7 @@ class Stack:
         """Neither the saved state nor the account differs from the program."""
         assert self.preview(*program) == {}
         self.refresh()
-        assert self.changes == []
+        # Only a query lists an object's tags and policies.
+        written = [sql for sql in self.changes if not re.match(r"SELECT .*\.(TAG|POLICY)_REFERENCES", sql)]
+        assert written == [], written
         assert self.preview(*program) == {}

@@ -1,15 +1,18 @@
 """A stack with each type of resource, each kind of step and each of Piste's own tables."""
 
+from datetime import timedelta
 from pathlib import Path
 
 import pulumi
+import pulumi_snowflake as snowflake
 
 import piste
 
 HERE = Path(__file__).parent
 BUCKET = "s3://acme-changes/shop/"
 
-platform = piste.Platform("acme", storage=piste.S3Access("arn:aws:iam::123456789012:role/snowflake", [BUCKET]))
+storage = piste.S3Access("arn:aws:iam::123456789012:role/snowflake", [BUCKET])
+platform = piste.Platform("acme", storage=storage, reader_schemas=["mart"])
 place = {"database": platform.database, "role": platform.deployer}
 
 lake = piste.Stage("lake.prices", **place)
@@ -49,6 +52,62 @@ alerts = piste.Pipeline(
     opts=pulumi.ResourceOptions(depends_on=[bells]),
 )
 
+gov = {"database": platform.database, "schema": piste.Schema("gov", **place).qualified_name.apply(lambda _: "GOV")}
+hide = snowflake.MaskingPolicy(
+    "hide",
+    name="HIDE",
+    arguments=[{"name": "V", "type": "VARCHAR"}],
+    return_data_type="VARCHAR",
+    body="case when is_role_in_session('ACME_DEPLOYER') then v else '***' end",
+    **gov,
+)
+owner = snowflake.Tag("owner", name="OWNER", **gov)
+mail = snowflake.Execute(
+    "mail",
+    execute="create notification integration piste_email type = email enabled = true",
+    revert="drop integration piste_email",
+)
+usable = [
+    snowflake.GrantPrivilegesToAccountRole(
+        f"apply-{each._name}",
+        account_role_name=platform.deployer,
+        privileges=["APPLY"],
+        on_schema_object={"object_type": kind, "object_name": each.fully_qualified_name},
+    )
+    for kind, each in (("MASKING POLICY", hide), ("TAG", owner))
+]
+usable.append(
+    snowflake.GrantPrivilegesToAccountRole(
+        "use-mail",
+        account_role_name=platform.deployer,
+        privileges=["USAGE"],
+        on_account_object={"object_type": "INTEGRATION", "object_name": "PISTE_EMAIL"},
+        opts=pulumi.ResourceOptions(depends_on=[mail]),
+    )
+)
+people = piste.Pipeline(
+    "people",
+    platform=platform,
+    notify=[piste.Email("oncall@example.com")],
+    steps=[
+        piste.Function("crm.twice", arguments={"n": "int"}, returns="int", sql="n * 2"),
+        piste.Transform(
+            "crm.people",
+            "select crm.twice(1) as id, 'ann@example.com' as email",
+            columns={
+                "id": piste.Column("int", not_null=True),
+                "email": piste.Column("string", mask=hide.fully_qualified_name),
+            },
+            comment="One row a person",
+            cluster_by="id",
+            retention=timedelta(days=1),
+            tags={owner.fully_qualified_name: "sales"},
+            grants={"select": [snowflake.AccountRole("analyst", name="ANALYST").name]},
+        ),
+    ],
+    opts=pulumi.ResourceOptions(depends_on=usable),
+)
+
 customers = piste.Entity("customers", {"id": "int", "name": "string"})
 items = piste.Entity("items", {"id": "int", "sku": "string"})
 members = [
@@ -63,5 +122,6 @@ data = piste.Dataset(
 checked = piste.Dataset("checked", piste.Package("sales", [customers]), database=data.database, create_entities=False)
 replica = piste.Replication("replica", dataset=data, tables={"items": items}, trigger=piste.Manual(), set_aside=True)
 
-original = pulumi.Output.all(shop.handle, report.handle, alerts.handle, replica.handle)[0]  # once all else is there
+# Once all else is there.
+original = pulumi.Output.all(shop.handle, report.handle, alerts.handle, people.handle, replica.handle)[0]
 piste.Pipeline("trial", database="local", clone_of=original, steps=[piste.Sql("one", "select 1")])
