@@ -112,7 +112,11 @@ def test_an_account_runs_its_old_code_and_then_upgrades_in_place(aws, opened, st
 
     resources = opened.declared()
     [warehouse] = stored.resources("snowflake:index/warehouse:")
-    assert opened.engine.changed == ([] if "generation" in warehouse["inputs"] else [name_of(warehouse)])
+    expected = set() if "generation" in warehouse["inputs"] else {name_of(warehouse)}
+    grant = name_of(warehouse).removesuffix("warehouse") + "deployer-database"
+    if f"{grant}-usage" not in map(name_of, stored.resources("snowflake:")):
+        expected |= {grant, f"{grant}-usage"}  # meanwhile the deployer has USAGE through its runner
+    assert set(opened.engine.changed) == expected
     assert not {name for name, change in stack.preview(*resources).items() if change in ("replace", "delete")}
     stack.up(*opened.with_old_graphs(resources))
 

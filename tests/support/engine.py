@@ -41,17 +41,21 @@ class Engine(Recorder):
 
     def declare(self, program):
         """Leaves the `piste:` resources in `resources`, and does not deploy them."""
-        self.resources, self.changed, values = [], [], []
+        self.resources, self.changed, self.ignored, values = [], [], {}, []
 
         def run():
             with asyncio.Runner() as runner:
                 runner.get_loop()
                 pulumi.runtime.set_mocks(self, project="shop", stack="dev", preview=False)
+                pulumi.runtime.register_stack_transformation(self._note_ignored)
                 pulumi.runtime.test(lambda: program().apply(values.append))()
 
         with ThreadPoolExecutor(1) as own_event_loop:
             own_event_loop.submit(run).result()
         return values[0]
+
+    def _note_ignored(self, args):
+        self.ignored[args.name] = args.opts.ignore_changes or ()
 
     def refresh(self):
         for urn, saved in list(self.state.items()):
@@ -65,8 +69,10 @@ class Engine(Recorder):
         if not args.typ.startswith("snowflake:"):
             return super().new_resource(args)
         urn, plugin = f"urn:pulumi:dev::shop::{args.typ}::{args.name}", self.plugin
-        news = plugin.Check(pb.CheckRequest(urn=urn, news=encoded(args.inputs)), Context()).inputs
-        if not (saved := self.state.get(urn)):
+        saved = self.state.get(urn)
+        kept = {name: Secrets().decode(saved.properties)[name] for name in self.ignored[args.name] if saved}
+        news = plugin.Check(pb.CheckRequest(urn=urn, news=encoded(args.inputs | kept)), Context()).inputs
+        if not saved:
             self.state[urn] = plugin.Create(pb.CreateRequest(urn=urn, properties=news), Context())
             self.changed.append(args.name)
         elif (diff := plugin.Diff(pb.DiffRequest(urn=urn, olds=saved.properties, news=news), Context())).diffs:

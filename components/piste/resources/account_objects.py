@@ -177,10 +177,15 @@ class AccountObjects:
         on = {"object_type": kind, "object_name": target.stored}
         self._grant(label, role, privileges, target, after, on_account_object=on)
 
-    def grant_deploying(self, deployer: Named, database: Named) -> None:
-        """It may pass USAGE on, for `grants=`. That comes second, since an older stack's first grant gives USAGE up."""
+    def grant_deploying(self, deployer: Named, database: Named, *, inherits_usage: bool = False) -> None:
+        """It may pass USAGE on, for `grants=`.
+
+        An older stack's first grant has USAGE too, and revokes it when updated, so the second comes after that.
+        Unless the deployer `inherits_usage` meanwhile, the first stays as it is: runs would fail in between.
+        """
         on: dict[str, Any] = {"on_account_object": {"object_type": "DATABASE", "object_name": database.stored}}
-        first = self._grant("deployer-database", deployer, ["CREATE SCHEMA"], database, **on)
+        ignored = None if inherits_usage else ["privileges"]
+        first = self._grant("deployer-database", deployer, ["CREATE SCHEMA"], database, ignored=ignored, **on)
         self._grant("deployer-database-usage", deployer, ["USAGE"], database, [first], with_grant_option=True, **on)
 
     def grant_in(
@@ -241,11 +246,12 @@ class AccountObjects:
         target: Named | None,
         after: Sequence[pulumi.Resource] = (),
         keep: bool = False,
+        ignored: list[str] | None = None,
         **on: Any,
     ) -> pulumi.Resource:
         # Snowflake does not count grants: between two things that others made, another stack may rely on the same one.
         shared = not (role.ours or (target and target.ours))
-        options = ResourceOptions(retain_on_delete=shared or keep, depends_on=list(after))
+        options = ResourceOptions(retain_on_delete=shared or keep, depends_on=list(after), ignore_changes=ignored)
         kind = self._sdk.GrantPrivilegesToAccountRole
         names = self._granted(label, account_role_name=role.stored, **on)
         made: pulumi.Resource = self._make(kind, label, options, privileges=list(privileges), **names)

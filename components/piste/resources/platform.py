@@ -229,7 +229,7 @@ class Platform(pulumi.ComponentResource):
 
     def _grant(self, database: Named, warehouse: Named, deployer: Named, runner: Named, reader: Named) -> None:
         made = self._made
-        made.grant_deploying(deployer, database)
+        made.grant_deploying(deployer, database, inherits_usage=deployer.ours and runner.ours)
         made.grant("deployer-warehouse", deployer, ["USAGE"], "WAREHOUSE", warehouse)
         made.grant_on_account("deployer-tasks", deployer, ["EXECUTE TASK"])
         if self._declared.serverless:
