@@ -159,13 +159,12 @@ class _Compiler:
         if not self.pipeline.overdue:
             return None
         body = checking_overdue(self.pipeline, self.notify, self.gate, self.streams.when) if self.notify else RELAY_BODY
-        return CompiledTask(body, parameters={"SUSPEND_TASK_AFTER_NUM_FAILURES": 0})
+        return CompiledTask(body, parameters=self._never_suspended("overdue checker"))
 
     def _file_checker(self) -> CompiledTask | None:
-        """It is never suspended for failing, since no command of Piste's would start it again."""
         if not self.file_checks:
             return None
-        parameters = self.session.parameters("file checker") | {"SUSPEND_TASK_AFTER_NUM_FAILURES": 0}
+        parameters = self._never_suspended("file checker")
         if alarm := self.pipeline.error_integration:
             parameters["ERROR_INTEGRATION"] = alarm
         return CompiledTask(refreshing([*self.streams.stages.values()]), parameters=parameters)
@@ -173,7 +172,11 @@ class _Compiler:
     def _stream_keeper(self) -> CompiledTask | None:
         if not (streams := self.streams.kept_fresh):
             return None
-        return CompiledTask(RELAY_BODY, when=keeping_fresh(streams), parameters={"SUSPEND_TASK_AFTER_NUM_FAILURES": 0})
+        return CompiledTask(RELAY_BODY, when=keeping_fresh(streams), parameters=self._never_suspended("stream keeper"))
+
+    def _never_suspended(self, label: str) -> dict[str, bool | int | str]:
+        """The parameters of a task beside the graph, which no command of Piste's would start again."""
+        return self.session.parameters(label) | {"SUSPEND_TASK_AFTER_NUM_FAILURES": 0}
 
     def _watcher(self) -> CompiledTask | None:
         pipeline, schedule = self.pipeline, self.pipeline.trigger.ticks
