@@ -127,7 +127,7 @@ class Step:
     """
 
     name: str
-    kind: StepKind | Literal["task", "handover"] = "sql"
+    kind: StepKind | Literal["task", "handover", "function"] = "sql"
     parents: tuple[str, ...] = ()  # all that it waits for, declared or not
     sql: str = ""  # the user's own, without what Piste generates around it
     tables: tuple[str, ...] = ()  # that it writes, as SQL

@@ -2,7 +2,7 @@
 
 import pytest
 
-from piste import Changes, Checks, Load, NoRows, Sql, SqlView, Transform, Upsert
+from piste import Changes, Checks, Function, Load, NoRows, Sql, SqlView, Transform, Upsert
 from tests.reports.review.previews import pipeline, reviewed, section
 
 SQL = "with c as (select id, total, total / 5 as tax from raw.orders) select * from c"
@@ -52,3 +52,22 @@ def test_a_new_column_reaches_no_step_that_names_its_own():
 def test_an_edit_of_the_rows_or_the_key_reaches_all(sql):
     steps = ["mart.ids", "mart.gross", "mart.copy", "mart.taxed", "sane", "report"]
     assert reached(sql=sql) == dict.fromkeys(steps, "all")
+
+
+@pytest.mark.parametrize("edited", ["id", "-id"])
+def test_a_function_reaches_its_callers_and_what_is_below_them(edited):
+    def calling(rate, item="id"):
+        scalar = {"arguments": {"n": "int"}, "returns": "int"}
+        return pipeline(
+            Function("util.rate", sql=rate, **scalar),
+            Function("util.gross", sql="util.rate(n) + 1", **scalar),
+            Load("raw.orders", files="o*.csv", columns={"id": "int"}),
+            Load("raw.rated", files="r*.csv", columns={"id": "int", "r": "int"}, computed={"r": "util.rate(id)"}),
+            Transform("mart.a", f"select id, {item} as other, util.gross(id) as gross from raw.orders"),
+            Transform("mart.below", "select gross from mart.a"),
+            Transform("mart.apart", "select id as gross, id as rate from raw.orders"),
+        )
+
+    listed = section(reviewed(calling("n * 2"), calling("n * 3", edited)).markdown, "Downstream")
+    assert all(f"`{name}`" in listed for name in ("UTIL.GROSS", "raw.rated", "mart.below"))
+    assert ("`mart.a`" in listed, "mart.apart" in listed) == (edited == "id", False)

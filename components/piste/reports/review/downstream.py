@@ -1,4 +1,4 @@
-"""What lies below a change: the steps that wait for it, and whatever in the stack reads the tables that it writes."""
+"""What lies below a change: the steps that wait for it, and whatever in the stack reads or calls it."""
 
 import re
 from collections import defaultdict, deque
@@ -9,13 +9,15 @@ from functools import cached_property
 from piste.client.model import HANDOVER, Step, children_of
 from piste.client.stack.previews import HIDDEN, Resource
 from piste.compile.datasets import name_references
+from piste.contract.descriptions import Load, Statements, TableWrite
+from piste.declare.pipelines.defined import places_in
 from piste.reports.review.changes import StepChange
 from piste.reports.review.outlines import upstreams_of
 from piste.reports.review.reach import reach_in
-from piste.reports.review.versions import STREAM, TABLE, VIEW, Address, Pair, address, objects_of
+from piste.reports.review.versions import FUNCTION, STREAM, TABLE, VIEW, Address, Pair, address, objects_of
 from piste.sql.quoting import qualified
 
-Key = tuple[str, str]  # a pipeline and its step, or "" and the name of a table or view that no step writes
+Key = tuple[str, str]  # a pipeline and its step, or "" and the name of a table, view or function that no step makes
 
 _WORD = re.compile(r"\w+")
 
@@ -48,6 +50,19 @@ class _Node:
         places = (address(qualified(*parts), self.database) for parts in found if len(parts) > 1)
         return {name: database for database, name in places}
 
+    @cached_property
+    def texts(self) -> list[str]:
+        """All SQL in which it may call a function."""
+        step, texts = self.step.description, [self.step.sql, self.step.condition or ""]
+        if isinstance(step, TableWrite | Statements):
+            texts += [check.sql for check in step.checks if check.expectation]
+        if isinstance(step, TableWrite) and step.declared and step.declared.write:
+            texts += [option for option in step.strategy.options.values() if isinstance(option, str)]
+        return [*texts, *step.computed.values()] if isinstance(step, Load) else texts
+
+    def calls(self, function: Address) -> bool:
+        return any(qualified(*place) == function[1] for place in places_in(self.texts))
+
     def reads(self, table: Address) -> bool:
         if self.tables_read is None:
             return table[1] in self.step.sql.upper()
@@ -60,6 +75,8 @@ def downstream_of(
     nodes = {node.key: node for node in _nodes(resources, pipelines)}
     readers = _by_word(nodes)
     written = {address(table, "")[1] for node in nodes.values() for table in node.step.tables}
+    states = (state for each in resources if each.type == FUNCTION for state in (each.old, each.new) if state)
+    functions = {place for state in states for place, _ in objects_of(state)}
     streams: dict[str, list[tuple[str, Address]]] = defaultdict(list)  # by source, with its database
     for state in (resource.new for resource in resources if resource.new and resource.type == STREAM):
         source = address(str(state.inputs.get("on")).removeprefix("@"), str(state.inputs.get("database")))
@@ -75,7 +92,7 @@ def downstream_of(
             for node in readers.get(_last_word(table[1]), ()):
                 # Within a pipeline, a transform already waits for the writer of its table, if that is still there.
                 known = node.key in seen and node.key[0] == key[0] and key in nodes
-                if not known and node.key != key and node.reads(table):
+                if not known and node.key != key and (node.calls if table in functions else node.reads)(table):
                     below.append(node.key)
                     found.reads[node.key].append(key)
                     if key not in nodes and table[1] not in written:
@@ -105,7 +122,7 @@ def _narrow(found: Downstream, pipelines: Sequence[Pair], steps: Sequence[StepCh
         }
         from_elsewhere = {
             name
-            for name in below
+            for name in above & new.steps.keys()
             for pipeline, writer in found.reads.get((new.name, name), ())
             if pipeline != new.name or writer not in new.steps[name].parents
         }
@@ -126,7 +143,7 @@ def _sources(
         tables = {address(table, version.database) for step, version in sides if step for table in step.tables}
         yield (change.pipeline, change.step.name), sorted(tables)
     for resource in others:
-        if resource.old and resource.type in (TABLE, VIEW, STREAM):
+        if resource.old and resource.type in (TABLE, VIEW, STREAM, FUNCTION):
             yield from ((("", place[1]), [place]) for place, _ in objects_of(resource.old))
 
 
@@ -135,16 +152,18 @@ def _nodes(resources: Sequence[Resource], pipelines: Sequence[Pair]) -> Iterator
         children = children_of({name: step.parents for name, step in version.steps.items()})
         for name, step in version.steps.items():
             yield _Node((version.name, name), step, version.database, children[name])
-    for state in (resource.new for resource in resources if resource.new and resource.type == VIEW):
+    for state in (resource.new for resource in resources if resource.new and resource.type in (VIEW, FUNCTION)):
         for (database, name), inputs in objects_of(state):
-            yield _Node(("", name), Step(name, "view", sql=str(inputs.get("query")), tables=(name,)), database)
+            sql = inputs.get("body") if inputs.get("language") == "sql" else inputs.get("query")
+            step = Step(name, "view" if state.type == VIEW else "function", sql=str(sql or ""), tables=(name,))
+            yield _Node(("", name), step, database)
 
 
 def _by_word(nodes: dict[Key, _Node]) -> dict[str, list[_Node]]:
     """Parsing is slow, so only SQL that has a table's name in it is asked whether it reads that table."""
     found = defaultdict(list)
     for node in nodes.values():
-        for word in set(_WORD.findall(node.step.sql.upper())):
+        for word in set(_WORD.findall(" ".join(node.texts).upper())):
             found[word].append(node)
     return found
 

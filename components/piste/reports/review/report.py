@@ -100,13 +100,17 @@ def edit_section(edits: Sequence[Edit], room: int) -> str:
 def downstream_section(below: Downstream, several: bool, room: int) -> str:
     rows = [
         row(
-            _step_name(name, pipeline, several) if pipeline else "A view outside any pipeline",
+            _step_name(name, pipeline, several) if pipeline else _no_step(step),
             codes(step.tables) + _reached_columns(below.columns.get((pipeline, name))),
         )
         for (pipeline, name), step in below.affected.items()
     ]
     rows += [row(f"Pipeline {code(name)}, which has a changed upstream", "") for name in below.waiting]
     return listing(f"### Downstream\n\n{table_head('Step', 'Writes')}\n", rows, room)
+
+
+def _no_step(step: Step) -> str:
+    return "A function" if step.kind == "function" else "A view outside any pipeline"
 
 
 def _reached_columns(columns: frozenset[str] | None) -> str:

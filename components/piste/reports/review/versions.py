@@ -17,6 +17,7 @@ GRAPH, TABLE, DERIVED, STAGE, STREAM, VIEW, PROCEDURE = (
 )
 TABLE_GRANTS = "piste:index:TableGrants"
 SCHEMA_READER = "piste:index:SchemaReader"
+FUNCTION = "piste:index:Function"
 
 Side = Literal["old", "new"]
 Address = tuple[str, str]  # the database, which may be hidden, and SCHEMA.NAME
