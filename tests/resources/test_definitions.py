@@ -91,6 +91,64 @@ def test_a_dynamic_table_over_a_transform_is_made_refreshed_changed_and_dropped(
     assert listed() == []
 
 
+def test_a_dynamic_tables_properties_change_in_place_and_outlast_its_query(deploy, sql, database):
+    def deployed(query="select id from raw.orders", **properties):
+        return deploy(ORDERS, dynamic(query, **properties))
+
+    def found():
+        sql("show dynamic tables in schema mart")
+        [(made, comment)] = sql('select "created_on", "comment" from table(result_scan(last_query_id()))')
+        [(tagged,)] = sql(f"select system$get_tag('{tag}', 'mart.d', 'table')")
+        granted = {row[1] for row in sql("show grants on dynamic table mart.d") if row[5] == role}
+        return made, comment.partition("[")[0].strip(), tagged, granted
+
+    tag, role = f"{database}.gov.owner", f"{database}_ANALYST".upper()
+    for statement in ("create schema gov", f"create tag {tag}", f"create role {role}"):
+        sql(statement)
+    deployed(comment="Ids", tags={tag: "a"}, grants={"select": role}).load("orders1.csv", "id,total\n1,10\n")
+    made, *properties = found()
+    assert properties == ["Ids", "a", {"SELECT"}]
+    other = {"comment": "All ids", "tags": {tag: "b"}, "grants": {"monitor": role}}
+    shop = deployed(**other)
+    assert found() == (made, "All ids", "b", {"MONITOR"})
+    assert set(shop.run().outcomes.values()) <= {"skipped"}
+    shop.load("orders2.csv", "id,total\n2,5\n")
+    assert found()[0] == made
+    assert deployed("select total from raw.orders", **other).run().error is None
+    assert found()[1:] == ("All ids", "b", {"MONITOR"})
+    deployed("select total from raw.orders")
+    assert found()[1:] == ("", None, set())
+
+
+def test_a_dynamic_table_becomes_a_table_with_columns(deploy):
+    deploy(ORDERS, dynamic()).load("orders.csv", "id,total\n1,10\n")
+    shop = deploy(ORDERS, Transform("mart.d", "select id from raw.orders", columns={"id": "int"}))
+    assert (shop.run().error, shop.rows("mart.d")) == (None, [(1,)])
+    assert shop.sql("show dynamic tables in schema mart") == []
+
+
+def test_a_python_function_is_imported_and_a_refresh_sees_its_change(settings, database, sql):
+    def by_hand(factor, more=""):
+        head = "function util.f(n int) returns int language python runtime_version = '3.11' handler = 'main'"
+        sql(f"create or replace {head} {more} as $$def main(n):\n    return n * {factor}$$")
+
+    function = scalar("util.f", python="def main(n):\n    return n * 2")
+    [declared] = record(lambda: Definitions("shared", function, database=database))[0]
+    sql("create schema util")
+    by_hand(2)
+    stack = RecordedStack(settings, database)
+    stack.adopt(declared, "util.f(NUMBER)")
+    assert set(stack.preview(declared).values()) <= {"update"}
+    stack.up(declared)
+    stack.assert_settled(declared)
+    sql("show user functions in schema util")
+    [(mark,)] = sql('select "description" from table(result_scan(last_query_id()))')
+    by_hand(3, f"comment = '{mark}'")
+    stack.refresh()
+    stack.up(declared)
+    assert sql("select util.f(5)") == [(10,)]
+
+
 def test_definitions_are_deployed_after_what_they_use_and_follow_its_columns(settings, database, account, sql):
     def program(**columns):
         words = TableFunction("util.words", arguments={"text": "string"}, columns={"word": "string"}, python=SPLITTER)

@@ -337,8 +337,8 @@ class Dynamic:
     name: str
     query: str
     lag_seconds: int
+    owner: str  # its mark until it has its grants
     mark: str  # differs once it has to be made anew
-    comment: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

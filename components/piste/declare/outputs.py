@@ -38,7 +38,6 @@ STAND_INS: dict[str, dict[str, object]] = {
     "Step": _left_out("when timeout session"),
     "Sql": {"sql": _QUERY, "check": False},
     "SqlView": {"sql": _QUERY} | _left_out("secure pre_sql post_sql"),
-    "DynamicTable": _left_out("description"),
     "TableStep": _left_out("pre_sql post_sql"),
     "Transform": {"sql": _QUERY, "first_sql": _LEFT_OUT},
     "Load": {"files": _UNIQUE, "stage": _UNIQUE, "computed": "NULL"} | _left_out("fields optional allow_empty"),

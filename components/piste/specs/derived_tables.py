@@ -50,6 +50,10 @@ class DerivedView(Part):
     adopt: bool = False
     properties: TableProperties = Field(default_factory=TableProperties)
 
+    @property
+    def keyword(self) -> str:
+        return "DYNAMIC TABLE" if self.dynamic else "VIEW"
+
 
 class DerivedTablesSpec(Spec):
     """Tables and views that are made at run time, and that a deploy only adopts, renames and removes."""

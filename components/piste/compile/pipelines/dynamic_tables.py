@@ -26,7 +26,7 @@ def describe_dynamic(step: DynamicTable, pipeline: Pipeline, linked: Linked, own
         name=name,
         query=query,
         lag_seconds=int(step.lag.total_seconds()),
-        comment=step.description,
+        owner=owner,
         mark=f"{owner.removesuffix(']')} query={digest}]",
     )
 

@@ -72,4 +72,7 @@ class DynamicTable(SqlView):
 
     _: KW_ONLY
     lag: Duration
-    description: str = ""
+
+    @property
+    def _keyword(self) -> str:
+        return "DYNAMIC TABLE"

@@ -43,8 +43,8 @@ class DerivedProperties:
             if live.row and (was.cluster_by or table.properties.cluster_by):
                 self._keys[address], self._renamed[address] = live.key, [*renames.values()]
         for address, view in new.views_by_address.items():
-            require_tags(op, f"view {address}", view.properties)
-            policies.refuse_unfit_for_runs(op, address, "VIEW", view.properties)
+            require_tags(op, f"{view.keyword.lower()} {address}", view.properties)
+            policies.refuse_unfit_for_runs(op, address, view.keyword, view.properties)
             self._was[address] = views[address].properties if address in views else TableProperties()
 
     @property
@@ -67,7 +67,7 @@ class DerivedProperties:
                 live.key.is_suspended |= self._keys[address].is_suspended
                 self._cluster(address, live.key.becoming(table.properties.cluster_by))
         for address, view in self._new.views_by_address.items():
-            self._alter("VIEW", address, self._was[address], view.properties, [])
+            self._alter(view.keyword, address, self._was[address], view.properties, [])
 
     def _alter(
         self, keyword: str, address: str, was: TableProperties, now: TableProperties, kept: list[str]
@@ -102,7 +102,7 @@ def refreshed(op: Operation, old: DerivedTablesSpec) -> DerivedTablesSpec:
         found = unless_declared(lifespan_in(live.row), table.properties)
         tables[name] = table.replace(properties=live.seen(table.properties), found=found)
     views = old.views and {
-        name: view.replace(properties=LiveProperties(op, old.reference(name), "VIEW").seen(view.properties))
+        name: view.replace(properties=LiveProperties(op, old.reference(name), view.keyword).seen(view.properties))
         for name, view in old.views.items()
     }
     return old.replace(tables=tables, views=views)

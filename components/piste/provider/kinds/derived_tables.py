@@ -9,7 +9,7 @@ from piste.provider.errors import DeployError
 from piste.provider.kinds.base import Kind, Live
 from piste.provider.kinds.data import taken
 from piste.provider.kinds.derived_properties import DerivedProperties, refreshed
-from piste.provider.kinds.step_dynamic_tables import claiming_dynamic, dropping_dynamic, find_dynamic
+from piste.provider.kinds.step_dynamic_tables import claiming_dynamic, drop_dynamic, dropping_dynamic, find_dynamic
 from piste.provider.kinds.step_views import claiming_view, dropping_view, removing_view
 from piste.provider.kinds.table import row_count
 from piste.provider.operation import Operation
@@ -81,10 +81,8 @@ class DerivedTablesKind(Kind[DerivedTablesSpec]):
             if former := _undone_rename(op, address, old):
                 formers[address] = former
         for address, view in old.views_by_address.items() if old else ():
-            if view.dynamic and address not in new.views_by_address and dropping_dynamic(op, address):
-                with op.apart_from_runs(parse_name(address)):  # or the graph that still has its step makes it again
-                    op.account.run(dropping_dynamic(op, address))
-                op.account.changed(parse_name(address))
+            if view.dynamic and address not in new.views_by_address:
+                drop_dynamic(op, address)
         # Every refusal comes before the first change to what holds data.
         plans = {
             address: _plan(op, address, table, formers.get(address), before)

@@ -24,6 +24,14 @@ def claiming_dynamic(op: Operation, address: str, row: Row, *, may_adopt: bool) 
     return [f"ALTER DYNAMIC TABLE {address} SET COMMENT = {literal(marked(comment, Mark(op.mark.stack)))}"]
 
 
+def drop_dynamic(op: Operation, address: str) -> None:
+    """Drops one apart from runs, or the graph that still has its step would make it again."""
+    if statements := dropping_dynamic(op, address):
+        with op.apart_from_runs(parse_name(address)):
+            op.account.run(statements)
+        op.account.changed(parse_name(address))
+
+
 def dropping_dynamic(op: Operation, address: str) -> list[str]:
     """Left behind, it would go on refreshing and costing credits."""
     mark = split_comment(row["comment"])[1] if (row := find_dynamic(op, address)) else None

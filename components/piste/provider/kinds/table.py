@@ -10,6 +10,7 @@ from piste.provider import policies
 from piste.provider.errors import DeployError, StatementFailed
 from piste.provider.kinds.base import Live
 from piste.provider.kinds.data import DataKind
+from piste.provider.kinds.step_dynamic_tables import drop_dynamic
 from piste.provider.kinds.step_views import removing_view
 from piste.provider.operation import Operation
 from piste.provider.table_properties import LiveProperties, hand_over, require_tags
@@ -36,6 +37,12 @@ class TableKind(DataKind[TableSpec]):
     spec = TableSpec
     keyword = "TABLE"
     holds = "rows"
+
+    def deploy(self, op: Operation, new: TableSpec, old: TableSpec | None) -> str:
+        """A step's dynamic table makes way. By its mark, it would be taken for a table that a transform has made."""
+        if not old or old.path != new.path:
+            drop_dynamic(op, new.address)
+        return super().deploy(op, new, old)
 
     def read(self, op: Operation, like: TableSpec) -> Live[TableSpec] | None:
         for row in op.account.find("TABLES", like.path):

@@ -45,7 +45,7 @@ def step_outline(step: Step, version: Version, parents: Collection[str]) -> list
         own = (check for check in description.checks if check.expectation)
         settings += [("expect", _check(check, with_sql=step.kind != "checks")) for check in own]
     if isinstance(description, Statements) and (dynamic := description.dynamic):
-        settings += [("lag", duration(dynamic.lag_seconds)), ("comment", dynamic.comment)]
+        settings.append(("lag", duration(dynamic.lag_seconds)))
     if isinstance(description, Handler):
         settings += _code(description, version.objects.get(address(description.procedure, version.database), {}))
     if isinstance(description, Rollup):

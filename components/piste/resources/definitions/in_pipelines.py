@@ -11,7 +11,7 @@ from piste.declare.pipelines.pipeline import Pipeline
 from piste.declare.pipelines.query_steps import DynamicTable, SqlView
 from piste.resources.definitions.program import place_in, program, refuse_reading
 
-_PROPERTIES = ("tags", "grants", "row_access", "columns")
+_SHARED = ("after", "adopt", "comment", "tags", "grants", "row_access", "columns")
 
 
 class Contents:
@@ -47,14 +47,14 @@ class Contents:
 
 def _as_step(subject: str, view: View, warehouse: Input[str] | None) -> SqlView:
     place_in(subject, view)
-    common: dict[str, Any] = {"after": view.after, "adopt": view.adopt}
+    common = {key: getattr(view, key) for key in _SHARED}
     if not isinstance(view, MaterializedView):
-        return SqlView(view.name, view.sql, **common, **{key: getattr(view, key) for key in ("comment", *_PROPERTIES)})
+        return SqlView(view.name, view.sql, **common)
     subject += f": MaterializedView {view.name!r}"
     if view.lag is None:
         raise DeclarationError(f"{subject} needs lag=, which makes it a dynamic table; or use a Transform")
     if warehouse is None:
         raise DeclarationError(f"{subject} is a dynamic table, which needs a warehouse; give the pipeline warehouse=")
-    if given := [key for key in _PROPERTIES if getattr(view, key)]:
+    if given := [key for key in ("row_access", "columns") if getattr(view, key)]:
         raise DeclarationError(f"{subject} takes no {given[0]}= in a pipeline; leave it out, or use a Transform")
-    return DynamicTable(view.name, view.sql, lag=view.lag, description=view.comment or "", **common)
+    return DynamicTable(view.name, view.sql, lag=view.lag, **common)

@@ -64,7 +64,7 @@ def table_grants(children: Children, derived: DerivedTables) -> list[TableGrants
     """It comes after the tables have their policies, and before a run can grant anything that it has not recorded."""
     tables = {
         children.declared.locate(step.name).sql: granted(
-            "VIEW" if isinstance(step, SqlView) else "TABLE",
+            "DYNAMIC TABLE" if isinstance(step, DynamicTable) else "VIEW" if isinstance(step, SqlView) else "TABLE",
             **_described(children, step, "properties"),
             made_by_runs=isinstance(step, SqlView) or not step.types,
         )

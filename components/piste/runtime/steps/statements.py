@@ -47,9 +47,9 @@ _Part = list[tuple[int, str]]  # statements, each with its place in the step
 def run_statements(run: Run, step: Statements, target_version: str | None = None) -> Report:
     """Commits as few times as the statements allow. Each commit records how far the step has come."""
     refuse_repeat(run)
-    if step.dynamic:
-        refresh_dynamic(run, step.dynamic)
     script = _Script(run, step)
+    if step.dynamic:
+        script.warnings += refresh_dynamic(run, step.dynamic, step.properties)
     view = step.declared.writes[0] if step.declared and step.declared.kind == "view" else None
     is_as_left = target_version is not None and target_version == run.position.target_version
     if view and target_version is not None:  # whose first statement makes its schema
