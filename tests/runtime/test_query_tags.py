@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from piste import Append, DeclarationError, Load, Pipeline, Python, Sql, Transform
-from tests.support.pipelines import record
+from tests.support.pipelines import RecordedStack, record
 
 ORDERS = Load("raw.orders", files="orders*.csv", columns={"day": "date"})
 WEEK = "select date_trunc('week', day) as week from raw.orders"
@@ -73,7 +73,7 @@ def test_a_pipelines_time_limits_spare_its_gate_and_finalizer():
     steps = [Sql("a", "select 1"), Sql("b", "select 1", session={"STATEMENT_TIMEOUT_IN_SECONDS": 9})]
     resources, _ = record(lambda: Pipeline("shop", database="D", steps=steps, session=session).handle)
     (tasks,) = [each.fields["tasks"] for each in resources if each.kind == "TaskGraph"]
-    found = {name: [task["parameters"].get(key) for key in session] for name, task in tasks.items()}
+    found = {name: [task.get("parameters", {}).get(key) for key in session] for name, task in tasks.items()}
     assert found == {"SHOP_GATE": [None, 1], "A": [5, 1], "B": [9, 1], "SHOP_FINALIZER": [None, 1]}
 
 
@@ -131,3 +131,13 @@ def test_steps_are_ranked_and_only_a_lasting_slowdown_is_pointed_out(deploy):
     ]
     assert [(each.name, each.earlier, each.lately) for each in ranked if each.slowed] == [("slowed", 10, 40)]
     assert (shop.step_times(days=40)[0].seconds, shop.step_times(days=1)) == (9_730, [])
+
+
+def test_state_has_a_tag_for_the_graph_and_for_each_step_that_has_its_own(settings, database, account):
+    steps = [Sql("a", "select 1"), Sql("b", "select 1", session={"QUERY_TAG": "own"})]
+    resources, _ = record(lambda: Pipeline("shop", database=database, warehouse=account.warehouse, steps=steps).handle)
+    (tasks,) = [each.fields["tasks"] for each in resources if each.kind == "TaskGraph"]
+    assert [name for name, task in tasks.items() if "QUERY_TAG" in task.get("parameters", {})] == ["B"]
+    stack = RecordedStack(settings, database)
+    stack.up(*resources)
+    stack.assert_settled(*resources)

@@ -1,12 +1,14 @@
 """The QUERY_TAG of a pipeline's statements: the user's own, with Piste's facts under one key."""
 
 import json
+import re
 from typing import Any
 
 QUERY_TAG = "QUERY_TAG"
 KEY = "piste"
 MAX_LENGTH = 2_000  # Snowflake's
 _LONGEST_RUN = "0" * 36
+_STEP = re.compile(r'^step = "([^"\\]*)"$', re.MULTILINE)  # in a description
 
 
 def members(tag: str) -> dict[str, Any]:
@@ -41,3 +43,9 @@ def of_task(tag: str, step: str) -> str:
             "pipeline, step and run in it; shorten QUERY_TAG in session="
         )
     return tagged(tag, step=step)
+
+
+def for_body(tag: str, body: str) -> str:
+    """A pipeline's tag with the step that a task's body describes, so that state need not have it for each task."""
+    step = _STEP.search(body) if isinstance(members(tag).get(KEY), dict) else None
+    return tagged(tag, step=step[1]) if step else tag

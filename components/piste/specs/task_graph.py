@@ -8,6 +8,7 @@ from typing import ClassVar, Self
 
 from pydantic import Field
 
+from piste.contract.query_tags import QUERY_TAG, for_body
 from piste.declare.errors import find_cycle
 from piste.declare.pipelines.triggers import check_schedule
 from piste.specs.base import Part, Spec, about
@@ -82,7 +83,7 @@ class TaskGraphSpec(Spec):
         return self.warehouse if task.warehouse is None else task.warehouse or None
 
     def parameters_of(self, task: TaskSpec) -> Parameters:
-        return self.session | task.parameters
+        return session_for(self.session, task.sql) | task.parameters
 
     def checked(self) -> Self:
         if not 0 < len(self.tasks) <= MAX_TASKS:
@@ -182,6 +183,12 @@ def _checked_config(text: str | None) -> str | None:
     if not isinstance(config, dict):
         raise ValueError("config must be a JSON object; pass a dict")
     return json.dumps(config, sort_keys=True, ensure_ascii=False)
+
+
+def session_for(session: Parameters, sql: str) -> Parameters:
+    """What a graph's session gives the task with this body."""
+    tag = session.get(QUERY_TAG)
+    return session | {QUERY_TAG: for_body(tag, sql)} if isinstance(tag, str) else session
 
 
 def _checked_session(parameters: Parameters) -> Parameters:

@@ -59,6 +59,7 @@ class CompiledPipeline:
     graphs: list[dict[str, CompiledTask]]
     procedures: dict[str, Python]
     policies: Policies
+    query_tag: str  # without the step and the run
     watcher: CompiledTask | None = None
     stream_keeper: CompiledTask | None = None
     signals: dict[str, Signal] = field(default_factory=dict)
@@ -146,6 +147,7 @@ class _Compiler:
             graphs,
             {self.names[name]: step for name, step in self.steps.items() if isinstance(step, Python)},
             self.policies,
+            self.session.tag,
             self._watcher(),
             self._stream_keeper(),
             self.streams.signals,

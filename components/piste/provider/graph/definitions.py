@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from piste.provider.graph.conditions import same_condition, with_full_stream_names
 from piste.specs.marks import Mark
-from piste.specs.task_graph import INTEGRATIONS, SERVERLESS, Parameters, TaskGraphSpec, TaskSpec
+from piste.specs.task_graph import INTEGRATIONS, SERVERLESS, Parameters, TaskGraphSpec, TaskSpec, session_for
 from piste.sql.quoting import block_literal
 from piste.sql.scanning import is_block, tokens, trimmed, watches_stream
 
@@ -93,6 +93,7 @@ def as_spec(tasks: Tasks, root: str | None, like: TaskGraphSpec) -> TaskGraphSpe
     described = {}
     for name, task in tasks.items():
         warehouse = task.settings.get("WAREHOUSE")
+        given = session_for(session, task.sql)
         written = like.tasks[name].when if name in like.tasks else None
         described[name] = TaskSpec(
             sql=task.sql,
@@ -103,7 +104,7 @@ def as_spec(tasks: Tasks, root: str | None, like: TaskGraphSpec) -> TaskGraphSpe
             parameters={
                 key: value
                 for key, value in task.settings.items()
-                if key not in OF_THE_GRAPH and session.get(key) != value
+                if key not in OF_THE_GRAPH and given.get(key) != value
             },
             finalizer=task.finalizes is not None,
             suspended=name != root and not task.started,

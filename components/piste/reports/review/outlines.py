@@ -60,11 +60,13 @@ def pipeline_outline(version: Version) -> list[str]:
         return []
     first = version.graphs[0]
     graph, root, finalizer = first.inputs, first.root.inputs, first.closing
+    pinned = graph.get("session", {})
     settings: list[tuple[str, Any]] = [
         *(("database", graph["database"]), ("schema", gate.schema), ("role", graph.get("role"))),
         *(("warehouse", graph.get("warehouse") or "serverless"), ("trigger", trigger_of(version))),
         *(("upstream", name) for name in upstreams_of(version)),
-        *(("once", gate.once), ("timezone", graph.get("session", {}).get("TIMEZONE")), *_options(root)),
+        *(("once", gate.once), ("timezone", pinned.get("TIMEZONE"))),
+        *_options({"parameters": pinned | root.get("parameters", {})}),
         *((f"parameter {name}", json.dumps(value, ensure_ascii=False)) for name, value in gate.parameters.items()),
         *((f"run value {name}", sql) for name, sql in gate.run_values.items()),
     ]

@@ -1,6 +1,7 @@
 """A pipeline's task graphs: its own, and the lone tasks beside it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -16,6 +17,8 @@ from piste.compile.pipelines.pipeline import (
     watcher_name,
 )
 from piste.contract.layout import AUDIT
+from piste.contract.query_tags import QUERY_TAG, for_body
+from piste.contract.session import session_parameters
 from piste.contract.upstream import Source
 from piste.declare.pipelines.pipeline import Pipeline
 from piste.declare.pipelines.triggers import Cron, Every
@@ -29,9 +32,23 @@ from piste.sql.quoting import identifier
 def graph_tasks(children: Children, graph: int, warehouse: Input[str] | None) -> Any:
     return children.compilation.final(
         lambda _, compiled: {
-            identifier(name): _task(task, warehouse) for name, task in compiled.graphs[graph - 1].items()
+            identifier(name): _task(_under(compiled.query_tag, task), warehouse)
+            for name, task in compiled.graphs[graph - 1].items()
         }
     )
+
+
+def graph_session(children: Children) -> Any:
+    return children.compilation.final(
+        lambda pipeline, compiled: {**session_parameters(pipeline.zone), QUERY_TAG: compiled.query_tag}
+    )
+
+
+def _under(tag: str, task: CompiledTask) -> CompiledTask:
+    """The task without its query tag, if its graph's gives it the same."""
+    if task.parameters.get(QUERY_TAG) != for_body(tag, task.body):
+        return task
+    return replace(task, parameters={name: value for name, value in task.parameters.items() if name != QUERY_TAG})
 
 
 def _lone_task(children: Children, name: str, field: str, warehouse: Input[str] | None) -> Any:

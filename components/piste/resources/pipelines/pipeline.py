@@ -12,7 +12,6 @@ from pulumi import Input, Output, ResourceOptions
 from piste.compile.pipelines.arrivals import stage_stream_warnings
 from piste.compile.pipelines.parts import in_part
 from piste.contract import layout, signals
-from piste.contract.session import session_parameters
 from piste.contract.upstream import UPSTREAM_KEY
 from piste.declare.datasets.derived import Function, TableFunction, View
 from piste.declare.errors import DeclarationError
@@ -29,6 +28,7 @@ from piste.resources.pipelines.children import Children
 from piste.resources.pipelines.compilation import Compilation, Databases
 from piste.resources.pipelines.graphs import (
     file_checker,
+    graph_session,
     graph_tasks,
     overdue_checker,
     schedule_of,
@@ -199,7 +199,7 @@ class Pipeline(pulumi.ComponentResource):
             stream_keeper(children, [each for each in needed if isinstance(each, Stream)], **place)
         if compiled.file_checker:
             file_checker(children, on_stages, **place)
-        config, pinned = None, final(lambda pipeline, _: session_parameters(pipeline.zone))
+        config, pinned = None, graph_session(children)
         if pipeline.upstream:
             handles = Output.all(*(entry.handle for entry in pipeline.upstream))
             sources = handles.apply(lambda known: sources_of(pipeline, known))
