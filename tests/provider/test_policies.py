@@ -143,7 +143,7 @@ def test_an_analyst_sees_masked_emails_downstream_through_a_rebuild_and_in_a_clo
     assert seen(analyst, "pr.raw.people") == set()
 
     sql(f"alter masking policy {HIDE} set body -> iff(current_role() = 'PROD_DEPLOYER', v, '***')")
-    assert "IS_ROLE_IN_SESSION('PR_DEPLOYER')" in clone.start(steps=["mart.contacts"]).result().error
+    assert "IS_ROLE_IN_SESSION('PR_DEPLOYER')" in str(clone.start(steps=["mart.contacts"]).result())
 
 
 def test_policies_are_added_swapped_and_removed_downstream_by_the_deploy(shop, analyst, sql):

@@ -22,6 +22,7 @@ from piste import (
     Unique,
     Upsert,
 )
+from piste.client import ClientError
 from piste.local.core.notification_log import recorded_messages
 from tests.support.pipelines import RecordedStack, record
 
@@ -193,6 +194,34 @@ def test_a_deploy_that_masks_a_column_says_how_to_clear_what_earlier_runs_kept(
     shop.load("b.csv", "id,email\n1,a\n")
     assert leaks(kept(shop, ["AUDIT", "FILES", "POSITIONS"])) == ["task history"]
     assert warnings(masked)[1] == []
+
+
+def test_corrections_quote_no_masked_value_and_a_restore_needs_the_real_ones(deploy, masked, sql):
+    def program(value):
+        load = Load("raw.a", files="*.csv", columns={"id": "int", "email": masked})
+        step = Transform("mart.a", f"select id, {value} as email from raw.a", write=Upsert("email"), columns=columns)
+        return deploy(load, step)
+
+    def told(correct):
+        try:
+            return str(correct())
+        except ClientError as error:
+            return str(error)
+
+    columns = {"id": "int", "email": masked}
+    shop = program("email")
+    shop.load("1.csv", f"id,email\n1,{SECRET}\n2,{SECRET}2\n")
+    first = shop.history(1)[0].id
+    shop.load("2.csv", f"id,email\n3,{SECRET}3\n")
+    shop = program("left(email, 9)")
+    shown = {"plans": [shop.plan_rebuild("mart.a"), shop.plan_rebuild("raw.a"), shop.plan_restore(first)]}
+    shown["rebuild"] = told(lambda: shop.rebuild("mart.a", allow_data_loss=True))
+    assert "withheld" in shown["rebuild"]
+    sql("alter masking policy public.hide set body -> '*'")
+    shown["restore"] = told(lambda: shop.restore(first, allow_data_loss=True))
+    assert "PUBLIC.HIDE hides values" in shown["restore"]
+    assert len(shop.rows("raw.a")) == 3
+    assert leaks(kept(shop, ["AUDIT", "POSITIONS"]) | shown) == []
 
 
 def test_a_run_value_may_not_read_a_masked_column():

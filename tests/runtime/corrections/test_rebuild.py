@@ -10,6 +10,7 @@ import pytest
 from piste import (
     Append,
     Changes,
+    Column,
     Cron,
     DeleteInsert,
     Ending,
@@ -301,7 +302,9 @@ def test_a_kill_after_any_statement_leaves_the_table_whole_and_the_stream_in_ste
 def test_a_rebuild_of_many_windows_goes_on_after_a_kill_and_leaves_nothing(account, deploy, sql, connect, database):
     def program(factor):
         query = f"select hour(convert_timezone('UTC', :window_start)) as h, v * {factor} as v from public.rate"
-        return deploy(Transform("mart.hours", query, write=Append(), expect=[NotNull("v")]), trigger=Cron("0 * * * *"))
+        policies = {"columns": {"v": Column(mask=f"{database}.public.m")}, "row_access": {f"{database}.public.r": "h"}}
+        step = Transform("mart.hours", query, write=Append(), expect=[NotNull("v")], **policies)
+        return deploy(step, trigger=Cron("0 * * * *"))
 
     def kept():
         return [row[1] for row in sql("show tables like 'REBUILD%' in schema piste_shop")]
@@ -310,6 +313,8 @@ def test_a_rebuild_of_many_windows_goes_on_after_a_kill_and_leaves_nothing(accou
         return sum(text.startswith("INSERT INTO") and "public.rate" in text for text in runner.sent)
 
     sql("create table public.rate as select 1 as v")
+    sql("create masking policy public.m as (v number) returns number -> v")
+    sql("create row access policy public.r as (h number) returns boolean -> true")
     program(1)
     account.clock.advance_to(at("03:10"))
     shop = program(10)
@@ -325,6 +330,8 @@ def test_a_rebuild_of_many_windows_goes_on_after_a_kill_and_leaves_nothing(accou
         runner.run("mart.hours", dies_after=in_second_lot)
         assert shop.rows("mart.hours") == [(0, 1), (1, 1), (2, 1)]
         assert [row[1] for row in sql(f"show grants on table piste_shop.{kept()[0]}")] == ["OWNERSHIP"]
+        [(aside,)] = sql(f"select get_ddl('table', 'piste_shop.{kept()[0]}')")
+        assert ("MASKING POLICY" in aside, "ROW ACCESS POLICY" in aside) == (True, True)
         assert (runner.run("mart.hours"), windows_made(), kept()) == ({}, 1, [])
         assert shop.rows("mart.hours") == [(0, 10), (1, 10), (2, 10)]
 
