@@ -161,6 +161,7 @@ class Platform(Model):
     database: _Existing
     warehouse: Annotated[str | _Pending | InstanceOf[Warehouse], AfterValidator(_existing)]
     deployer: _Existing
+    deployer_roles: Several[Annotated[str, AfterValidator(account_name)]] = ()
     runner: _Existing
     reader: _Existing
     reader_schemas: Several[Annotated[str, AfterValidator(_schema_name)]] | None = None

@@ -83,8 +83,8 @@ class SchemaReader(SnowflakeObject):
 class Platform(pulumi.ComponentResource):
     """A database NAME, a warehouse NAME_WH, and the roles NAME_DEPLOYER, NAME_RUNNER and NAME_READER.
 
-    A name given for any of those uses an existing one. The deployer owns what is in the database, and tasks run as it;
-    the runner operates pipelines; the reader reads, everything or only `reader_schemas`.
+    A name given for any of those uses an existing one. The deployer owns what is in the database, holds the existing
+    `deployer_roles`, and tasks run as it; the runner operates pipelines; the reader reads all, or `reader_schemas`.
     The database and the deployer outlive their declaration unless
     `allow_data_loss` is set, and `adopt` takes them back. `handle` holds every output, for other stacks.
     With `clone_of`, the handle of a platform that has `allow_clones`, it starts from a clone of that one's database.
@@ -114,6 +114,7 @@ class Platform(pulumi.ComponentResource):
         database: Input[str] | None = None,
         warehouse: Input[str] | Warehouse | None = None,
         deployer: Input[str] | None = None,
+        deployer_roles: Sequence[str] = (),
         runner: Input[str] | None = None,
         reader: Input[str] | None = None,
         reader_schemas: Sequence[str] | None = None,
@@ -132,6 +133,7 @@ class Platform(pulumi.ComponentResource):
             database=database,
             warehouse=Warehouse() if warehouse is None else warehouse,
             deployer=deployer,
+            deployer_roles=deployer_roles,
             runner=runner,
             reader=reader,
             reader_schemas=reader_schemas,
@@ -232,6 +234,9 @@ class Platform(pulumi.ComponentResource):
         made.grant_deploying(deployer, database, inherits_usage=deployer.ours and runner.ours)
         made.grant("deployer-warehouse", deployer, ["USAGE"], "WAREHOUSE", warehouse)
         made.grant_on_account("deployer-tasks", deployer, ["EXECUTE TASK"])
+        for role in dict.fromkeys(self._declared.deployer_roles):
+            # An existing deployer may have had it before.
+            made.grant_role(f"deployer-holds-{role}", existing(identifier(role)), deployer, keep=not deployer.ours)
         if self._declared.serverless:
             made.grant_on_account("deployer-serverless", deployer, ["EXECUTE MANAGED TASK"])
         made.grant_in("runner-tasks", runner, ["MONITOR", "OPERATE"], "TASKS", database)

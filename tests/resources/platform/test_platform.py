@@ -10,6 +10,7 @@ from snowflake.connector import DictCursor, Error
 from piste import (
     Append,
     Changes,
+    Column,
     Cron,
     HasData,
     Imported,
@@ -21,6 +22,7 @@ from piste import (
     S3Access,
     ServiceUser,
     Stage,
+    Table,
     Transform,
     Warehouse,
 )
@@ -170,6 +172,25 @@ def test_a_service_user_and_an_integration_change_in_place(engine, name, setting
     assert engine.up(lambda: program("new", "small", ["s3://lake/", "s3://other/"])) == first
     repaired = {"storage", "deployer-storage", "reader-views-future", "warehouse"}
     assert {change.removeprefix(f"{name}-") for change in engine.changed} == repaired
+
+
+def test_a_new_deployer_gets_what_lies_outside_from_its_roles(engine, name, database, sql):
+    held, policy = f"{name}_SEES", f"{database}.public.hide"
+    sql(f"create role {held}")
+    body = f"iff(is_role_in_session('{held.upper()}'), v, '***')"
+    sql(f"create masking policy {policy} as (v string) returns string -> {body}")
+    for grant in (f"usage on database {database}", f"usage on schema {database}.public"):
+        sql(f"grant {grant} to role {held}")
+    sql(f"grant apply on masking policy {policy} to role {held}")
+
+    def program():
+        platform = Platform(name, deployer_roles=[held.lower(), held])
+        columns = {"email": Column("string", mask=policy)}
+        Table("raw.people", columns=columns, database=platform.database, role=platform.deployer)
+        return platform.handle
+
+    engine.up(program)
+    assert "HIDE" in sql(f"select get_ddl('table', '{name}.raw.people')")[0][0]
 
 
 def test_existing_objects_are_used_and_their_other_privileges_stay_theirs(engine, name, database, sql, act_as):
