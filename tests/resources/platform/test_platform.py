@@ -191,6 +191,7 @@ def test_a_new_deployer_gets_what_lies_outside_from_its_roles(engine, name, data
 
     engine.up(program)
     assert "HIDE" in sql(f"select get_ddl('table', '{name}.raw.people')")[0][0]
+    sql(f"drop table {name}.raw.people")  # or the policy's database could not go
 
 
 def test_existing_objects_are_used_and_their_other_privileges_stay_theirs(engine, name, database, sql, act_as):
