@@ -14,7 +14,7 @@ from typing import Self
 from ..contract.audit import WHY_WITHHELD, WITHHELD
 from ..contract.descriptions import Description, StreamReader
 from ..contract.policy_sources import shown_behind
-from ..sql.errors import DIVISION_BY_ZERO, FIRST_ERROR_OF_DATA, StepFailed, code_of, message_of
+from ..sql.errors import CUT_SHORT, DIVISION_BY_ZERO, FIRST_ERROR_OF_DATA, StepFailed, code_of, message_of
 from ..sql.policies import Query
 from ..sql.quoting import parse_name
 from ..sql.transactions import is_query, runs_code
@@ -33,7 +33,6 @@ _CAUSES = {
     100090: "a key has more than one row",
     100108: "a value is not a time",
 }
-_STOPPED = (604, 630)  # cancelled, or timed out
 _WITHOUT_VALUE = (DIVISION_BY_ZERO, 100072)  # and a NULL in a column that takes none
 _COLUMN = re.compile(r"DML operation to table \S+ failed on column (\S+) with error")
 
@@ -96,7 +95,7 @@ def withheld(what: str, query_id: str | None = None) -> str:
 def _may_quote(error: Exception, sql: str) -> bool:
     """Other errors come before a row is read, unless code has built their statement from one."""
     code = code_of(error) or 0
-    if code in _STOPPED:
+    if code in CUT_SHORT:
         return False
     return (runs_code(sql) and not is_query(sql)) or not (0 < code < FIRST_ERROR_OF_DATA or code in _WITHOUT_VALUE)
 

@@ -36,6 +36,10 @@ class Report:
     warnings: list[str] = field(default_factory=list)  # what was passed over
     behind: str = ""  # why its table is still behind, though the step has not failed
 
+    @property
+    def wrote(self) -> bool:
+        return any(self.rows.get(action) for action in ("inserted", "updated", "deleted"))
+
 
 @dataclass
 class Run:
@@ -147,13 +151,12 @@ class Run:
         position, declared = self.position, self.description.declared
         if report.error and declared and declared.kind == "transform" and self.state.corrects(self.description.step):
             return None  # a rebuild records its position with its rows, so one that fails leaves nothing owed
-        wrote = any(report.rows.get(action) for action in ("inserted", "updated", "deleted"))
         if declared:
             position = replace(position, logic=_logic_after(position, declared, wrote))
         if not declared or report.skipped:
             return position if self.position_changed or position != self.position else None
         # An attempt that died may have written what this one then found unchanged.
-        if wrote or (not report.error and (position.behind or declared.kind in ("sql", "python"))):
+        if report.wrote or (not report.error and (position.behind or declared.kind in ("sql", "python"))):
             position = replace(position, changed_at=self.started_at)
         if report.error:
             return replace(position, settled=False, behind=failure_reason(report.error))

@@ -6,6 +6,7 @@ from .privileges import with_fix
 
 FIRST_ERROR_OF_DATA = 100_000  # such an error may quote a value
 DIVISION_BY_ZERO = 100051
+CUT_SHORT = (604, 630)  # cancelled, and timed out
 
 
 class StepFailed(Exception):

@@ -14,9 +14,8 @@ def record_correction(run: Run, report: Report) -> None:
     """Belongs in the transaction that changes the table, so that no step below it can miss the change."""
     correction, step = run.state.correction, run.description.step
     assert correction
-    has_changed = any(report.rows.get(action) for action in ("inserted", "updated", "deleted"))
     rows = []
-    if has_changed and (below := correction.holds.get(step)):
+    if report.wrote and (below := correction.holds.get(step)):
         found = Positions(run.account.run(positions.select(run.layout, below)))
         for name in below:
             command = rebuild_command(run.layout.pipeline, name)
@@ -25,7 +24,7 @@ def record_correction(run: Run, report: Report) -> None:
                 f"use `{command} --downstream`, or keep them with `{command} --accept`"
             )
             rows.append(replace(found[name], settled=False, held=why, behind=why, rebuilt={}).row(name))
-    run.on_success |= {"held": "", "rebuilt": {}} | ({"corrected_at": run.started_at} if has_changed else {})
+    run.on_success |= {"held": "", "rebuilt": {}} | ({"corrected_at": run.started_at} if report.wrote else {})
     report.details["correction"] = correction.kind
     run.record(report, also={POSITIONS: rows})
 

@@ -13,7 +13,7 @@ from ...contract.corrections import Correction
 from ...contract.descriptions import digest
 from ...contract.layout import REBUILD_TABLE
 from ...contract.schedules import Window
-from ...sql.errors import code_of
+from ...sql.errors import CUT_SHORT, code_of
 from ...sql.quoting import identifier, literal, qualified
 from ..steps.policies import attach_missing
 from ..task_run import Run
@@ -21,7 +21,6 @@ from .aside import Aside, declared_types
 
 WINDOWS_PER_COMMIT = 50
 KEPT_FOR = timedelta(days=1)  # after that, the sources may have changed too much
-CUT_SHORT = (604, 630)  # cancelled, and timed out
 
 
 class Progress:
