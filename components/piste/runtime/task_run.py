@@ -152,7 +152,7 @@ class Run:
         if report.error and declared and declared.kind == "transform" and self.state.corrects(self.description.step):
             return None  # a rebuild records its position with its rows, so one that fails leaves nothing owed
         if declared:
-            position = replace(position, logic=_logic_after(position, declared, wrote))
+            position = replace(position, logic=_logic_after(position, declared, report.wrote))
         if not declared or report.skipped:
             return position if self.position_changed or position != self.position else None
         # An attempt that died may have written what this one then found unchanged.
