@@ -20,6 +20,7 @@ class Flow:
     def __init__(self, name: str, mappings: dict[str, Mapping], named: dict[str, Procedure]) -> None:
         """`named` holds the caller's procedures by START and STATUS."""
         self.name = name
+        self.all_objects: dict[str, str] = {}  # the status procedure's third argument by success flag, where known
         schemas = Counter(each.procedure.schema for each in mappings.values() if each.procedure)
         self.schema = schemas.most_common(1)[0][0] if schemas else ()
         waited_for = {parent for each in mappings.values() for parent in each.parents}
@@ -61,7 +62,8 @@ class Flow:
         return steps
 
     def endings(self, start: Procedure, status: Procedure, object_windows: bool) -> list[Ending]:
-        inputs = (self.status and self.status.inputs) or STATUS_INPUTS + ["upd_all_objects"] * object_windows
+        usual = [*STATUS_INPUTS, "upd_all_objects"] if object_windows or self.all_objects else STATUS_INPUTS
+        inputs = (self.status and self.status.inputs) or usual
         of_objects = [
             replace(self._ending(each.procedure, each.inputs or STATUS_INPUTS), of=self._last(each, start))
             for each in self.object_statuses
@@ -80,7 +82,7 @@ class Flow:
         return Ending(procedure.name, on_success=on_success, on_failure=on_failure)
 
     def _call(self, procedure: Procedure, inputs: list[str], flag: str = "") -> str:
-        constants = {"dag_name": self.name, "success_flag": flag, "upd_all_objects": "N"}
+        constants = {"dag_name": self.name, "success_flag": flag, "upd_all_objects": self.all_objects.get(flag, "N")}
         arguments = (literal(constants[name]) if name in constants else f":{name}" for name in inputs)
         return f"CALL {procedure.sql}({', '.join(arguments)})"
 

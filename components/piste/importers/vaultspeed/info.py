@@ -9,6 +9,7 @@ from typing import Any
 from piste.declare.pipelines.triggers import Cron, Every, Manual
 from piste.importers.files import read_json
 from piste.importers.problems import Problems
+from piste.importers.vaultspeed.airflow import flow_files, flow_settings
 from piste.importers.vaultspeed.export import File, record
 from piste.wording import nearest
 
@@ -30,7 +31,7 @@ _READ = ("dag_name", "schedule_interval", "load_type", "object_based_window", "m
 
 @dataclass(frozen=True)
 class Info:
-    """What a flow's info file says. Without a file, nothing is known."""
+    """What a flow's info file says, or else its Airflow file. Without a file, nothing is known."""
 
     file: File | None = None
     values: dict[str, Any] = field(default_factory=dict)
@@ -38,6 +39,10 @@ class Info:
     @property
     def path(self) -> str:
         return self.file.path if self.file else ""
+
+    @property
+    def is_dag(self) -> bool:
+        return self.path.lower().endswith(".py")
 
     def text(self, key: str) -> str:
         return "" if self.values.get(key) is None else str(self.values[key]).strip()
@@ -67,6 +72,10 @@ def choose_flow(files: list[File], flow: str | None, load_type: str | None, prob
         if "fmc_info" in file.name and file.name.endswith(".json"):
             with problems.at(file.path):
                 infos.append(Info(file, record(read_json(_without_banner(file.text()).encode()))))
+    if not infos:
+        for file in flow_files(files):
+            with problems.at(file.path):
+                infos.append(Info(file, flow_settings(file.text())))
     problems.check()
     chosen = infos
     if len(infos) > 1 and flow:
@@ -78,7 +87,7 @@ def choose_flow(files: list[File], flow: str | None, load_type: str | None, prob
         fix = "keep one of those files" if flow and chosen else "choose one with flow="
         problems.add("", "", f"there are several flows: {listed}; {fix}")
         problems.check()
-    if chosen:
+    if chosen and not chosen[0].is_dag:
         _check(chosen[0], problems)
     return chosen[0] if chosen else Info()
 

@@ -52,9 +52,10 @@ class Procedure(NamedTuple):
 
 def find_procedure(files: list[File], prefix: str, info: Info, load_type: str | None) -> Procedure | None:
     """The one that the flow's Airflow file calls, or else that an SQL file creates. Raises ValueError for several."""
-    dag = re.compile(rf"""dag_id\s*=\s*["']{re.escape(info.text("dag_name"))}["']""", re.IGNORECASE)
+    dag = re.compile(rf"""\bdag_id\s*=\s*["']{re.escape(info.text("dag_name"))}["']""", re.IGNORECASE)
     flows = list(_texts(files, ".py"))
-    found = _named([text for text in flows if dag.search(text)], prefix)
+    own = [info.file.text()] if info.file and info.is_dag else [text for text in flows if dag.search(text)]
+    found = _named(own, prefix)
     found = found or _named([*flows, *_texts(files, ".sql")], prefix)
     if prefix == START and load_type:
         other = INCR if load_type == INIT else INIT

@@ -73,6 +73,8 @@ def read(
         flow = info.text("dag_name") or name or path.stem
     found = Flow(flow, mappings, named)
     found.check(file.path, problems)
+    if info.is_dag:
+        found.all_objects = info.values["upd_all_objects"]
 
     ends = {}
     for prefix, declared in ((START, found.start), (STATUS, found.status)):
@@ -90,7 +92,7 @@ def read(
             flagged = info.flag("object_based_window") and info.text("flow_type").upper() != "BV"
             object_windows = flagged or bool(object_status or found.object_statuses)
         if STATUS in ends:
-            _settle_object_statuses(found, object_windows, ends[STATUS], object_status)
+            _settle_object_statuses(found, object_windows, ends[STATUS], object_status or info.text("object_status"))
     problems.check()
 
     load_type = load_type or (INIT if f"_{INIT}_" in f"{ends[START].name.upper()}_" else INCR)
