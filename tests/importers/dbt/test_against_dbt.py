@@ -135,9 +135,37 @@ def test_one_branch_of_is_incremental_is_never_taken_for_both(built, manifest, f
     assert message in str(error.value)
 
 
+@pytest.mark.parametrize(
+    ("file", "old", "new", "name"),
+    [
+        ("models/orders.sql", "> (", ">= (", "orders"),
+        ("models/paid_orders.sql", "'paid'", "'open'", "paid_orders"),
+        ("seeds/countries.csv", "Namibia", "Nauru", "countries"),
+        ("snapshots/history.yml", "[country]", "[email]", "customer_history"),
+        ("tests/generic/positive.sql", "select", "select distinct", "test_positive"),
+        ("tests/no_huge_revenue.sql", "select", "select distinct", "no_huge_revenue"),
+    ],
+)
+def test_an_edit_that_was_not_compiled_is_refused(built, tmp_path, file, old, new, name):
+    shutil.copytree(built.folder, tmp_path / "shop", ignore=shutil.ignore_patterns("target"))
+    edited = tmp_path / "shop" / file
+    edited.write_text(edited.read_text().replace(old, new))
+    with pytest.raises(DeclarationError, match=f"1 problem:\n  {file}: {name}.checksum: was edited"):
+        dbt.read(built.folder, full_refresh=built.full, project=tmp_path / "shop")
+
+
+def test_line_ends_and_blank_lines_around_a_file_are_no_edit(built, tmp_path):
+    shutil.copytree(built.folder, tmp_path / "shop", ignore=shutil.ignore_patterns("target"))
+    for file in (tmp_path / "shop").glob("*/**/*.*"):
+        file.write_bytes(b"\r\n" + file.read_bytes().replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") + b" \r\n")
+    steps = dbt.read(built.folder, full_refresh=built.full, project=tmp_path / "shop").steps
+    assert steps == dbt.read(built.folder, full_refresh=built.full).steps
+
+
 def test_a_seed_edit_changes_one_line_of_the_pipeline(built, tmp_path):
     def lines(project):
         options = {"name": "shop", "database": "PROD", "full_refresh": built.full, "project": project}
+        options["ignore"] = ["countries.checksum"]
         resources, _ = record(lambda: dbt.pipeline(built.folder, **options).handle)
         (graph,) = (resource.fields for resource in resources if "tasks" in resource.fields)
         return {line for task in graph["tasks"].values() for line in task["sql"].splitlines()}

@@ -36,7 +36,7 @@ def read(
 ) -> Declarations:
     """Reads a manifest, or its folder or project. `full_refresh` is one compiled with `--full-refresh`.
 
-    `project` is where the seeds are, if not around the manifest. `databases` renames those besides the target's.
+    `project` is where its files are, if not around the manifest. `databases` renames those besides the target's.
     `skip` names nodes to leave out, and `ignore` settings to go on without. `adopt` takes over what dbt built.
     `allow_data_loss` is for the tables that each run fills anew.
     """

@@ -2,6 +2,8 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
 
 from piste.declare.parsing import split
 from piste.declare.sources import Select
@@ -57,6 +59,8 @@ class Code:
         other = self._full_refresh.nodes.get(node.unique_id)
         if not (other and other.compiled_code) or (other.raw_code, other.path) != (node.raw_code, node.path):
             raise ValueError(f"is missing or different in {self._full_refresh.file}; compile both with one target")
+        if not self._jinja.issuperset(_jinja_in(self._full_refresh, other)):
+            raise ValueError(f"has another macro or ephemeral model in {self._full_refresh.file}; compile both again")
         if node.path in (found.parts for found in Select.parse(other.compiled_code).references):
             raise ValueError(
                 f"reads its own table in {self._full_refresh.file}; compile that one with --full-refresh or, "
@@ -88,8 +92,19 @@ class Code:
                 statements += split(self._places.moved(sql))
         return statements
 
+    @cached_property
+    def _jinja(self) -> set[str]:
+        macros, nodes = self._manifest.macros.values(), self._manifest.nodes.values()
+        return {macro.macro_sql for macro in macros} | {node.raw_code for node in nodes}
+
     def _one(self, sql: str, home: str | None = None) -> str:
         statements = split(self._places.moved(sql, home))
         if len(statements) != 1:
             raise ValueError(f"compiles to {len(statements)} statements; it needs one SELECT")
         return statements[0]
+
+
+def _jinja_in(manifest: Manifest, node: Node) -> Iterator[str]:
+    """All that went into a node's SQL, which includes the ephemeral models that it reads."""
+    for each in (node, *filter(None, (manifest.nodes.get(cte.id) for cte in node.extra_ctes))):
+        yield from manifest.jinja_of(each)

@@ -23,12 +23,35 @@ class DependsOn(BaseModel):
     macros: list[str] = []
 
 
-class Macro(BaseModel):
-    macro_sql: str
+class Checksum(BaseModel):
+    name: str = "none"
+    checksum: str = ""
+
+
+class Cte(BaseModel):
+    id: str
+
+
+class Entry(BaseModel):
+    """What a macro and a node both have."""
+
+    name: str = ""
+    package_name: str = ""
+    original_file_path: str = ""
     depends_on: DependsOn = DependsOn()
 
+    @property
+    def file(self) -> str:
+        """Its path in its package, also if it was compiled on Windows."""
+        return self.original_file_path.replace("\\", "/")
 
-class Node(BaseModel):
+
+class Macro(Entry):
+    resource_type: str = "macro"
+    macro_sql: str
+
+
+class Node(Entry):
     """A model, seed, snapshot, test, hook, function or source."""
 
     unique_id: str
@@ -38,10 +61,11 @@ class Node(BaseModel):
     original_file_path: str
     relation_name: str | None = None
     config: dict[str, Any] = {}
-    depends_on: DependsOn = DependsOn()
+    checksum: Checksum = Checksum()
     language: str = "sql"
     raw_code: str = ""
     compiled_code: str | None = None
+    extra_ctes: list[Cte] = []
     tags: list[str] = []
     index: int | None = None
     root_path: str | None = None
@@ -90,6 +114,12 @@ class Manifest:
     nodes: dict[str, Node]
     macros: dict[str, Macro]
 
+    def folder_of(self, package: str, project: Path | None) -> Path | None:
+        """Where a package's files are: in `project`, or else in the project around the manifest."""
+        around = (folder for folder in self.file.absolute().parents if (folder / "dbt_project.yml").is_file())
+        root = project or next(around, None)
+        return root / "dbt_packages" / package if root and package != self.project_name else root
+
     def jinja_of(self, node: Node) -> Iterator[str]:
         """The node's code, and that of each macro that it reaches, apart from dbt's own."""
         yield node.raw_code
@@ -113,9 +143,8 @@ class Manifest:
 class Findings:
     """Adds problems under a node's file and name, since many nodes may come from one YAML file."""
 
-    def __init__(self, problems: Problems, node: Node) -> None:
-        self.problems, self.name = problems, node.name
-        self.file = node.original_file_path.replace("\\", "/")
+    def __init__(self, problems: Problems, entry: Entry) -> None:
+        self.problems, self.name, self.file = problems, entry.name, entry.file
 
     def add(self, key: str, message: str) -> None:
         self.problems.add(self.file, f"{self.name}.{key}", message)

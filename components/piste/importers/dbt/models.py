@@ -83,13 +83,12 @@ class Models:
         return self.code.query(node, findings, home=self.database)
 
     def _seed_file(self, node: Node) -> Path:
-        around = (folder for folder in self.manifest.file.absolute().parents if (folder / "dbt_project.yml").is_file())
-        root = self.project or next(around, None)
+        root = self.manifest.folder_of(node.package_name, self.project)
         own = node.package_name == self.manifest.project_name
-        folders = [root if own else root / "dbt_packages" / node.package_name] if root else []
+        folders = [root] if root else []
         # Where dbt found it comes last: that may be another checkout, or on another machine.
         folders += [Path(node.root_path)] if node.root_path and not (root and own) else []
-        files = [folder / node.original_file_path.replace("\\", "/") for folder in folders]
+        files = [folder / node.file for folder in folders]
         if file := next(filter(Path.is_file, files), None):
             return file
         raise ValueError(f"is not found{f' at {files[0]}' if files else ''}; pass project=, the dbt project's folder")

@@ -12,6 +12,7 @@ from piste.declare.pipelines.expectations import NoRows
 from piste.declare.pipelines.query_steps import Checks
 from piste.declare.pipelines.steps import Sql, Step
 from piste.importers.dbt.data_tests import expectations_of
+from piste.importers.dbt.edits import check_edits
 from piste.importers.dbt.manifest import Findings, Node
 from piste.importers.dbt.models import Models
 from piste.importers.names import sql_name
@@ -105,6 +106,7 @@ class Steps:
         self._graph = graph
 
     def all(self) -> list[Step]:
+        check_edits(self._models.manifest, self._kept, self._models.project, self._problems)
         expect, tested = self._tests()
         gates = defaultdict(list)
         for name, subjects in tested.items():
