@@ -7,6 +7,8 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
+from piste.specs.marks import split_comment
+
 HERE = Path(__file__).parent
 PYTHON = HERE.parents[2] / ".venv/dbt/bin/python"
 
@@ -72,6 +74,26 @@ def contents(cursor):
         found[f"{schema}.{name}"] = kind, names, sorted(rows, key=repr)
     found["seed types"] = _described(cursor, "MART", "COUNTRIES")
     return found
+
+
+def properties(cursor):
+    """What the project's settings ask for. Piste's mark follows a comment."""
+
+    def listed(statement, *columns):
+        rows = cursor.execute(statement).fetchall()
+        names = [column.name for column in cursor.description]
+        return [tuple(row[names.index(column)] or "" for column in columns) for row in rows]
+
+    comments = listed("show tables like 'customers' in schema mart", "comment")
+    comments += listed("show views like 'stg_orders' in schema mart", "comment")
+    return {
+        "comments": [split_comment(comment)[0] for (comment,) in comments],
+        "columns": [
+            listed(f"describe table mart.{t}", "name", "comment") for t in ("customers", "stg_orders", "countries")
+        ],
+        "daily": listed("show tables like 'daily' in schema mart", "kind", "cluster_by"),
+        "seed": listed("show tables like 'countries' in schema mart", "kind"),
+    }
 
 
 def _described(cursor, schema, name):

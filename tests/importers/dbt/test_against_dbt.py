@@ -8,7 +8,7 @@ import pytest
 
 from piste import DeclarationError
 from piste.importers import dbt
-from tests.importers.dbt.shop import PYTHON, ROUNDS, SOURCES, contents, dbt_in
+from tests.importers.dbt.shop import PYTHON, ROUNDS, SOURCES, contents, dbt_in, properties
 from tests.support.accounts import open_connection
 from tests.support.pipelines import record
 
@@ -33,11 +33,13 @@ def built(shared_account, tmp_path_factory):
             statuses = run_dbt("build")
             keep_manifest(folder, f"round_{number}")
             tables.append(contents(cursor))
+        described = properties(cursor)
         run_dbt("compile", "--full-refresh")
         keep_manifest(folder, "full")
         run_dbt("docs", "generate")  # it compiles too
         cursor.execute(f"alter database {DEV} rename to {LEFT_BY_DBT}")
-        yield SimpleNamespace(folder=folder, full=folder / "target/full", tables=tables, statuses=statuses)
+        full = folder / "target/full"
+        yield SimpleNamespace(folder=folder, full=full, tables=tables, statuses=statuses, properties=described)
         cursor.execute(f"drop database {LEFT_BY_DBT}")
 
 
@@ -59,6 +61,10 @@ def test_the_tables_are_those_that_dbt_builds(built, deploy, connect):
         assert shop.run().error is None
         assert contents(cursor) == expected
     assert len(expected) == 11
+    described = properties(cursor)
+    assert described == built.properties
+    assert described["comments"] == ["One row's worth [$]1", "As they come"]
+    assert described["daily"][0][0] == "TRANSIENT"
     assert len(expected["MART.ORDER_HISTORY"][2]) == 9
 
     audited = shop.sql(

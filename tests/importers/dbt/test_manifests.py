@@ -10,7 +10,6 @@ import sqlfluff
 from piste import Append, DeclarationError, DeleteInsert, Load, NotNull, Overwrite, Transform, Unique, Upsert
 from piste.compile.pipelines.edges import link
 from piste.declare.pipelines.pipeline import Pipeline
-from piste.importers import dbt
 from piste.importers.dbt.steps import Order
 
 
@@ -42,18 +41,6 @@ def manifest(*nodes, version=12, adapter="snowflake", **parts):
     )
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(*nodes, text=None, seed=None, **options):
-        (tmp_path / "manifest.json").write_bytes((manifest(*nodes) if text is None else text).encode())
-        if seed is not None:
-            (tmp_path / "seeds").mkdir(exist_ok=True)
-            (tmp_path / "seeds/s.csv").write_bytes(seed.encode())
-        return {step.name: step for step in dbt.read(tmp_path, project=tmp_path, **options).steps}
-
-    return read
-
-
 def problems(read, *nodes, **options):
     with pytest.raises(DeclarationError) as error:
         read(*nodes, **options)
@@ -64,7 +51,7 @@ def test_all_problems_come_together_and_the_caller_can_go_on_without_each(read):
     stamp = {"macro.shop.stamp": {"macro_sql": "{% macro stamp() %}'{{ run_started_at }}'{% endmacro %}"}}
     snapshot = {"strategy": "timestamp", "unique_key": "id", "updated_at": "at", "hard_deletes": "invalidate"}
     text = manifest(
-        node("a", config={"grants": {"select": ["r"]}, "contract": {"enforced": True}, "transient": False}),
+        node("a", config={"grants": {"select": ["share s"]}, "contract": {"enforced": True}, "transient": False}),
         node("b", config={"materialized": "incremental", "unique_key": "id", "merge_update_columns": ["x"]}),
         node("c", config={"post-hook": [{"sql": "{{ tidy() }}"}]}),
         node("d", depends_on={"macros": ["macro.shop.stamp"]}),

@@ -1,7 +1,7 @@
 """The parts of dbt's manifest.json that Piste reads."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -30,6 +30,12 @@ class Checksum(BaseModel):
 
 class Cte(BaseModel):
     id: str
+
+
+class DocumentedColumn(BaseModel):
+    name: str
+    description: str = ""
+    quote: bool | None = None
 
 
 class Entry(BaseModel):
@@ -65,6 +71,8 @@ class Node(Entry):
     language: str = "sql"
     raw_code: str = ""
     compiled_code: str | None = None
+    description: str = ""
+    columns: dict[str, DocumentedColumn] = {}
     extra_ctes: list[Cte] = []
     tags: list[str] = []
     index: int | None = None
@@ -143,8 +151,14 @@ class Manifest:
 class Findings:
     """Adds problems under a node's file and name, since many nodes may come from one YAML file."""
 
-    def __init__(self, problems: Problems, entry: Entry) -> None:
-        self.problems, self.name, self.file = problems, entry.name, entry.file
+    def __init__(self, problems: Problems, entry: Entry, ignore: Sequence[str] = ()) -> None:
+        self.problems, self.name, self.file, self._ignore = problems, entry.name, entry.file, ignore
+
+    def is_ignored(self, key: str) -> bool:
+        """Whether `ignore` names a setting, which is then left out even where it could be honoured."""
+        trial = Problems("", self._ignore)
+        trial.unsupported(self.file, f"{self.name}.{key}", "")
+        return not trial
 
     def add(self, key: str, message: str) -> None:
         self.problems.add(self.file, f"{self.name}.{key}", message)

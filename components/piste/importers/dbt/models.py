@@ -7,14 +7,16 @@ from typing import Any
 
 from piste.declare.names import stored_column
 from piste.declare.pipelines.expectations import NoRows
-from piste.declare.pipelines.query_steps import SqlView
+from piste.declare.pipelines.query_steps import DynamicTable, SqlView
 from piste.declare.pipelines.steps import Step
 from piste.declare.pipelines.table_steps import Transform
 from piste.declare.pipelines.writes import Append, DeleteInsert, Overwrite, Scd2, Upsert, Write
 from piste.importers.dbt.code import Code
 from piste.importers.dbt.manifest import Findings, Manifest, Node
 from piste.importers.dbt.places import Places
+from piste.importers.dbt.properties import DYNAMIC, HONOURED, Properties, target_lag
 from piste.importers.dbt.seeds import seed_query
+from piste.importers.dbt.snapshot_columns import meta_column
 from piste.sql.quoting import identifier
 
 IS_CURRENT = "dbt_is_current"
@@ -44,32 +46,44 @@ class Models:
             raise ValueError(
                 f"language: {node.language!r} does not carry over; name it in skip=, and add a Python step"
             )
-        common: dict[str, Any] = {
+        kind = config.get("materialized")
+        if kind not in HONOURED:
+            raise ValueError(
+                f"materialized: {kind!r} does not carry over; use table, view, incremental, dynamic_table or "
+                "ephemeral, or name it in skip="
+            )
+        hooks = {key: self.code.hooks(node, key, findings) for key in ("pre-hook", "post-hook")}
+        types: dict[str, str] = {}
+        if kind == "seed":
+            types, sql = seed_query(self._seed_file(node), config)
+        else:
+            sql = self._view_query(node, findings) if kind in ("view", DYNAMIC) else self.code.query(node, findings)
+        properties = Properties(node, findings, sql, types)
+        common: dict[str, Any] = properties.arguments | {
             "after": after,
             "adopt": self.adopt,
-            "expect": expect,
             "warehouse": config.get("snowflake_warehouse") or None,
-            "pre_sql": self.code.hooks(node, "pre-hook", findings),
-            "post_sql": self.code.hooks(node, "post-hook", findings),
         }
-        kind = config.get("materialized")
+        if kind == DYNAMIC:
+            for key in filter(hooks.get, hooks):
+                findings.unsupported(key, "does not carry over on a dynamic table; add a step in steps=")
+            lag = target_lag(config)
+            if not common["warehouse"]:
+                raise ValueError("snowflake_warehouse: is not set, and a dynamic table needs one")
+            return DynamicTable(name, sql, lag=lag, **common)
+        common |= {
+            "columns": properties.columns(),
+            "expect": expect,
+            "pre_sql": hooks["pre-hook"],
+            "post_sql": hooks["post-hook"],
+        }
         if kind == "view":
-            return SqlView(name, self._view_query(node, findings), secure=bool(config.get("secure")), **common)
-        if kind == "seed":
-            columns, sql = seed_query(self._seed_file(node), config)
-            return Transform(
-                name, sql, columns=columns, write=Overwrite(), allow_data_loss=self.allow_data_loss, **common
-            )
-        if kind not in ("table", "incremental", "snapshot"):
-            raise ValueError(
-                f"materialized: {kind!r} does not carry over; use table, view, incremental or ephemeral, "
-                "or name it in skip="
-            )
-        sql = self.code.query(node, findings)
+            return SqlView(name, sql, secure=bool(config.get("secure")), **common)
         if kind == "snapshot":
             write, sql = snapshot_write(config, sql, findings)
             return Transform(name, sql, write=write, **common)
-        if kind == "table" or config.get("full_refresh"):
+        # Even in a full refresh, microbatch takes only the rows from its `begin` on.
+        if kind != "incremental" or (config.get("full_refresh") and config.get("incremental_strategy") != "microbatch"):
             return Transform(name, sql, write=Overwrite(), allow_data_loss=self.allow_data_loss, **common)
         write = incremental_write(config, findings)
         return Transform(name, sql, first_sql=self.code.first_query(node, findings), write=write, **common)
@@ -121,9 +135,8 @@ def incremental_write(config: dict[str, Any], findings: Findings) -> Write:
 
 def snapshot_write(config: dict[str, Any], sql: str, findings: Findings) -> tuple[Write, str]:
     """The strategy, and the query with the columns that dbt adds to it."""
-    renamed = config.get("snapshot_meta_column_names") or {}
     valid_from, valid_to, scd_id, updated_at = (
-        identifier(stored_column(renamed.get(name) or name))
+        identifier(meta_column(config, name))
         for name in ("dbt_valid_from", "dbt_valid_to", "dbt_scd_id", "dbt_updated_at")
     )
     names: dict[str, Any] = {"valid_from": valid_from, "valid_to": valid_to, "is_current": IS_CURRENT}

@@ -1,10 +1,9 @@
 """All of a manifest's nodes as steps, which wait for each other as in `dbt build`."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from graphlib import TopologicalSorter
-from typing import Any
 
 from piste.declare.errors import find_cycle
 from piste.declare.parsing import split
@@ -15,6 +14,8 @@ from piste.importers.dbt.data_tests import expectations_of
 from piste.importers.dbt.edits import check_edits
 from piste.importers.dbt.manifest import Findings, Node
 from piste.importers.dbt.models import Models
+from piste.importers.dbt.properties import DYNAMIC, HONOURED, is_on
+from piste.importers.dbt.snapshot_columns import check_snapshot_columns
 from piste.importers.names import sql_name
 from piste.importers.problems import Problems
 from piste.wording import nearest
@@ -41,15 +42,15 @@ _READ_BY = {
 }
 _KNOWN = frozenset(" ".join([_SETTLED, *_READ_BY.values()]).split())
 _OF_TABLES = ("automatic_clustering", "cluster_by", "transient")
+_WITHOUT_THOSE = ("view", "ephemeral", "test", "seed")
 _FIXES = {
-    "cluster_by": "put ALTER TABLE ... CLUSTER BY in a post-hook",
-    "contract": "give the step columns= and expect= through adjust=",
-    "grants": "give the step grants=",
-    "persist_docs": "Piste copies no descriptions to comments",
+    "cluster_by": "a dynamic table gets no clustering key",
+    "contract": "Piste would convert a type that dbt refuses; give the step columns= and expect= through adjust=",
+    "query_tag": "a test runs under the tag of its step",
     "sql_header": "use a pre-hook",
     "store_failures": "the audit keeps five of the rows",
     "store_failures_as": "the audit keeps five of the rows",
-    "transient": "Piste's tables are permanent",
+    "transient": "a dynamic table is permanent",
 }
 
 
@@ -58,10 +59,10 @@ class Order:
 
     def __init__(self, parents: Mapping[str, Collection[str]]) -> None:
         self._parents = parents
-        self._sorted = list(TopologicalSorter(parents).static_order())
+        self.sorted = list(TopologicalSorter(parents).static_order())
         # Each node's descendants as bits, which keeps thousands of tests over thousands of models quick.
-        self._below = dict.fromkeys(self._sorted, 0)
-        for position, node in reversed(list(enumerate(self._sorted))):
+        self._below = dict.fromkeys(self.sorted, 0)
+        for position, node in reversed(list(enumerate(self.sorted))):
             for parent in parents[node]:
                 self._below[parent] |= self._below[node] | 1 << position
 
@@ -72,14 +73,14 @@ class Order:
             common &= self._below[node]
         while common:
             lowest = common & -common
-            node = self._sorted[lowest.bit_length() - 1]
+            node = self.sorted[lowest.bit_length() - 1]
             common &= ~(lowest | self._below[node])
             yield node
 
     def waits(self, steps: Mapping[str, str], gates: Mapping[str, Collection[str]]) -> dict[str, set[str]]:
         """The steps that each node waits for, looking through nodes that have none. `gates` adds steps to a node's."""
         waits: dict[str, set[str]] = {}
-        for node in self._sorted:
+        for node in self.sorted:
             above = ({steps[parent]} if parent in steps else waits[parent] for parent in self._parents[node])
             waits[node] = set(gates.get(node, ())).union(*above)
         return waits
@@ -88,8 +89,8 @@ class Order:
 class Steps:
     """Goes on after a problem, so that all of them are found."""
 
-    def __init__(self, models: Models, skip: Collection[str], problems: Problems) -> None:
-        self._models, self._problems = models, problems
+    def __init__(self, models: Models, skip: Collection[str], ignore: Sequence[str], problems: Problems) -> None:
+        self._models, self._ignore, self._problems = models, ignore, problems
         self._nodes = nodes = models.manifest.nodes
         self._kept = self._without(skip)
         self._names: dict[str, str] = {}
@@ -107,6 +108,9 @@ class Steps:
 
     def all(self) -> list[Step]:
         check_edits(self._models.manifest, self._kept, self._models.project, self._problems)
+        position = {key: number for number, key in enumerate(self._order.sorted)}
+        tests_last = sorted(self._kept, key=lambda node: position.get(node.unique_id, len(position)))
+        check_snapshot_columns(tests_last, self._problems)
         expect, tested = self._tests()
         gates = defaultdict(list)
         for name, subjects in tested.items():
@@ -150,7 +154,8 @@ class Steps:
                 sql = self._models.code.query(test, findings)
                 subjects = {key for key in self._parents[test.unique_id] if key in self._graph}
                 subject = self._nodes[min(subjects)] if len(subjects) == 1 else test
-                if not (name := self._names.get(subject.unique_id)):
+                name = self._names.get(subject.unique_id)
+                if not name or subject.config.get("materialized") == DYNAMIC:  # its step takes no expectations
                     name = sql_name("TEST", *filter(None, (subject.source_name, subject.name)))
                     # Nodes of two packages may have one name, and sharing a step could make it wait for itself.
                     if tested.get(name, subjects) != subjects:
@@ -178,20 +183,15 @@ class Steps:
 
     @contextmanager
     def _at(self, node: Node) -> Iterator[Findings]:
-        findings = Findings(self._problems, node)
+        findings = Findings(self._problems, node, self._ignore)
         with self._problems.at(findings.file, node.name):
             yield findings
 
 
 def check_settings(node: Node, findings: Findings) -> None:
+    kind = str(node.config.get("materialized"))
     for key, value in node.config.items():
-        is_idle = key in _OF_TABLES and node.config.get("materialized") in ("view", "ephemeral", "test")
-        if key not in _KNOWN and not is_idle and _is_on(key, value):
+        is_idle = key in _OF_TABLES and kind in _WITHOUT_THOSE
+        if key not in _KNOWN and key not in HONOURED.get(kind, ()) and not is_idle and is_on(key, value):
             fix = _FIXES.get(key, "remove it, or move it under meta if only your macros read it")
             findings.unsupported(key, f"{value!r:.80} does not carry over; {fix}")
-
-
-def _is_on(key: str, value: Any) -> bool:
-    if isinstance(value, dict):
-        return bool(value.get("enforced") if key == "contract" else any(value.values()))
-    return bool(value) and (key, value) not in (("store_failures_as", "ephemeral"), ("table_format", "default"))

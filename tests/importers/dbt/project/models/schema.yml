@@ -6,10 +6,16 @@ sources:
           - name: id
             data_tests: [not_null]
       - name: orders
+seeds:
+  - name: countries
+    columns:
+      - {name: code, description: Two letters}
 models:
   - name: stg_orders
+    description: As they come
     columns:
       - name: id
+        description: From the till
         data_tests: [unique]
       - name: status
         data_tests:
@@ -25,8 +31,11 @@ models:
           - not_null:
               config: {where: "status = 'paid'"}
   - name: customers
+    description: One row's worth $1
     columns:
+      - {name: gone, description: No longer selected}
       - name: email
+        description: In lower case
         data_tests:
           - unique
           - not_null:
