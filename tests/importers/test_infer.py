@@ -67,6 +67,7 @@ def test_odd_names_and_values_load_as_inferred(deploy, tmp_path):
             (date(2026, 3, 25), Decimal("1234.5"), 1),
         ),
         "unsure.csv": ('day,sum\n03/04/2026,"1,234"\n', ("03/04/2026", "1,234")),
+        "twice.csv": ("Sales,,,\n\n,,,\n,name,sum,sum\n1,x,2,3.5\n", (1, "x", 2, Decimal("3.5"))),
         "bare.tsv": ("1\t2026-03-04T01:02:03.456789Z\n", (1, moment)),
         "keys.ndjson.gz": (gzip.compress(b'{"a.b": 1.50, "orderId": "7", "e": 1e-3}'), (Decimal("1.5"), "7", 0.001)),
         "typed.parquet": (parquet(**{"At": [moment], "unit price": [Decimal("1.50")]}), (moment, Decimal("1.5"))),
@@ -78,6 +79,19 @@ def test_odd_names_and_values_load_as_inferred(deploy, tmp_path):
     shop.load({name: content for name, (content, _) in files.items()})
     for name, (_, row) in files.items():
         assert shop.rows(declared(sources[name]).name) == [row], sources[name]
+
+
+@pytest.mark.parametrize(
+    ("content", "columns", "header"),
+    [
+        (",id,id\n1,2,3\n", ["column_1", "id", "id_3"], False),
+        ("id,name,\n1,x,\n", ["id", "name"], True),
+        ("id,a,a\nx,y,z\nid,a,a\nx,y,z\n", ["id"], True),
+    ],
+)
+def test_columns_go_by_position_only_where_that_saves_some(tmp_path, content, columns, header):
+    load = declared(infer_load(written(tmp_path, "a.csv", content)))
+    assert (list(load.columns), load.format.header, load.fields) == (columns, header, {})
 
 
 @pytest.mark.parametrize(("name", "top", "row"), [("a.csv", "id\n", "1\n"), ("a.json", "[", '{"id": 1},')])

@@ -45,6 +45,10 @@ class Sample:
     options: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def by_position(self) -> bool:
+        return self.options.get("header") is False
+
 
 def read_sample(path: Path, encoding: str) -> Sample:
     """Raises ValueError for a file that is not a table."""
@@ -133,7 +137,8 @@ def _delimited(text: str, whole: bool) -> Sample:
     if separator not in ",\t":
         sample.options["separator"] = separator
     at = _header_row(rows)
-    names, rows = [name.strip() for name in rows[at]], rows[at + 1 :]
+    heading, rows = rows[at], rows[at + 1 :]
+    names = [name.strip() for name in heading]
     if _holds_values(names):
         if at:
             raise ValueError(f"no line names its columns: the table begins {separator.join(names)[:80]!r}")
@@ -141,7 +146,10 @@ def _delimited(text: str, whole: bool) -> Sample:
         sample.options["header"] = False
         sample.notes.append("The first line holds values, so the columns are read by their place. Rename them.")
     header = separator.join(names)
+    count = len(rows)
     rows = [row for row in rows if len(names) == 1 or separator.join(row).lstrip("\ufeff").replace('"', "") != header]
+    # Without the header, a load would take a repeat of it, and the space after each separator, for values.
+    is_plain = len(rows) == count and not all(name.startswith(" ") for name in heading[1:])
     total = re.compile(csv_lines.total(separator), re.IGNORECASE)
     if len(data := [row for row in rows if not total.fullmatch(separator.join(row))]) < len(rows):
         sample.options["totals"] = "skip"
@@ -154,15 +162,28 @@ def _delimited(text: str, whole: bool) -> Sample:
         )
     data = [row for row in data if len(row) == len(names)]
     sample.columns = [Column(name, [row[n] for row in data if row[n].strip(" ")]) for n, name in enumerate(names)]
+    uses = Counter(names)
+    if is_plain and any(uses[each.name] > 1 if each.name else each.values for each in sample.columns):
+        _read_by_position(sample, _rows(text, separator, MAX_LINES_ABOVE_HEADER, keep_empty=True), heading)
     return sample
 
 
-def _rows(text: str, separator: str, count: int) -> list[list[str]]:
+def _read_by_position(sample: Sample, top: list[list[str]], heading: list[str]) -> None:
+    if heading in top:
+        sample.options |= {"header": False, "skip": top.index(heading) + 1}
+        sample.notes.append(
+            "The header has blank or repeated names, so it is skipped and the columns are read by their place. "
+            "Every file must have them in this order."
+        )
+
+
+def _rows(text: str, separator: str, count: int, keep_empty: bool = False) -> list[list[str]]:
+    """With `keep_empty`, rows of empty fields stay, as they count for `skip=`."""
     rows: list[list[str]] = []
     limit = csv.field_size_limit(MAX_CHARACTERS)
     with suppress(csv.Error):
         records = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
-        rows.extend(islice((row for row in records if any(cell.strip(" ") for cell in row)), count))
+        rows.extend(islice((row for row in records if any(keep_empty or cell.strip(" ") for cell in row)), count))
     csv.field_size_limit(limit)
     return rows
 

@@ -61,7 +61,7 @@ def _source(path: Path, sample: Sample, columns: dict[str, Column]) -> str:
     if fields := [
         f"{_text(name)}: {_text(column.name)},"
         for name, column in columns.items()
-        if spelling(name) != spelling(column.name) or alike[spelling(name)] > 1
+        if not sample.by_position and (spelling(name) != spelling(column.name) or alike[spelling(name)] > 1)
     ]:
         arguments.append(_mapping("fields", fields))
     if optional := [_text(name) for name, column in columns.items() if column.optional]:
@@ -85,7 +85,8 @@ def _named(sample: Sample) -> dict[str, Column]:
     named: dict[str, Column] = {}
     uses = Counter(column.name for column in sample.columns)
     for number, column in enumerate(sample.columns, 1):
-        if uses[column.name] > 1 or not column.name or (column.name == "$" and sample.format in ("Json", "Parquet")):
+        is_record = column.name == "$" and sample.format in ("Json", "Parquet")
+        if not sample.by_position and (uses[column.name] > 1 or not column.name or is_record):
             if column.name or column.values:
                 sample.notes.append(f"Column {number} is left out: give it a name other than {_text(column.name)}.")
             continue
@@ -108,8 +109,8 @@ def _identifier(text: str) -> str:
 def _reading(columns: list[Column], is_text: bool) -> Reading:
     """Sets an option when some column can be read in only one of its ways, and none in only the other."""
 
-    def typed(**option: str) -> set[str]:
-        return {c.name for c in columns if column_type(c.values, Reading(**option), is_text) != "string"}
+    def typed(**option: str) -> set[int]:
+        return {n for n, c in enumerate(columns) if column_type(c.values, Reading(**option), is_text) != "string"}
 
     chosen, anyway = {}, typed()
     for option, (one, other) in _CHOICES.items():
