@@ -31,6 +31,10 @@ def files_in(folder: Path) -> list[str]:
 
 
 def linked_steps(found: Iterable[tuple[str, Step]], problems: Problems) -> list[Step]:
+    return steps_and_parents(found, problems)[0]
+
+
+def steps_and_parents(found: Iterable[tuple[str, Step]], problems: Problems) -> tuple[list[Step], dict[str, list[str]]]:
     """Takes each step with its file, and finds what only shows between files: repeated names and cycles."""
     by_key: dict[str, tuple[str, Step]] = {}
     for file, step in found:
@@ -39,12 +43,12 @@ def linked_steps(found: Iterable[tuple[str, Step]], problems: Problems) -> list[
             problems.add(file, step.name, f"is also written by {first}; a table has one step, so rename one")
     steps = [step for _, step in by_key.values()]
     files = {step.name: file for file, step in by_key.values()}
+    parents: dict[str, list[str]] = {name: [] for name in files}
     if steps:
         with problems.at(""):
             linker = Linker(Pipeline("imported", steps=steps), {name: name for name in files})
-            parents: dict[str, list[str]] = {name: [] for name in files}
             for step in steps:
                 with problems.at(files[step.name], step.name):
                     parents[step.name] = sorted(linker.link(step).parents)
             problems.check_graph(parents, files)
-    return steps
+    return steps, parents

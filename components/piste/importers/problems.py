@@ -34,10 +34,14 @@ class Problems:
 
     def unsupported(self, file: File, key: str, message: str) -> None:
         """A setting that Piste cannot honour, which is a problem unless `ignore` names it."""
-        keys = _endings(key, ".")
-        if self._ignored.isdisjoint([*keys, *(f"{place}:{end}" for place in _endings(str(file), "/") for end in keys)]):
+        if not self.ignores(file, key):
             self.add(file, key, message)
             self._ignorable = self._ignorable or f"{str(file).rpartition('/')[2]}:{key}"
+
+    def ignores(self, file: File, key: str) -> bool:
+        keys = _endings(key, ".")
+        names = [*keys, *(f"{place}:{end}" for place in _endings(str(file), "/") for end in keys)]
+        return not self._ignored.isdisjoint(names)
 
     @contextmanager
     def at(self, file: File, key: str = "") -> Iterator[None]:
@@ -71,15 +75,17 @@ class Problems:
 
     def check(self) -> None:
         """Raises one DeclarationError with every problem so far."""
-        if not self._lines:
-            return
+        if self._lines:
+            raise self.error()
+
+    def error(self) -> DeclarationError:
         lines = [f"{self._subject} has {counted(len(self), 'problem')}:"]
         lines += [f"  {line}" for line in list(self._lines)[:MAX_SHOWN]]
         if len(self) > MAX_SHOWN:
             lines.append(f"  and {len(self) - MAX_SHOWN:,} more")
         if self._ignorable:
             lines.append(f"To go on without a setting that Piste cannot honour, name it: ignore=[{self._ignorable!r}]")
-        raise DeclarationError("\n".join(lines))
+        return DeclarationError("\n".join(lines))
 
 
 def _endings(path: str, separator: str) -> list[str]:

@@ -14,7 +14,7 @@ from piste.importers.starlake.attributes import Columns, columns_of
 from piste.importers.starlake.project import CONFIG, Project
 from piste.importers.starlake.settings import Settings
 from piste.importers.starlake.types import Types
-from piste.importers.starlake.writing import POLICIES, WRITE_KEYS, step_arguments
+from piste.importers.starlake.writing import WRITE_KEYS, step_arguments
 from piste.sql.column_types import parse_type
 
 _LISTS = ("tables", "schemas")
@@ -45,8 +45,7 @@ def loads(project: Project) -> Iterator[tuple[str, Load]]:
             if load := _load(table, domain, name, types, project):
                 yield table.file, load
         if wanted:
-            domain.refuse(tags=POLICIES)
-            domain.close("comment")
+            domain.close("comment tags")
 
 
 def _tables_in(file: str, project: Project) -> list[Settings]:
@@ -67,11 +66,11 @@ def _load(table: Settings, domain: Settings, domain_name: str, types: Types, pro
     files = _files(table)
     if not table.has("attributes"):
         table.required("attributes")
-    columns = columns_of(table.children("attributes"), name, types)
+    columns = columns_of(table.children("attributes"), name, types, project)
     file_format = format_of(metadata, columns, project.empty_is_null)
     shared = step_arguments(table, metadata, name, project)
     shared["expect"][:0] = columns.checks
-    preload = project.schedules.note(metadata, "load", domain_name)
+    preload = project.schedules.note(name, metadata, "load", domain_name)
     _close(table, metadata)
     named = not isinstance(file_format, FixedWidth) and getattr(file_format, "header", True)
     file_by_file = isinstance(shared["write"], DeleteInsert) and not project.grouped
@@ -82,7 +81,7 @@ def _load(table: Settings, domain: Settings, domain_name: str, types: Types, pro
                 files=files,
                 delivery=EachFile() if file_by_file else None,
                 format=file_format,
-                columns={column: kind.column for column, kind in columns.types.items()},
+                columns=columns.declared,
                 fields=columns.fields if named else {},
                 optional=[column for column in columns.read if named and column not in columns.required],
                 computed=columns.computed,
@@ -114,12 +113,12 @@ def _close(table: Settings, metadata: Settings) -> None:
     if "://" in str(metadata.entry("directory").value).removeprefix("file://"):
         metadata.unsupported("directory", "Piste reads a bucket through a stage; give the load stage= with adjust=")
     metadata.refuse(
-        ack="Piste waits for one ack for a whole delivery; give the load preload=Ack(...) with adjust=",
+        ack="is for each file, and Piste's for a delivery; give the load preload=Ack(...) with adjust=",
         options="Piste passes no options to the reader; set the load's format= with adjust=",
     )
     metadata.close("loader multiline array withHeader separator quote escape emptyIsNull")
     table.refuse(filter="Piste loads every row; filter them in a transform")
-    table.close("comment sample patternSample primaryKey")
+    table.close("tags sample patternSample primaryKey")
 
 
 def globs(pattern: str) -> tuple[list[str], bool]:

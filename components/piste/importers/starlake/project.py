@@ -1,6 +1,5 @@
-"""A project's files, and what holds for all of it: settings, the variables in its Jinja, and schedules."""
+"""A project's files, and what holds for all of it: settings, and the variables in its Jinja."""
 
-import functools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,11 +11,11 @@ from jinja2 import StrictUndefined, TemplateSyntaxError, UndefinedError
 from jinja2.sandbox import SandboxedEnvironment
 
 from piste.declare.parsing import MAX_SQL_BYTES
-from piste.declare.pipelines.preloads import Ack, Imported, Pending, Preload
-from piste.declare.pipelines.triggers import Cron
 from piste.importers.files import read_text, read_yaml
 from piste.importers.folders import files_in
 from piste.importers.problems import Problems
+from piste.importers.starlake.dialects import DIALECTS
+from piste.importers.starlake.schedules import Schedules
 from piste.importers.starlake.settings import Entry, Settings
 from piste.wording import nearest
 
@@ -35,65 +34,7 @@ MAX_VARIABLE_DEPTH = 20
 _DOLLAR = re.compile(r"\$\{\s*(\w+)\s*\}")
 _VARIABLE = re.compile(_DOLLAR.pattern + r"|\{\{\s*(\w+)\s*\}\}")
 _WINDOW = re.compile(r"('?)\{\{\s*sl_(start|end)_date\s*\}\}\1")
-_PRESETS = {
-    "hourly": "0 * * * *",
-    "daily": "0 0 * * *",
-    "weekly": "0 0 * * 1",
-    "monthly": "0 0 1 * *",
-    "yearly": "0 0 1 1 *",
-}
-
-
-class Schedules:
-    """Gathers every step's schedule, since a pipeline has one."""
-
-    def __init__(self, application: Settings, dag: Callable[[str], Settings | None]) -> None:
-        presets = application.child("schedulePresets")
-        self._presets = _PRESETS | {name.lower(): presets.text(name) for name in presets.names()}
-        self._zone = application.text("timezone", "UTC")
-        self._default_dags = application.child("dagRef")
-        self._dag = functools.cache(dag)
-        self._found: list[tuple[Cron, Settings]] = []
-        self._retries = 0
-
-    def note(self, step: Settings, kind: str, domain: str) -> Preload | None:
-        """Takes a step's schedule, and gives what a load waits for. `kind` is `load` or `transform`."""
-        holder, key = (step, "dagRef") if step.has("dagRef") else (self._default_dags, kind)
-        dag = self._dag(name) if (name := holder.text(key)) else None
-        if name and not dag:
-            holder.unsupported(key, f"is {name!r}, which is not in dags/; add that file")
-        options = dag.child("options") if dag else None
-        zone = options.text("timezone", self._zone) if options else self._zone
-        if (text := step.text("schedule")) and text.lower() != "none":
-            with step.at("schedule"):
-                self._found.append((Cron(" ".join(self._presets.get(text.lower(), text).split()), zone), step))
-        if not options:
-            return None
-        self._retries = max(self._retries, options.number("retries") or 0)
-        match options.choice("pre_load_strategy", ("none", "pending", "imported", "ack"), "none"):
-            case "pending":
-                return Pending(group=domain)
-            case "imported":
-                return Imported(group=domain)
-            case "ack":
-                path = str(options.entry("global_ack_file_path").value or "*.ack")
-                return Ack(re.sub(r"\{\{.*?\}\}+", "*", path.rpartition("/")[2]))
-        return None
-
-    def options(self) -> dict[str, Any]:
-        """The arguments of `Pipeline`."""
-        options: dict[str, Any] = {"retries": self._retries} if self._retries else {}
-        if not self._found:
-            return options
-        trigger, first = self._found[0]
-        for other, step in self._found:
-            if other != trigger:
-                step.unsupported(
-                    "schedule",
-                    f"is {other.expr!r} ({other.tz}), but {first.entry('schedule').file} has {trigger.expr!r} "
-                    f"({trigger.tz}), and a pipeline has one schedule; pass trigger=, or split it with only=",
-                )
-        return options | {"trigger": trigger}
+_HIDDEN = re.compile("\ue000(\\w+)\ue001")  # a variable, in signs that mean nothing to YAML
 
 
 class Templates:
@@ -116,6 +57,17 @@ class Templates:
             return self._jinja.from_string(text).render(self._names)
         except Exception as error:  # a template can raise whatever Python can
             raise _explained(error) from None
+
+    def fill_known(self, text: str) -> str:
+        """Fills in the variables that have a value, and leaves the rest of the text as it is."""
+
+        def value(found: re.Match[str]) -> str:
+            try:
+                return self._value(found[1] or found[2])
+            except ValueError:
+                return found[0]
+
+        return _VARIABLE.sub(value, text)
 
     def _value(self, name: str, depth: int = 0) -> str:
         if name not in self._written:
@@ -156,11 +108,36 @@ def _explained(error: Exception) -> ValueError:
     return ValueError(f"its Jinja fails: {error}")
 
 
+def _document(path: Path, fill: Callable[[str], str]) -> Any:
+    """Starlake fills in variables before it reads the YAML, so they need no quotes. Those that `fill` leaves stay."""
+    try:
+        return read_yaml(path)
+    except ValueError:
+        text = fill(read_text(path))
+    return _shown(read_yaml(_VARIABLE.sub(lambda found: f"\ue000{found[1] or found[2]}\ue001", text).encode()))
+
+
+def _shown(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_shown(key): _shown(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [*map(_shown, value)]
+    return value and _HIDDEN.sub(r"{{\1}}", value)
+
+
 class Project:
     def __init__(
-        self, path: Path, problems: Problems, env: str | None, variables: Mapping[str, object], only: Sequence[str]
+        self,
+        path: Path,
+        problems: Problems,
+        env: str | None,
+        variables: Mapping[str, object],
+        only: Sequence[str],
+        dialect: str,
     ) -> None:
-        self.problems = problems
+        self.problems, self.dialect = problems, dialect
+        if dialect not in DIALECTS:
+            raise ValueError(f"dialect= is {dialect!r:.60}; use one of {', '.join(DIALECTS)}")
         inside = [entry for entry in path.glob("*/") if entry.name.lower() == "metadata"]
         self._folder = inside[0] if inside else path
         self._files: dict[str, str] = {}
@@ -185,6 +162,7 @@ class Project:
         self.checks = expectations.flag("active", True)
         self.checks_fail = expectations.flag("failOnError") if expectations.has("failOnError") else None
         expectations.close("path")
+        application.child("accessPolicies").close("apply location database taxonomy")
         application.close(_OF_STARLAKE)
         self.settings(f"refs{YAML}").refuse(refs="Piste does not rewrite names; write them in full in the SQL")
 
@@ -210,8 +188,14 @@ class Project:
         """Empty if there is no such file. Older files may lack the key `wrapper` around their settings."""
         document = None
         if found := self._files.get(file.lower()):
+            # The files at the top hold the variables, and passwords, which no error may quote.
+            fill = self.templates.fill_known if "/" in found else str
             with self.problems.at(file := found):
-                if (document := read_yaml(self._folder / file)) is None and "/" in file and CONFIG not in file.lower():
+                if (
+                    (document := _document(self._folder / file, fill)) is None
+                    and "/" in file
+                    and CONFIG not in file.lower()
+                ):
                     raise ValueError("is empty; copy it again, or remove it")
         if isinstance(document, list):
             document = {"refs" if file.lower().startswith("refs") else "types": document}
@@ -223,6 +207,11 @@ class Project:
         inner = top.child(wrapper)
         top.close()
         return inner
+
+    def comment(self, described: Settings) -> str | None:
+        """A comment is prose, so what is no variable in it stays."""
+        text = described.entry("comment").value
+        return self.templates.fill_known(text) if isinstance(text, str) and described.follows("comment") else None
 
     def wants(self, domain: str, table: str) -> bool:
         names = {domain.lower(), f"{domain}.{table}".lower()}

@@ -52,6 +52,10 @@ class Settings:
     def has(self, key: str) -> bool:
         return self.entry(key).value not in _EMPTY
 
+    def follows(self, key: str) -> bool:
+        """Whether it has this setting, and the caller has not asked to go on without it."""
+        return self.has(key) and not self._problems.ignores(*self.entry(key)[:2])
+
     def names(self) -> list[str]:
         return [entry.key.removeprefix(f"{self.key}.") for entry in self._entries.values()]
 

@@ -3,11 +3,15 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import timedelta
 
+from piste.declare.columns import Column
+from piste.declare.names import stored_column
 from piste.declare.pipelines.table_steps import Transform
 from piste.importers.names import sql_name
 from piste.importers.starlake.attributes import close_attribute
+from piste.importers.starlake.dialects import translated
 from piste.importers.starlake.project import CONFIG, YAML, Project
 from piste.importers.starlake.settings import Settings
 from piste.importers.starlake.writing import WRITE_KEYS, step_arguments
@@ -55,19 +59,26 @@ def _transform(task: Settings, table: str, bodies: list[str], project: Project) 
         task.unsupported("python" if task.has("python") else "parseSQL", _NOT_A_SELECT)
         return
     shared = step_arguments(task, task, table, project)
-    project.schedules.note(task, "transform", "")
+    project.schedules.note(table, task, "transform", "")
+    comments = {}
     for attribute in (*task.children("attributes"), *task.children("attributesDesc")):
+        if (comment := project.comment(attribute)) and (name := attribute.text("name")):
+            comments[sql_name(name)] = Column(comment=comment)
         close_attribute(attribute, "name type array required attributes")
     if task.text("syncStrategy", "ADD").upper() != "ADD":
         task.unsupported("syncStrategy", "Piste adds a query's new columns, and drops none unasked; use ADD")
     milliseconds = task.number("taskTimeoutMs")
     task.refuse(dataset_triggering_strategy="a step runs after all that it reads; pass trigger=OnChange(...)")
     file, sql = _sql(task, bodies, project)
-    task.close("name comment primaryKey connectionRef")
+    task.close("name tags primaryKey connectionRef")
     if sql is not None:
         with project.problems.at(file):
             timeout = timedelta(seconds=min(-(-milliseconds // 1000), 10**9)) if milliseconds else None
-            yield file, Transform(table, sql, timeout=timeout, **shared)
+            step = Transform(table, translated(sql, project.dialect), timeout=timeout, **shared)
+            # Starlake writes a task's attributes from an earlier query, so some may be gone.
+            returned = set(map(stored_column, step.select.column_names or ()))
+            described = {name: column for name, column in comments.items() if stored_column(name) in returned}
+            yield file, replace(step, columns=described) if described else step
 
 
 def _sql(task: Settings, bodies: list[str], project: Project) -> tuple[str, str | None]:

@@ -7,11 +7,11 @@ from piste.declare.pipelines.expectations import Expectation, NoRows
 from piste.declare.pipelines.writes import Append, DeleteInsert, Overwrite, OverwritePartition, Scd2, Upsert, Write
 from piste.declare.sources import Select
 from piste.importers.names import sql_name
+from piste.importers.starlake.dialects import translated
 from piste.importers.starlake.project import Project
 from piste.importers.starlake.settings import Settings
 
 WRITE_KEYS = ("write", "writeStrategy")
-POLICIES = "Piste sets no policies or tags; set them on the table yourself"
 
 _KEYED = ("UPSERT_BY_KEY", "UPSERT_BY_KEY_AND_TIMESTAMP", "DELETE_THEN_INSERT", "SCD2")
 _STRATEGIES = ("APPEND", "OVERWRITE", "OVERWRITE_BY_PARTITION", *_KEYED)
@@ -20,30 +20,36 @@ _STRATEGIES = ("APPEND", "OVERWRITE", "OVERWRITE_BY_PARTITION", *_KEYED)
 def step_arguments(step: Settings, holder: Settings, table: str, project: Project) -> dict[str, Any]:
     """Those of any `TableStep`. `holder` has the write strategy: a table's `metadata`, or the task itself."""
     step.refuse(
-        rls=POLICIES,
-        tags=POLICIES,
-        acl="Piste grants by role; give the step grants=",
+        rls="Piste makes no policy; make one, and give the step row_access= with adjust=",
+        acl="Starlake grants to database roles, and Piste to account roles; give the step grants= with adjust=",
         streams="Piste declares streams itself; pass streams=[Changes(...)]",
     )
     holder.refuse(freshness="Piste checks a column's freshness; add a Freshness expectation with adjust=")
+    sink = holder.child("sink")
     return {
-        "write": _write(step, holder, project),
+        "comment": project.comment(step),
+        "cluster_by": [*map(sql_name, sink.texts("clustering"))] if sink.follows("clustering") else [],
+        "write": _write(step, holder, sink, project),
         "expect": [check for item in step.children("expectations") if (check := _expectation(item, table, project))],
-        "pre_sql": [_about(table, sql) for sql in step.texts("presql")],
-        "post_sql": [_about(table, sql) for sql in step.texts("postsql")],
+        "pre_sql": _hook(step, "presql", table, project),
+        "post_sql": _hook(step, "postsql", table, project),
     }
 
 
-def _write(step: Settings, holder: Settings, project: Project) -> Write:
+def _hook(step: Settings, key: str, table: str, project: Project) -> list[str]:
+    with step.at(key):
+        return [_about(table, sql, project) for sql in step.texts(key)]
+    return []
+
+
+def _write(step: Settings, holder: Settings, sink: Settings, project: Project) -> Write:
     """Older files have `write` and `merge` where today's have `writeStrategy`."""
-    sink = holder.child("sink")
     partition = [*map(sql_name, sink.texts("timestamp"))] or _partition(sink) or _partition(holder)
     kind = holder.choice("write", _STRATEGIES[:2], "APPEND")
     if sink.flag("dynamicPartitionOverwrite"):
         kind = "OVERWRITE_BY_PARTITION"
     if sink.text("materializedView", "TABLE").upper() not in ("TABLE", "FALSE"):
         sink.unsupported("materializedView", "Piste writes a table here; declare a view in a Dataset")
-    sink.refuse(clustering="Piste sets no clustering key; set it with ALTER TABLE")
     sink.close("connectionRef type partition")
 
     strategy = holder.child("writeStrategy")
@@ -103,11 +109,11 @@ def _expectation(item: Settings, table: str, project: Project) -> Expectation | 
     if call:
         with item.at("expect"):
             macro = re.sub(r"^\w+\.(?=\w+\()", "", call)  # the name of the macro's file may come first
-            query = Select.parse(_about(table, project.templates.render("{{ " + macro + " }}"))).text
+            query = Select.parse(_about(table, project.templates.render("{{ " + macro + " }}"), project)).text
             broken = "COUNT(*) <> 1 OR MIN($1) <> 0"
             return NoRows(call, f"SELECT MIN($1) AS RESULT FROM (\n{query}\n) HAVING {broken}", warn=not fails)
     return None
 
 
-def _about(table: str, sql: str) -> str:
-    return re.sub(r"(?i)\bsl_this\b", lambda _: table, sql)
+def _about(table: str, sql: str, project: Project) -> str:
+    return re.sub(r"(?i)\bsl_this\b", lambda _: table, translated(sql, project.dialect))
