@@ -2,20 +2,24 @@
 
 import re
 from collections import defaultdict
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from sqlfluff.core import Linter
 
 from piste import (
     Append,
+    Column,
     Cron,
     Csv,
     Dataset,
+    Email,
     Entity,
     FixedWidth,
+    Function,
     Json,
     Load,
+    MaterializedView,
     NotNull,
     Package,
     Parquet,
@@ -25,6 +29,7 @@ from piste import (
     Returned,
     Scd2,
     Sql,
+    SqlView,
     Transform,
     Unique,
     Upsert,
@@ -200,3 +205,27 @@ def test_a_replication_shows_its_rollup():
     [step] = dry(Program.of("shop", children)).steps
     assert (step.name, step.kind) == ("rollup", "rollup")
     assert any(entry.sql.startswith("MERGE INTO SALES.ORDERS") for entry in step.entries if entry.sql)
+
+
+def test_tables_with_properties_policies_and_functions_have_a_dry_run():
+    columns = {
+        "id": Column("int", not_null=True),
+        "email": Column("string", mask="gov.p.hide"),
+        "region": Column("string", default="north"),
+    }
+    described = {"comment": "People", "grants": {"select": ["ANALYST"]}, "tags": {"gov.t.owner": "sales"}}
+    steps = [
+        Load("raw.people", files="*.csv", columns=columns, row_access={"gov.p.rows": "region"}, **described),
+        Load("raw.n", files="*.txt", columns={"n": "int"}),
+        Transform("mart.people", "select * from raw.people", write=Upsert("email"), expect=Unique("id"), **described),
+        Transform("mart.typed", "select id, email, region from raw.people", columns=columns, session={"WEEK_START": 7}),
+        SqlView("mart.shown", "select email from mart.people", **described),
+        Function("util.twice", arguments={"n": "int"}, returns="int", sql="n * 2"),
+        Transform("mart.twice", "select util.twice(n) as n from raw.n"),
+        MaterializedView("mart.total", "select sum(n) as n from raw.n", lag=timedelta(hours=1)),
+        Sql("touch", "update raw.people set id = id"),
+    ]
+    script = dry(program(*steps, warehouse="W", notify=[Email("oncall@example.com")]))
+    sent = {step.name: " ".join(entry.sent or "" for entry in step.entries) for step in script.steps}
+    assert "MERGE INTO MART.PEOPLE" in sent["mart.people"] and "twice(n)" in sent["mart.twice"]
+    assert "DYNAMIC TABLE" in sent["mart.total"] and "MART.SHOWN" in sent["mart.shown"]
