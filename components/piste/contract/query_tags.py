@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import lru_cache
 from typing import Any
 
 QUERY_TAG = "QUERY_TAG"
@@ -25,6 +26,7 @@ def members(tag: str) -> dict[str, Any]:
     return parsed if isinstance(parsed, dict) else {"tag": tag} if tag else {}
 
 
+@lru_cache(maxsize=16)  # a task asks for its own several times
 def tagged(tag: str, **facts: str) -> str:
     """The tag with more of Piste's facts.
 

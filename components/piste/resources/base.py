@@ -8,7 +8,6 @@ from typing import Any
 import pulumi
 
 from piste.declare.secrets import fit_for_an_id, kept_secret, refusing_secrets
-from piste.resources.definitions.program import DeclaredTable, program
 from piste.resources.program_names import all_names
 from piste.specs.base import CLONE, DEPLOYING, NOTED, ROLE, SAVED, Spec, declared_role
 from piste.specs.names import UNKNOWN
@@ -68,6 +67,9 @@ class SnowflakeObject(pulumi.CustomResource):
             getattr(self, NOTED).apply(lambda noted: self._report_saved() if noted else None)
         self.name = name
         if spec.kind == "Table" and isinstance(name, str) and isinstance(columns := fields.get("columns"), Mapping):
+            # It brings all of a pipeline's declarations, which a program of plain graphs need not wait for.
+            from piste.resources.definitions.program import DeclaredTable, program
+
             table = DeclaredTable(name, _without_outputs(columns), self, fields.get("properties"))
             program().tables.add(fields["database"], [table])
         self.keyword = getattr(self, "keyword", None) or re.sub(r"\B(?=[A-Z])", " ", spec.kind).upper()

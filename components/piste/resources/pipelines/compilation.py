@@ -46,7 +46,8 @@ class Compilation:
 
     def as_far_as_known(self, pick: Callable[[Pipeline, CompiledPipeline], Any]) -> Any:
         """As `final`, but with the stand-ins while an output is unknown."""
-        return self.final_or(pick(self.pipeline, self.compiled), pick)
+        meanwhile = pick(self.pipeline, self.compiled)
+        return meanwhile if self._final is None else self.final_or(meanwhile, pick)
 
     def of_step(self, step: Step, pick: Callable[[Any], dict[str, Any]], **meanwhile: object) -> dict[str, Any]:
         """A resource's inputs from a step. `meanwhile` has those that outputs can change, as they are while unknown."""
