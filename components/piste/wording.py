@@ -1,7 +1,7 @@
 """Phrases that messages share. Standard library only, since the runtime ships with it."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _UNITS = {"d": 86_400, "h": 3600, "min": 60, "s": 1}
 
@@ -9,6 +9,15 @@ _UNITS = {"d": 86_400, "h": 3600, "min": 60, "s": 1}
 def counted(number: int, noun: str) -> str:
     """A number with its noun, as in "1 row" and "1,200 rows"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Sequence[str], most: int = 10) -> str:
+    """The first names, and how many more there are.
+
+    >>> some(["a", "b", "c"], 2)
+    'a, b and 1 more'
+    """
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def duration(seconds: float) -> str:

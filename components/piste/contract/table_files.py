@@ -253,7 +253,7 @@ class TableFiles:
 
     def _lost_values(self, files: Iterable[Delivered]) -> Iterator[str]:
         load, hooks = self.load, "\n".join(self.own_hooks).upper()
-        filled = {identifier(column) for column in (*(each.column for each in load.fields), *load.computed)}
+        filled = set(map(identifier, load.written_columns))
         if load.keeps_versions:
             filled |= {str(load.strategy.options.get(name, name.upper())) for name in VERSION_COLUMNS}
         live = (identifier(row["name"]) for row in self._account.run(f"DESCRIBE TABLE {self._table}"))

@@ -17,6 +17,7 @@ from piste.contract.descriptions import Description, Load, TableWrite, Transform
 from piste.contract.positions import Positions
 from piste.contract.schedules import EPOCH
 from piste.sql.quoting import parse_name, qualified
+from piste.wording import some
 
 _ROW_ID = "METADATA$ROW_ID"
 _KINDS = {"rollup": "a dataset's rollup, whose records are not kept", "checks": "only checks", "task": "a plain task"}
@@ -200,17 +201,17 @@ class Rebuilds:
         held = [name for name in left if any(name in below for below in correction.holds.values())]
         if held:
             yield (
-                f"if rows change, runs will leave out {_listed(held)}, whose rows were made from the old ones, until "
+                f"if rows change, runs will leave out {some(held)}, whose rows were made from the old ones, until "
                 "you rebuild or accept those; --downstream rebuilds them now"
             )
         if later := [name for name in left if lineage.is_derived(name) and not lineage.accumulates(name)]:
-            yield f"the next run brings {_listed(later)} up to date"
+            yield f"the next run brings {some(later)} up to date"
         if own := [name for name in left if not lineage.is_derived(name) and lineage.steps[name].kind != "checks"]:
-            yield f"it does not run {_listed(own)}, whose results stay as they are"
+            yield f"it does not run {some(own)}, whose results stay as they are"
         if hooked := [name for name in self.steps if _has_hooks(lineage.steps[name].description)]:
-            yield f"the pre_sql and post_sql of {_listed(hooked)} run too"
+            yield f"the pre_sql and post_sql of {some(hooked)} run too"
         if streams := self._other_streams():
-            yield f"whatever reads {_listed(streams)} gets the rows that change as deletes and inserts"
+            yield f"whatever reads {some(streams)} gets the rows that change as deletes and inserts"
 
     def _other_streams(self) -> list[str]:
         """Those in this database that are on a corrected table, and that no transform of the pipeline reads."""
@@ -238,9 +239,5 @@ def _has_hooks(step: Description | None) -> bool:
 
 def _action(step: Transform) -> str:
     if step.streams:
-        return f"is built again from the rows that {_listed([read.source for read in step.streams])} has now"
+        return f"is built again from the rows that {some([read.source for read in step.streams])} has now"
     return "is built again, window by window" if step.readiness.windowed else "is built again from its query"
-
-
-def _listed(names: Sequence[str], most: int = 10) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -23,9 +23,7 @@ from piste.contract.schedules import Window
 from piste.contract.streams import base_tables
 from piste.sql.errors import StepFailed
 from piste.sql.quoting import identifier, identifiers, qualified
-from piste.wording import counted
-
-MAX_NAMED = 10
+from piste.wording import counted, some
 
 
 @dataclass(frozen=True)
@@ -72,13 +70,13 @@ def _effects(found: Survey, name: str) -> Iterator[str]:
         yield f"keeps the new {identifiers(table.added)}, with no values"
     patterns = table.step.files if isinstance(table.step, Load) else []
     if files := [name_of(place.path) for place in found.files.again if matches(place.path, patterns)]:
-        yield f"will load {_some(files)} again"
+        yield f"will load {some(files)} again"
     if name in found.holds:
         yield f"is then held for `piste rebuild`, because {found.holds[name]}"
     elif found.positions[name].lost == STARTS_OVER:
         yield "starts again from the rows that exist"
     elif streams := [rewind["stream"] for rewind in found.rewinds if rewind["step"] == name]:
-        yield f"reads {_some(streams)} again from where it was"
+        yield f"reads {some(streams)} again from where it was"
 
 
 def _of_the_pipeline(graph: Graph, found: Survey) -> Iterator[str]:
@@ -91,7 +89,7 @@ def _of_the_pipeline(graph: Graph, found: Survey) -> Iterator[str]:
             "pipelines that wait for this one keep what they have made of it"
         )
     if graph.gate and graph.gate.run_values:
-        yield f"{_some(list(graph.gate.run_values))} will be drawn anew, and no sequence is set back"
+        yield f"{some(list(graph.gate.run_values))} will be drawn anew, and no sequence is set back"
     goes_on = "piste run" if controls.state_of(graph) == controls.MANUAL else "piste resume"
     paused = "" if goes_on == "piste run" else "the pipeline will be paused; "
     yield f"{paused}once the right program is deployed, use `{goes_on} {name}`"
@@ -108,7 +106,7 @@ def _of_files(found: Survey) -> Iterator[str]:
     )
     for paths, what in told:
         if paths:
-            yield f"these files {what}: {_some([*map(name_of, paths)])}"
+            yield f"these files {what}: {some([*map(name_of, paths)])}"
 
 
 def _left_as_it_is(found: Survey, lineage: Lineage) -> Iterator[str]:
@@ -121,15 +119,15 @@ def _left_as_it_is(found: Survey, lineage: Lineage) -> Iterator[str]:
             continue
         others = [table for table in step.declared.writes if table not in restored]
         if isinstance(step, TableWrite) and others:
-            yield f"what the pre_sql or post_sql of {name} wrote to {_some(others)} stays, and it will run again"
+            yield f"what the pre_sql or post_sql of {name} wrote to {some(others)} stays, and it will run again"
         elif step.declared.kind in ("sql", "python", "rollup") and name not in found.positions:
             then = "it does not write those windows again" if step.readiness.windowed else "it goes on from there"
-            yield f"what {name} did since stays{f', as in {_some(others)}' if others else ''}; {then}"
+            yield f"what {name} did since stays{f', as in {some(others)}' if others else ''}; {then}"
         foreign = [
             table for table in step.declared.reads if table in lineage.reads(name) and table not in lineage.makers
         ]
         if foreign and lineage.accumulates(name):
-            yield f"{name} keeps what it reads from {_some(foreign)}, and will find only the rows that are there now"
+            yield f"{name} keeps what it reads from {some(foreign)}, and will find only the rows that are there now"
         if "NEXTVAL" in " ".join(step.users_sql).upper():
             yield f"{name} draws from a sequence, which is not set back"
 
@@ -145,9 +143,4 @@ def _of_other_streams(found: Survey) -> Iterator[str]:
         if not (name in handled or is_signal or restored.isdisjoint(base_tables(row))):
             others.append(name)
     if others:
-        yield f"these streams are not set back, and will show the restore as changes: {_some(others)}"
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - MAX_NAMED:,} more" if len(names) > MAX_NAMED else ""
-    return ", ".join(names[:MAX_NAMED]) + more
+        yield f"these streams are not set back, and will show the restore as changes: {some(others)}"

@@ -20,6 +20,7 @@ from piste.declare.pipelines.table_steps import TableStep, Transform
 from piste.sql.policies import are_mentioned, kinds_of, masked_columns, with_mask, with_row_access
 from piste.sql.quoting import parse_name
 from piste.sql.tables import TableProperties
+from piste.wording import some
 
 MAX_NAMED = 5
 
@@ -61,7 +62,7 @@ class Policies:
             step.step for step in steps if step.is_opaque or (step.code_writes and step.code_reads & protected)
         ]:
             yield (
-                f"policies are not followed through the code of {_some(code)}; "
+                f"policies are not followed through the code of {some(sorted(code), MAX_NAMED)}; "
                 "give the tables that it writes their own masks and row access policies"
             )
 
@@ -134,8 +135,3 @@ def protection_of(tables: Mapping[str, TableProperties], probes: str) -> Protect
 def _is_metadata(table: str) -> bool:
     *place, _ = parse_name(table)
     return place[-1] == "INFORMATION_SCHEMA" or place[:-1] == ["SNOWFLAKE"]
-
-
-def _some(names: Iterable[str]) -> str:
-    listed = sorted(names)
-    return ", ".join(listed[:MAX_NAMED]) + (f" and {len(listed) - MAX_NAMED:,} more" if len(listed) > MAX_NAMED else "")

@@ -105,23 +105,6 @@ class OfTable:
         starts = {row["RUN_ID"]: row["STARTED_AT"] for row in account.run(query)}
         return [replace(each, written_at=each.written_at or starts.get(each.run_id)) for each in records]
 
-    def put_back(self, run: str, moment: datetime, reason: str) -> str:
-        """Makes the records say what they said before a moment.
-
-        A file that came since is unloaded. Copied from ARCHIVE to INCOMING as a replay does, it loads again.
-        """
-        files, at = self.layout.name(FILES), constant(moment)
-        own = f"{self._is_own} AND OUTCOME <> {literal(REFUSED)}"
-        same = "TARGET, FILE, PATH, CONTENT_KEY, TARGET_CREATED_AT, FORMAT, DELIVERY, ARRIVED_AT, WRITTEN_AT, ARCHIVE"
-        was = f"IFF(OUTCOME = {literal(LOADED)}, {literal(REAPPLIED)}, OUTCOME)"
-        return (
-            f"INSERT INTO {files} (RUN_ID, OUTCOME, REASON, RECORDED_AT, ROWS_READ, ROWS_REJECTED, {same}) "
-            f"SELECT {literal(run)}, IFF(RECORDED_AT < {at}, {was}, {literal(UNLOADED)}), {literal(reason)}, "
-            f"CURRENT_TIMESTAMP(), 0, 0, {same} FROM {files} "
-            f"WHERE {own} AND PATH IN (SELECT PATH FROM {files} WHERE {own} AND RECORDED_AT >= {at}) "
-            f"QUALIFY ROW_NUMBER() OVER (PARTITION BY PATH ORDER BY RECORDED_AT < {at} DESC, RECORDED_AT DESC) = 1"
-        )
-
     @property
     def _is_own(self) -> str:
         return f"TARGET_CREATED_AT = {constant(self.created_at)}"

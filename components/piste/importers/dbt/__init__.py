@@ -49,7 +49,7 @@ def read(
             places = Places(manifest.nodes.values(), databases or {})
             code, folder = Code(manifest, other, places), Path(project) if project else None
             models = Models(manifest, places, code, folder, database, adopt, allow_data_loss)
-            steps = Steps(models, [skip] if isinstance(skip, str) else skip, ignore, problems).all()
+            steps = Steps(models, [skip] if isinstance(skip, str) else skip, problems).all()
     problems.check()
     return Declarations(steps)
 

@@ -1,7 +1,7 @@
 """The parts of dbt's manifest.json that Piste reads."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -151,14 +151,12 @@ class Manifest:
 class Findings:
     """Adds problems under a node's file and name, since many nodes may come from one YAML file."""
 
-    def __init__(self, problems: Problems, entry: Entry, ignore: Sequence[str] = ()) -> None:
-        self.problems, self.name, self.file, self._ignore = problems, entry.name, entry.file, ignore
+    def __init__(self, problems: Problems, entry: Entry) -> None:
+        self.problems, self.name, self.file = problems, entry.name, entry.file
 
     def is_ignored(self, key: str) -> bool:
         """Whether `ignore` names a setting, which is then left out even where it could be honoured."""
-        trial = Problems("", self._ignore)
-        trial.unsupported(self.file, f"{self.name}.{key}", "")
-        return not trial
+        return self.problems.ignores(self.file, f"{self.name}.{key}")
 
     def add(self, key: str, message: str) -> None:
         self.problems.add(self.file, f"{self.name}.{key}", message)

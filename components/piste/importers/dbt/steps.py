@@ -1,7 +1,7 @@
 """All of a manifest's nodes as steps, which wait for each other as in `dbt build`."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from graphlib import TopologicalSorter
 
@@ -89,8 +89,8 @@ class Order:
 class Steps:
     """Goes on after a problem, so that all of them are found."""
 
-    def __init__(self, models: Models, skip: Collection[str], ignore: Sequence[str], problems: Problems) -> None:
-        self._models, self._ignore, self._problems = models, ignore, problems
+    def __init__(self, models: Models, skip: Collection[str], problems: Problems) -> None:
+        self._models, self._problems = models, problems
         self._nodes = nodes = models.manifest.nodes
         self._kept = self._without(skip)
         self._names: dict[str, str] = {}
@@ -183,7 +183,7 @@ class Steps:
 
     @contextmanager
     def _at(self, node: Node) -> Iterator[Findings]:
-        findings = Findings(self._problems, node, self._ignore)
+        findings = Findings(self._problems, node)
         with self._problems.at(findings.file, node.name):
             yield findings
 

@@ -56,9 +56,8 @@ def run_statements(run: Run, step: Statements, target_version: str | None = None
         script.todo = [(place, sql) for place, sql in script.todo if place]
     elif view and step.properties.grants and run.position.target_version:
         # Made again, a dropped view has its old version, which would hide from a later run that it lacks its grants.
-        position = replace(run.position, settled=False, target_version=None)
-        run.insert({POSITIONS: [position.row(run.position_key)]})
-        run.position = replace(position, serial=position.serial + 1)
+        run.position = replace(run.position, settled=False, target_version=None)
+        run.record_position()
     *earlier, last = _parts(script.todo) or [[]]
     for part in earlier:
         script.commit(part)
