@@ -4,12 +4,16 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 STOP_SECONDS = 10
 FINISHED = "installed"  # the file that marks a download as whole
+# A file backend's state cannot be read in the moment that a deploy saves it.
+_BEING_SAVED = "failed to load checkpoint"
+_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 # Variables that stand for flags. These would change what a command prints or saves, or fail it for finding changes.
 _NOT_PASSED_ON = (
     "PULUMI_ENABLE_STREAMING_JSON_PREVIEW",
@@ -44,10 +48,22 @@ def run_pulumi(
     """Runs one command, which never prompts or outlives the call. With `own_session`, Ctrl-C reaches it through us."""
     command = [str(program), *words, "--non-interactive", *([f"--stack={stack}"] if stack else [])]
     environment = {**os.environ, **dict.fromkeys(_NOT_PASSED_ON), "PULUMI_SKIP_UPDATE_CHECK": "true", **variables}
+    passed_on = {name: value for name, value in environment.items() if value is not None}
+    for seconds in _PAUSES:
+        done = _run(command, project, passed_on, timeout, own_session)
+        if not (done.returncode and _BEING_SAVED in done.stderr):
+            return done
+        time.sleep(seconds)
+    return _run(command, project, passed_on, timeout, own_session)
+
+
+def _run(
+    command: list[str], project: Path | str, environment: Mapping[str, str], timeout: float | None, own_session: bool
+) -> subprocess.CompletedProcess[str]:
     with subprocess.Popen(
         command,
         cwd=project,
-        env={name: value for name, value in environment.items() if value is not None},
+        env=environment,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,

@@ -17,6 +17,12 @@ case "$*" in
   *) echo '{"snowflake:user": {"value": "personal"}}' ;;
 esac
 """
+SAVING = """#!/bin/sh
+printf x >> {calls}
+read -r calls < {calls}
+[ ${{#calls}} -le {times} ] && echo "error: failed to load checkpoint: EOF" >&2 && exit 255
+echo '{{"snowflake:user": {{"value": "acme"}}}}'
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -70,3 +76,29 @@ def test_keys_that_cannot_be_read_are_an_error_unless_they_would_not_count():
     with pytest.raises(ConnectionFailed, match="`pulumi` is not on PATH"):
         RunningStack("dev").settings({"role": "r"})
     assert RunningStack("dev").settings({"connectionName": "a"}) == {"connectionName": "a"}
+
+
+@pytest.fixture
+def unreadable_at_first(settings_among, tmp_path, monkeypatch):
+    """Makes Pulumi fail as it does while a deploy saves the state, that many times. Gives the file of its calls."""
+    monkeypatch.setenv("PULUMI_BACKEND_URL", "file://~")
+    monkeypatch.setattr(pulumi_cli, "_PAUSES", (0, 0, 0))
+
+    def unreadable_at_first(times):
+        (tmp_path / "bin" / "pulumi").write_text(SAVING.format(calls=tmp_path / "calls", times=times))
+        (tmp_path / "calls").touch()
+        return tmp_path / "calls"
+
+    return unreadable_at_first
+
+
+def test_the_keys_are_read_once_though_the_deploy_is_saving_its_state(unreadable_at_first):
+    calls, stack = unreadable_at_first(3), RunningStack("dev")
+    assert [stack.settings({}), stack.settings({})] == [{"user": "acme"}] * 2
+    assert calls.read_text() == "xxxx"
+
+
+def test_state_that_stays_unreadable_is_an_error(unreadable_at_first):
+    unreadable_at_first(4)
+    with pytest.raises(ConnectionFailed, match="failed to load checkpoint: EOF"):
+        RunningStack("dev").settings({})

@@ -39,7 +39,9 @@ def run_command(command, *, cwd, env, check=True, input=""):
         list(map(str, command)), cwd=cwd, env=env, input=input, capture_output=True, encoding="utf-8", timeout=500
     )
     finished = Finished(done.returncode, done.stdout, done.stderr)
-    assert not (check and done.returncode), f"{command} exited with {done.returncode}:\n{finished.output}"
+    if check and done.returncode:
+        errors = [line for line in finished.output.splitlines() if '"severity":"error"' in line]  # among JSON events
+        raise AssertionError(f"{command} exited with {done.returncode}:\n" + ("\n".join(errors) or finished.output))
     return finished
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import threading
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +23,7 @@ class RunningStack:
 
     def __init__(self, short_name: str) -> None:
         self._short_name = short_name
+        self._lock = threading.Lock()
 
     def settings(self, own: Mapping[str, str]) -> dict[str, str]:
         """Completes `own`, the `piste:` keys, with the `snowflake:` keys as they are now."""
@@ -29,9 +31,8 @@ class RunningStack:
         if own.get("connectionName") or own.get("profile"):
             return settings_from_config(config)
         try:
-            official = self._official_keys()
-            if any(entry.get("secret") for key, entry in official.items() if key.partition(":")[2] in SETTINGS):
-                official = self._official_keys("--show-secrets")
+            with self._lock:
+                official = self._official
         except ConnectionFailed as error:
             raise ConnectionFailed(
                 f"cannot read the stack's snowflake: settings, which may name its account: {error}. "
@@ -67,6 +68,13 @@ class RunningStack:
             names = " and ".join(each["name"] for each in found)
             raise ConnectionFailed(f"the stack could be {names}; choose with `pulumi stack select`")
         return str(found[0]["name"]) if found else self._short_name
+
+    @cached_property
+    def _official(self) -> dict[str, Any]:
+        official = self._official_keys()
+        if any(entry.get("secret") for key, entry in official.items() if key.partition(":")[2] in SETTINGS):
+            return self._official_keys("--show-secrets")
+        return official
 
     def _official_keys(self, *flags: str) -> dict[str, Any]:
         config = _ask(["config", "--json", *flags, *_config_file()], self._name)
