@@ -39,6 +39,7 @@ RUN_BY = {
     "tests/docs/test_examples.py": "loads pipelines transforms writes",
     "tests/docs/test_clients.py": "cli local-account operating queries",
     "tests/docs/test_programs.py": "files replication tables",
+    "tests/docs/test_recipes.py": "recipes",
     "tests/docs/test_tutorial.py": "tutorial",
     "tests/resources/datasets/test_dataset.py": "datasets",
     "tests/resources/platform/test_manual.py": "environments",

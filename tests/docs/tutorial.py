@@ -40,14 +40,17 @@ def follow(shell, *sections):
             printed = shell.run(block.code.replace("pulumi up", "pulumi up --yes")).stdout
         elif block.label == "output":
             assert block.code in printed
-        elif block.language == "diff":
-            apply(block.code, shell.folder / block.label)
         else:
-            (shell.folder / block.label).write_text(block.code)
+            write(block, shell.folder)
 
 
-def apply(diff, path):
-    for hunk in diff.split("@@\n"):
+def write(block, folder):
+    """Writes the file that the block's label names, or edits it if the block is a diff."""
+    path = folder / block.label
+    if block.language != "diff":
+        path.write_text(block.code)
+        return
+    for hunk in block.code.split("@@\n"):
         old, new = ("".join(line[1:] for line in hunk.splitlines(True) if line[0] in signs) for signs in (" -", " +"))
         assert old in path.read_text()
         path.write_text(path.read_text().replace(old, new))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -86,10 +87,13 @@ def test_demo(env, tmp_path):
         ["GOGGLES 3 2", "SKINS 1 2", ""],
     ):
         assert lines[lines.index(rows[0]) :][: len(rows)] == rows
-    assert [line.split()[0] for line in lines if " mart.welcomes " in line] == ["✓", "-"]
+    assert [line.split()[0] for line in lines if " mart.welcomes " in line] == ["✓", "-", "-", "✓"]
+    assert any(re.fullmatch(r"- mart.order_lines \S+ skipped: up to date", line) for line in lines)
+    # The bad file was loaded, and the rows above show that it was taken back.
+    assert 'raw.customers succeeded 2 ["customers_2026-01-12.csv"]' in lines
     assert 'raw.orders succeeded 3 ["orders_2026-01-11.json"]' in lines
     assert {"- sum(l.amount) as spent", "+ round(sum(l.amount)) as spent"} <= set(lines)
-    assert len(lines) < 100 and "Traceback" not in done.stderr
+    assert len(lines) < 120 and "Traceback" not in done.stderr
     assert processes_of(env) == []
     assert [path.name for path in tmp_path.rglob("*")] == ["scratch"]
 

@@ -80,7 +80,7 @@ def carry_out(
     with reporting(output) as report, DeployedPipeline.open(pipeline, stack) as deployed:
         with working("Planning"):
             plan = make_plan(deployed)
-        _show(plan)
+        show_plan(plan)
         document = {
             "pipeline": pipeline,
             "correction": plan.correction.kind,
@@ -107,7 +107,7 @@ def carry_out(
         raise typer.Exit(EXIT_FAILED)
 
 
-def _show(plan: Plan) -> None:
+def show_plan(plan: Plan) -> None:
     width = name_width([action.step for action in plan.actions])
     for action in plan.actions:
         say("  ", (action.step.ljust(width), "bold"), f"  {action.text}")

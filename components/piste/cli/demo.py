@@ -9,7 +9,9 @@ from collections import Counter
 from pathlib import Path
 
 from piste.cli import environment
+from piste.cli.corrections import show_plan
 from piste.cli.environment import pulumi_program
+from piste.cli.progress import follow, show_ending
 from piste.cli.put import put_and_report
 from piste.cli.run import run_and_report
 from piste.cli.sql import run_and_print
@@ -22,7 +24,12 @@ from piste.wording import counted
 
 PIPELINE = "shop"
 
-_DAYS = {"day1": "Load the first day", "day2": "Load the second day: a corrected order, and no new customer"}
+_DELIVERIES = {
+    "day1": "Load the first day",
+    "day2": "Load the second day: a corrected order, and no new customer",
+    "bad": "Load a file with names and resorts swapped. The order lines are up to date, so they are left out",
+}
+_BAD_FILE = "customers_2026-01-12.csv"
 _QUERIES = (
     "select * from mart.customer_value order by spent desc",
     "select * from mart.restock order by sku",
@@ -51,7 +58,8 @@ def demo() -> None:
             # Not by the stack's connection name: the connector may have read the user's connections.toml by now.
             with connect(**parameters) as connection:
                 pipeline = DeployedPipeline(Stack.read(project=project).handle(PIPELINE), connection)
-                _run_days(pipeline, project)
+                _load_deliveries(pipeline, project)
+                _take_back_the_bad_file(pipeline)
                 _show_tables(pipeline)
             _preview_an_edit(project)
     say("\nThe account and its files are gone. Start a project of your own with: ", ("piste init DIR", "bold"))
@@ -75,14 +83,25 @@ def _deploy(project: Path) -> None:
     say(("  + ", "green"), ", ".join(counts))
 
 
-def _run_days(pipeline: DeployedPipeline, project: Path) -> None:
-    for day, title in _DAYS.items():
+def _load_deliveries(pipeline: DeployedPipeline, project: Path) -> None:
+    for folder, title in _DELIVERIES.items():
         _heading(title)
-        _command(f"piste put {PIPELINE} stacks/data/{day}")
-        put_and_report(pipeline, [project / "stacks" / "data" / day])
+        _command(f"piste put {PIPELINE} stacks/data/{folder}")
+        put_and_report(pipeline, [project / "stacks" / "data" / folder])
         _command(f"piste run {PIPELINE}")
         if run_and_report(pipeline).outcome == FAILED:
-            raise ClientError(f"the example's run for {day} failed")
+            raise ClientError(f"the example's run for stacks/data/{folder} failed")
+
+
+def _take_back_the_bad_file(pipeline: DeployedPipeline) -> None:
+    _heading("Take that file back, as if it had never come")
+    _command(f"piste unload {PIPELINE} {_BAD_FILE} --yes")
+    plan = pipeline.plan_unload(_BAD_FILE)
+    show_plan(plan)
+    result = follow(plan.start())
+    show_ending(PIPELINE, result)
+    if result.outcome == FAILED:
+        raise ClientError(f"the example's unload of {_BAD_FILE} failed")
 
 
 def _show_tables(pipeline: DeployedPipeline) -> None:
