@@ -223,6 +223,21 @@ def test_a_revert_that_failed_half_way_can_itself_be_undone(stack, sql):
     assert (sql("select * from raw.orders"), sql("show tasks in schema raw")) == ([(1,)], [])
 
 
+@pytest.mark.parametrize("goes_on", [True, False])
+def test_a_refresh_after_half_a_revert_leaves_no_note_behind(stack, sql, goes_on):
+    orders = declare("Table", "raw.orders", columns={"id": "int"})
+    renamed = orders.but(name="raw.archive", renamed_from="raw.orders")
+    stack.up(orders)
+    sql("insert into raw.orders values (1)")
+    stack.up(renamed)
+    with pytest.raises(Refused, match="no table, view or stage"):
+        stack.up(orders, declare("Stream", "raw.broken", on="raw.nothing"))
+    stack.refresh()
+    stack.up(wanted := orders if goes_on else renamed)
+    assert (sql(f"select * from {wanted.name}"), sql("show tasks in schema raw")) == ([(1,)], [])
+    stack.assert_settled(wanted)
+
+
 def test_a_new_table_under_a_former_name_leaves_the_renamed_one_alone(stack, sql):
     orders = declare("Table", "raw.orders", columns={"id": "int"})
     stack.up(orders)

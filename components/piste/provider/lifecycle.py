@@ -21,7 +21,7 @@ from piste.provider.graph.earlier_values import warnings_of_values
 from piste.provider.graph.kind import TaskGraphKind
 from piste.provider.graph.logic import warnings_of_logic
 from piste.provider.graph.losses import losses_of_steps
-from piste.provider.kinds.base import Kind, Live
+from piste.provider.kinds.base import INTERRUPTED, Kind, Live
 from piste.provider.kinds.derived_tables import DerivedTablesKind
 from piste.provider.kinds.expected import ExpectedObjectsKind
 from piste.provider.kinds.grants import GrantsKind
@@ -224,7 +224,9 @@ class Lifecycle:
 
     def refresh(self, urn: Urn, state: Properties) -> Saved | None:
         kind, op = self._kind(urn), self._operation(urn, state, state.get(ROLE))
-        live = kind.refresh(op, _spec(kind, state))
+        live = kind.refresh(op, old := _spec(kind, state))
+        if live is None and op.change in self._notes.in_database(op.account, old.path[0]).values():
+            live = Live(old, op.saved, INTERRUPTED)  # once out of state, nothing would drop its note
         return _saved(Live(live.spec, op.saved, live.status), state, op) if live else None
 
     def adopt(self, urn: Urn, identity: str) -> Saved | None:
