@@ -53,6 +53,15 @@ def test_the_status_procedure_gets_the_arguments_that_the_dag_gives_it(tmp_path,
     assert successes(found) == [f"""CALL "Proc".FMC_UPD_RUN_STATUS_FL_SHOP(:load_cycle_id, '1'{third})"""]
 
 
+@pytest.mark.parametrize("name", ["7_FL_DAG_SHOP_INCR_20260102_030405.py", "FL_DAG_SHOP_INCR.py"])
+def test_edited_copies_of_the_dag_are_passed_over(tmp_path, name):
+    files = flow()
+    dag = files.pop("INCR.py")
+    edited = dag.replace("SHOP_INCR", "SHOP_MINE").replace("@hourly", "@daily")
+    files |= {name: dag, "7_FL_DAG_SHOP_INCR_mine.py": edited, "half_written.py": f"{dag}  oops("}
+    assert vaultspeed.read(written(tmp_path, files)).options["trigger"] == Cron("0 * * * *")
+
+
 def test_one_of_several_flows_is_chosen(tmp_path):
     written(tmp_path, flow() | flow("INIT", '"@once"') | BY_HAND)
     assert "'SHOP_INCR' in INCR.py, 'SHOP_INIT' in INIT.py; choose" in problems_of(vaultspeed.read, tmp_path)[0]

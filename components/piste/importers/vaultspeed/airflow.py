@@ -11,20 +11,27 @@ from piste.importers.vaultspeed.export import File
 
 _START = re.compile(r"\bCALL\s[^\s(]{0,600}SET_FMC_MTD_(?:\w\w_(INIT|INCR)(?![a-z]))?", re.IGNORECASE)
 _MAPPINGS = re.compile(r"""["']([^"'\n]{0,255}mappings[^"'\n]{0,255}\.json)["']""", re.IGNORECASE)
+_EXPORTED = re.compile(r"(?:\d+_)?(?:fl|bv)_dag_(.+?)(?:_\d{8}_\d{6})?\.py")  # with the flow's name
 # The object's name follows in an f-string, so the constant ends inside the quotes.
 _OBJECT_STATUS = re.compile(r'\bCALL\s+([^(\n]{1,600}\."FMC_UPD_OBJECT_STATUS_[^"]*)$', re.IGNORECASE)
 _RUN_STATUS = re.compile(r"FMC_UPD_RUN_STATUS_[^(]{0,255}\([^,]{0,255},\s*'([01])'\s*,\s*'(\w+)'\s*\)", re.IGNORECASE)
 
 
 def flow_files(files: list[File]) -> list[File]:
-    """The DAGs that VaultSpeed wrote, which call a start procedure and open a mappings file."""
+    """The DAGs that VaultSpeed wrote. They call a start procedure, and only an edited copy looks much like them."""
     texts = {}
     for file in files:
         if file.name.endswith(".py"):
             with suppress(ValueError):
                 texts[file] = file.text()
     starting = [file for file, text in texts.items() if "DAG(" in text and _START.search(text)]
-    return [file for file in starting if _MAPPINGS.search(texts[file])] or starting
+    opening = [file for file in starting if _MAPPINGS.search(texts[file])] or starting
+    return [file for file in opening if _is_named_as_exported(file.name, texts[file])] or opening
+
+
+def _is_named_as_exported(name: str, text: str) -> bool:
+    named = _EXPORTED.fullmatch(name)
+    return bool(named and re.search(rf"""\bdag_id\s*=\s*["']{re.escape(named[1])}["']""", text, re.IGNORECASE))
 
 
 def flow_settings(text: str) -> dict[str, Any]:
