@@ -1,5 +1,6 @@
 """Keeps every test offline, and registers the shared fixtures of tests/support."""
 
+import gc
 import os
 import signal
 
@@ -11,10 +12,13 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["PULUMI_SKIP_UPDATE_CHECK"] = "true"
 os.environ["PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION"] = "true"
 os.environ["PISTE_QUERY_CACHE"] = "off"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its threads spin in each process that imports numpy
 # Past any proxy, which also spares the connector a search of the environment for each request.
 os.environ["no_proxy"] = ",".join(filter(None, ["127.0.0.1", os.environ.get("no_proxy") or os.environ.get("NO_PROXY")]))
 # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+gc.set_threshold(50_000)
 
 # Nothing is timed, and no run depends on an earlier one.
 hypothesis.settings.register_profile(
@@ -39,3 +43,9 @@ pytest_plugins = [
     "tests.support.selection",
     "tests.support.shops",
 ]
+
+
+def pytest_collection_finish():
+    import pandas  # noqa: F401  (the `piste` command, which tests call in this process, hides it unless it is loaded)
+
+    gc.freeze()  # all that is there by now stays, so the collector need not walk it

@@ -28,6 +28,7 @@ from piste.cli import (
 )
 from piste.cli.reports import EXIT_FAILED, explain
 from piste.cli.terminal import note
+from piste.own_process import start_quickly
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for _command in (
@@ -57,6 +58,7 @@ def _piste(
 
 
 def main() -> None:
+    start_quickly()
     try:
         app(prog_name="piste")
     except Exception as error:

@@ -1,5 +1,6 @@
 """The background process: serves the account in a folder until it is told to stop."""
 
+import gc
 import signal
 import sys
 import time
@@ -11,6 +12,8 @@ STOP = {signal.SIGTERM, signal.SIGINT}
 
 
 def main(folder: str, profile: str | None = None) -> None:
+    gc.freeze()  # its modules last as long as the process does
+    gc.set_threshold(50_000)
     for number in STOP:
         signal.signal(number, signal.default_int_handler)
     try:

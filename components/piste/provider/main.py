@@ -12,6 +12,8 @@ from functools import partial
 from queue import Empty as NothingYet, SimpleQueue
 from typing import TYPE_CHECKING, Any
 
+from piste.own_process import start_quickly
+
 if TYPE_CHECKING:
     from piste.provider.plugin import Plugin
 
@@ -32,7 +34,8 @@ def serve(program: str, make_plugin: Callable[[str], "Plugin"]) -> None:
     interrupts: SimpleQueue[int] = SimpleQueue()
     signal.signal(signal.SIGINT, lambda number, frame: interrupts.put(number))
     parent = os.getppid()
-    # This process is the plugin's own. Its modules last as long as it does, so the collector need never walk them.
+    start_quickly()
+    # Its modules last as long as the process does, so the collector need never walk them.
     gc.disable()
     import grpc
     from google.protobuf.empty_pb2 import Empty

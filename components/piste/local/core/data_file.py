@@ -10,10 +10,16 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import pyarrow as pa
 
 from piste.local.core.duckdb_sql import string
 
 _SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+
+
+def run_query(cursor: duckdb.DuckDBPyConnection, sql: str) -> pa.Table:
+    """A query's rows. Of DuckDB's public ways, `sql` parses and binds it twice, and `execute` copies the rows."""
+    return cursor._submit(sql, format="arrow").arrow_table()
 
 
 class DataFile:

@@ -14,6 +14,7 @@ import duckdb
 
 from piste.local.core import parameters
 from piste.local.core.catalog import Catalog, Entry
+from piste.local.core.data_file import run_query
 from piste.local.core.duckdb_sql import as_sql_error, string
 from piste.local.core.engine import ROLE, Engine
 from piste.local.core.history import Query
@@ -298,7 +299,7 @@ class Session:
 
     def fetch(self, relation: Relation) -> Result:
         columns = relation.columns[: len(relation.columns) - relation.hidden]
-        return Result(columns, self.cursor.sql(relation.sql).to_arrow_table().select(range(len(columns))))
+        return Result(columns, run_query(self.cursor, relation.sql).select(range(len(columns))))
 
     def relation(self, result: Result) -> Relation:
         """A result as something to select from, until the statement ends."""

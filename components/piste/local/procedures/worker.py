@@ -3,15 +3,19 @@
 This file runs as a script and imports nothing of Piste, so that a handler's imports may bring their own `piste`.
 """
 
+import _imp
 import atexit
 import builtins
 import contextlib
 import datetime
 import decimal
 import functools
+import gc
+import hashlib
 import importlib.util
 import json
 import linecache
+import marshal
 import os
 import re
 import shutil
@@ -21,6 +25,7 @@ import sys
 import tempfile
 import traceback
 import types
+import zipimport
 from collections.abc import Callable, Iterator
 from importlib.machinery import PathFinder
 from multiprocessing.connection import Connection
@@ -39,6 +44,8 @@ SNOWFLAKE_MODULE = "_snowflake"
 def serve_forks(control: socket.socket, folder: Path) -> None:
     """Fork and end workers as the account asks. When the account is gone, so is every worker."""
     workers: set[int] = set()
+    _share_bytecode(folder)
+    gc.freeze()  # or each worker would walk Snowpark's objects, and so copy their memory
     with contextlib.suppress(ConnectionError):
         while True:
             request, descriptors, _, _ = socket.recv_fds(control, 64, 1)
@@ -54,6 +61,24 @@ def serve_forks(control: socket.socket, folder: Path) -> None:
     for pid in workers:
         _end(pid, folder)
     shutil.rmtree(folder, ignore_errors=True)
+
+
+def _share_bytecode(folder: Path) -> None:
+    """Has a module in a zip compiled once for all workers. Left alone, Python compiles it twice in each."""
+    compile_source = vars(zipimport)["_compile_source"]
+
+    def compiled(path: str, source: bytes) -> types.CodeType:
+        kept = folder / hashlib.sha256(source).hexdigest()
+        try:
+            code: types.CodeType = marshal.loads(kept.read_bytes())
+        except (OSError, EOFError):  # not there yet, or not whole
+            code = compile_source(path, source)
+            with contextlib.suppress(OSError), kept.open("xb") as file:
+                marshal.dump(code, file)
+        _imp._fix_co_filename(code, path)
+        return code
+
+    vars(zipimport)["_compile_source"] = compiled
 
 
 def _fork(control: socket.socket, descriptor: int, folder: Path) -> int:

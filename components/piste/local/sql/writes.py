@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+from piste.local.core.data_file import run_query
 from piste.local.core.duckdb_sql import fail, string
 from piste.local.core.results import Relation
 from piste.local.core.session import Session
@@ -104,7 +105,7 @@ def try_changes(context: Context, table: Table, changes: str) -> None:
     """Raises what `stage` would for one of the values, and changes nothing."""
     keys = ", ".join(column.key for column in table.columns)
     values = ", ".join(map(_checked, table.columns))
-    context.session.cursor.sql(f"SELECT {values} FROM ({changes}) c(old, root, adds, {keys})").to_arrow_table()
+    run_query(context.session.cursor, f"SELECT {values} FROM ({changes}) c(old, root, adds, {keys})")
 
 
 def stage(context: Context, table: Table, changes: str, only_inserts: bool = False) -> Mapping[str, int]:

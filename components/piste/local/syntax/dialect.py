@@ -156,7 +156,7 @@ def parse(text: str) -> exp.Expr:
     return (_parse if len(text) <= _LONGEST_CACHED else _parse.__wrapped__)(text)
 
 
-@lru_cache(maxsize=128)
+@lru_cache(maxsize=512)
 def _parse(text: str) -> exp.Expr:
     try:
         tokens = _DIALECT.tokenize(text)
