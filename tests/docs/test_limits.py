@@ -63,7 +63,7 @@ CONSTANTS = {
     "A VaultSpeed zip, unpacked": "importers.vaultspeed.export.MAX_UNPACKED_BYTES",
     "Entries of a VaultSpeed zip or folder": "importers.vaultspeed.export.MAX_ENTRIES",
     "A dbt manifest": "importers.dbt.manifest.MAX_BYTES",
-    "Rows of a dbt seed": "importers.dbt.seeds.MAX_ROWS",
+    "A dbt seed, compressed": "importers.dbt.seeds.MAX_PACKED_BYTES",
     "The Markdown of `piste diff`": "reports.review.sections.MAX_CHARACTERS",
     "Sampled rows of each change in a table, in `piste compare`": "client.comparisons.compare.MAX_SAMPLE",
     "A sampled value": "client.comparisons.row_queries.MAX_VALUE_LENGTH",

@@ -401,6 +401,7 @@ class Transform(TableWrite):
     kind = "transform"
     sql: str
     first_sql: str = ""  # runs instead while the table has no rows
+    procedure: str = ""  # makes the rows, for which the two queries then only stand
     streams: list[StreamRead] = field(default_factory=list)
     needs: list[str] = field(default_factory=list)  # columns that the write and the checks use
     added: dict[str, str] = field(default_factory=dict)  # by the write: each one's type, or a column with that type

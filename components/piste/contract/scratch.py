@@ -6,6 +6,9 @@ Deployed task bodies hold these names, so they cannot change.
 # A transform's rows, when they are read more than once.
 SOURCE = "PISTE_SOURCE"
 
+# The rows that a transform's procedure has made.
+RESULT = "PISTE_RESULT"
+
 # A load's records: FILE, RECORD, SHAPE (what is wrong with the record as a whole) and one field(n) per column.
 FIELDS = "PISTE_FIELDS"
 

@@ -21,7 +21,7 @@ from piste.specs.procedure import CODE_ZIP, SESSION_WAREHOUSE, ProcedureSpec
 
 MAX_CODE_BYTES = 100_000_000
 
-Code = Path | Mapping[str, Path | str]
+Code = Path | Mapping[str, Path | str | bytes]
 
 
 class Procedure(SnowflakeObject):
@@ -125,7 +125,8 @@ def pack(code: Code) -> Archive:
         size += source.stat().st_size if isinstance(source, Path) else len(source)
         if size > MAX_CODE_BYTES:
             raise ValueError(f"it is over {MAX_CODE_BYTES:,} bytes; put large files on a stage and use imports=")
-        contents[name] = source.read_bytes() if isinstance(source, Path) else source.encode()
+        content = source.read_bytes() if isinstance(source, Path) else source
+        contents[name] = content.encode() if isinstance(content, str) else content
     return _archive(tuple(contents.items()))
 
 
@@ -155,11 +156,11 @@ def _entry(name: str, mode: int) -> zipfile.ZipInfo:
     return entry
 
 
-def _files(name: str, source: Path | str) -> Iterator[tuple[str, Path | str]]:
+def _files(name: str, source: Path | str | bytes) -> Iterator[tuple[str, Path | str | bytes]]:
     inside = PurePosixPath(name)
     if inside.is_absolute() or ".." in inside.parts:
         raise ValueError(f"{name!r} is outside the zip; use a relative path such as 'jobs/main.py'")
-    if isinstance(source, str) or source.is_file():
+    if not isinstance(source, Path) or source.is_file():
         yield str(inside), source
     elif source.is_dir():
         for file in source.rglob("*"):

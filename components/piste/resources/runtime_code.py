@@ -1,6 +1,6 @@
 """The runtime as the code of a procedure."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 # Not `piste`, which an account's packages or a user's own code may also hold.
@@ -27,13 +27,13 @@ def runtime_code() -> dict[str, Path | str]:
 
 
 def python_step_code(
-    source: Path, entry_point: str, secrets: Iterable[str], *, takes_values: bool
-) -> dict[str, Path | str]:
-    """The user's module or package, behind a handler that reports its exceptions and masks its secrets."""
+    source: Path | Mapping[str, str | bytes], entry_point: str, secrets: Iterable[str], *, takes_values: bool
+) -> dict[str, Path | str | bytes]:
+    """The user's module, package or files, behind a handler that reports its exceptions and masks its secrets."""
     module, _, function = entry_point.rpartition(".")
     arguments = "session, run" if takes_values else "session"
     return {
-        source.resolve().name: source,
+        **({source.resolve().name: source} if isinstance(source, Path) else source),
         "piste_python_entry.py": _ROOT / "runtime" / "steps" / "python_entry.py",
         "piste_step.py": _STEP.format(module=module, function=function, arguments=arguments, secrets=sorted(secrets)),
     }

@@ -112,9 +112,9 @@ def test_a_bom_and_crlf_change_nothing(read):
         ("a,A\n1,2\n", "has the column 'A' twice"),
         ("a;b\n1;2\n", "set delimiter"),
         ("a\n1,2\n", "line 2 has more fields"),
-        ("a;b\n1,5;2\n", "the header 'a;b', split at ','; set delimiter"),
+        ("a;b\n1,5;2\n", "has 'a;b', which is not a plain name; set delimiter"),
+        ("Title\na,b\n", "the header 'Title', split at ','; set delimiter, remove what is above the header"),
         ('a\n"x', "is cut off"),
-        ("a\n" + "1\n" * 16_001, "add a Load"),
     ],
     ids=lambda value: value[:12],
 )

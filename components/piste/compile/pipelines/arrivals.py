@@ -11,6 +11,7 @@ from piste.declare.pipelines.conditions import STREAM_HAS_DATA, Condition, argum
 from piste.declare.pipelines.deliveries import ByFolder, ByName
 from piste.declare.pipelines.pipeline import Pipeline
 from piste.declare.pipelines.preloads import Ack, Imported, StageRef, stage_name
+from piste.declare.pipelines.query_steps import Checks
 from piste.declare.pipelines.table_steps import Load
 
 _OWN_STAGES = (layout.INCOMING, layout.INGESTING, layout.ARCHIVE, layout.REJECTED, layout.CODE)
@@ -69,9 +70,18 @@ class Arrivals:
     def _idle_with(self, linked: Mapping[str, Linked]) -> dict[str, list[str]]:
         """For each step, the groups that must all be idle for it to be. With none, it never is.
 
-        A load goes by its own strategy alone: idle steps above it must not hold back its files.
+        A load goes by its own strategy alone: idle steps above it must not hold back its files. A last check
+        that reads the clock may fail just because no file has come.
         """
         found = {claim.step: [claim.group] if claim.group else [] for claim in self.claims}
+        awaited = {parent for entry in linked.values() for parent in entry.parents}
+        for check in self._pipeline.steps:
+            if (
+                type(check) is Checks
+                and check.name not in awaited
+                and not all(select.deterministic for select in check.selects)
+            ):
+                found[check.name] = []
         for step in TopologicalSorter({step: entry.parents for step, entry in linked.items()}).static_order():
             if step not in found:
                 above = [found[parent] for parent in linked[step].parents - linked[step].inferred]

@@ -20,6 +20,7 @@ from piste.declare.datasets.replication import Rollup
 from piste.declare.names import step_key, stored_column
 from piste.declare.pipelines.formats import Csv, FixedWidth, Format, Parquet, snowflake_encoding
 from piste.declare.pipelines.pipeline import Pipeline
+from piste.declare.pipelines.python_rows import PythonTransform
 from piste.declare.pipelines.query_steps import Checks, DynamicTable, SqlView
 from piste.declare.pipelines.steps import Python, Sql, Step
 from piste.declare.pipelines.table_steps import Load, TableStep, Transform
@@ -68,6 +69,7 @@ def describe_step(
         case Transform():
             table = pipeline.locate(step.name).sql
             common["declared"] = declared(kind="transform", writes=writes, write=describe_write(step.write))
+            common["procedure"] = procedure if isinstance(step, PythonTransform) else ""
             return _transform(step, table, queries, owner, streams=readers.read_by(step), **common)
         case DynamicTable():
             dynamic = describe_dynamic(step, pipeline, linked, owner)

@@ -34,6 +34,7 @@ from piste.contract.layout import GUARD, LANDING, PROCEDURE
 from piste.declare.errors import DeclarationError
 from piste.declare.pipelines.conditions import RETURN_VALUE
 from piste.declare.pipelines.pipeline import Pipeline
+from piste.declare.pipelines.python_rows import PythonTransform
 from piste.declare.pipelines.steps import Python, Step
 from piste.declare.pipelines.triggers import OnFiles
 from piste.sql.quoting import literal, qualified
@@ -57,7 +58,7 @@ class CompiledPipeline:
     """Tasks and procedures go by their stored names."""
 
     graphs: list[dict[str, CompiledTask]]
-    procedures: dict[str, Python]
+    procedures: dict[str, Python | PythonTransform]
     policies: Policies
     query_tag: str  # without the step and the run
     watcher: CompiledTask | None = None
@@ -145,7 +146,7 @@ class _Compiler:
             check_columns(self.pipeline, self.linked)
         return CompiledPipeline(
             graphs,
-            {self.names[name]: step for name, step in self.steps.items() if isinstance(step, Python)},
+            {self.names[name]: step for name, step in self.steps.items() if isinstance(step, Python | PythonTransform)},
             self.policies,
             self.session.tag,
             self._watcher(),

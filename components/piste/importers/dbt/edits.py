@@ -1,5 +1,6 @@
 """Finds the files of a project that were edited after its manifest was compiled."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from hashlib import sha256
@@ -15,7 +16,9 @@ _SNAPSHOT_KEYS = ("alias", "check_cols", "database", "hard_deletes", "schema", "
 def check_edits(manifest: Manifest, nodes: Iterable[Node], project: Path | None, problems: Problems) -> None:
     """A file that is missing counts as removed only if others of its kind are there."""
     kinds: dict[tuple[str, str], list[Node | Macro]] = defaultdict(list)
-    hashed = (node for node in nodes if node.resource_type in (*BUILT, "test") and node.checksum.name == "sha256")
+    hashed = (
+        node for node in nodes if node.resource_type in (*BUILT, "test") and node.checksum.name.lower() == "sha256"
+    )
     entries: list[Node | Macro] = [*hashed, *manifest.macros.values()]
     for entry in entries:
         if entry.original_file_path:
@@ -48,7 +51,12 @@ def _is_compiled(entry: Node | Macro, text: str) -> bool:
     if isinstance(entry, Macro):  # it has no checksum
         return _with_lf(entry.macro_sql) in plain
     windows = plain.replace("\n", "\r\n")
-    if entry.checksum.checksum in (sha256(form.encode()).hexdigest() for form in (text, plain, windows)):
+    forms = [text, plain, windows]
+    if entry.checksum.name.isupper() and entry.resource_type != "seed":
+        # Fusion hashes SQL with its spacing evened out, and a snapshot without the tags around it.
+        block = re.search(r"\{%-?\s*snapshot\b.*?%\}(.*)\{%-?\s*endsnapshot", plain, re.DOTALL)
+        forms += [" ".join((block[1] if block else plain).split()), f"{plain}\n", f"{windows}\r\n"]
+    if entry.checksum.checksum in (sha256(form.encode()).hexdigest() for form in forms):
         return True
     if entry.file.endswith((".yml", ".yaml")):
         return _is_same_snapshot(entry, text)

@@ -7,18 +7,26 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, model_validator
 
 from piste.importers.files import read_json
 from piste.importers.problems import Problems
 from piste.sql.quoting import parse_name
 
-VERSION = 12
+VERSIONS = (11, 12, 20)  # dbt Core 1.7, its later versions and Fusion, and Fusion's previews
 MAX_BYTES = 2**30
 BUILT = ("model", "seed", "snapshot")
 
 
-class DependsOn(BaseModel):
+class _Part(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: Any) -> Any:
+        """A null is as good as a key that is left out. The versions of dbt differ in which they write."""
+        return {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else given
+
+
+class DependsOn(_Part):
     nodes: list[str] = []
     macros: list[str] = []
 
@@ -27,18 +35,24 @@ class Checksum(BaseModel):
     name: str = "none"
     checksum: str = ""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _named(cls, given: Any) -> Any:
+        """Fusion's schema also allows the hash alone."""
+        return {"name": "sha256", "checksum": given} if isinstance(given, str) else given
+
 
 class Cte(BaseModel):
     id: str
 
 
-class DocumentedColumn(BaseModel):
+class DocumentedColumn(_Part):
     name: str
     description: str = ""
     quote: bool | None = None
 
 
-class Entry(BaseModel):
+class Entry(_Part):
     """What a macro and a node both have."""
 
     name: str = ""
@@ -79,6 +93,9 @@ class Node(Entry):
     root_path: str | None = None
     source_name: str = ""
     unrendered_database: str | None = None
+    freshness: dict[str, Any] = {}
+    loaded_at_field: str = ""
+    loaded_at_query: str = ""
 
     @property
     def is_ephemeral(self) -> bool:
@@ -104,7 +121,7 @@ class _Metadata(BaseModel):
     invocation_id: str | None = None
 
 
-class _Document(BaseModel):
+class _Document(_Part):
     metadata: _Metadata
     nodes: dict[str, Node]
     sources: dict[str, Node] = {}
@@ -177,11 +194,11 @@ def load(path: Path, problems: Problems) -> Manifest | None:
         if not (version := re.search(r"/manifest/v(\d+)\.json", str(schema))):
             raise ValueError("is not a dbt manifest; pass the manifest.json that `dbt compile` writes")
         before = len(problems)
-        if version[1] != str(VERSION):
+        if int(version[1]) not in VERSIONS:
             problems.unsupported(
                 file,
                 "metadata.dbt_schema_version",
-                f"is v{version[1]}, and Piste reads v{VERSION}; compile with dbt Core 1.8 or a later 1.x",
+                f"is v{version[1]}, and Piste reads v11, v12 and v20; compile with dbt Core 1.7 or later, or Fusion",
             )
         return _checked(file, content, problems) if len(problems) == before else None
     return None
@@ -198,7 +215,9 @@ def _checked(file: Path, content: Any, problems: Problems) -> Manifest | None:
     if metadata.adapter_type != "snowflake":
         problems.unsupported(file, "metadata.adapter_type", f"is {metadata.adapter_type!r}; compile with dbt-snowflake")
     every = (*document.nodes.values(), *document.sources.values(), *document.functions.values())
-    nodes = {node.unique_id: node for node in every if node.config.get("enabled", True)}
+    nodes = {node.unique_id: node for node in every if node.config.get("enabled") is not False}
+    if bare := next((node for node in nodes.values() if node.raw_code == "--placeholder--"), None):
+        raise ValueError(f"lacks the code of {bare.name}, as early previews of Fusion do; compile with a later one")
     with_sql = [node for node in nodes.values() if node.resource_type == "model" and node.is_built]
     if with_sql and not any(node.compiled_code for node in with_sql):
         raise ValueError("has no compiled SQL, as after `dbt parse`, `dbt ls` or `dbt seed`; run `dbt compile`")

@@ -1,12 +1,14 @@
 """A model, seed or snapshot as a step, with its write strategy."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from piste.declare.names import stored_column
 from piste.declare.pipelines.expectations import NoRows
+from piste.declare.pipelines.python_rows import PythonTransform
 from piste.declare.pipelines.query_steps import DynamicTable, SqlView
 from piste.declare.pipelines.steps import Step
 from piste.declare.pipelines.table_steps import Transform
@@ -15,7 +17,8 @@ from piste.importers.dbt.code import Code
 from piste.importers.dbt.manifest import Findings, Manifest, Node
 from piste.importers.dbt.places import Places
 from piste.importers.dbt.properties import DYNAMIC, HONOURED, Properties, target_lag
-from piste.importers.dbt.seeds import seed_query
+from piste.importers.dbt.python_models import python_model
+from piste.importers.dbt.seeds import seed_rows
 from piste.importers.dbt.snapshot_columns import meta_column
 from piste.sql.quoting import identifier
 
@@ -42,10 +45,6 @@ class Models:
 
     def step(self, node: Node, findings: Findings, after: Sequence[str], expect: Sequence[NoRows]) -> Step:
         config, name = node.config, self.places.name(node)
-        if node.language != "sql":
-            raise ValueError(
-                f"language: {node.language!r} does not carry over; name it in skip=, and add a Python step"
-            )
         kind = config.get("materialized")
         if kind not in HONOURED:
             raise ValueError(
@@ -54,8 +53,11 @@ class Models:
             )
         hooks = {key: self.code.hooks(node, key, findings) for key in ("pre-hook", "post-hook")}
         types: dict[str, str] = {}
+        python: dict[str, Any] = {}
         if kind == "seed":
-            types, sql = seed_query(self._seed_file(node), config)
+            types, sql, python = seed_rows(self._seed_file(node), node.file, config)
+        elif node.language != "sql":
+            sql, later_sql, python = python_model(node, self.code.compiled(node, findings), self.places)
         else:
             sql = self._view_query(node, findings) if kind in ("view", DYNAMIC) else self.code.query(node, findings)
         properties = Properties(node, findings, sql, types)
@@ -82,10 +84,13 @@ class Models:
         if kind == "snapshot":
             write, sql = snapshot_write(config, sql, findings)
             return Transform(name, sql, write=write, **common)
+        transform: Callable[..., Step] = partial(PythonTransform, **python) if python else Transform
         # Even in a full refresh, microbatch takes only the rows from its `begin` on.
         if kind != "incremental" or (config.get("full_refresh") and config.get("incremental_strategy") != "microbatch"):
-            return Transform(name, sql, write=Overwrite(), allow_data_loss=self.allow_data_loss, **common)
+            return transform(name, sql, write=Overwrite(), allow_data_loss=self.allow_data_loss, **common)
         write = incremental_write(config, findings)
+        if python:
+            return transform(name, later_sql, first_sql=sql, write=write, **common)
         return Transform(name, sql, first_sql=self.code.first_query(node, findings), write=write, **common)
 
     def _view_query(self, node: Node, findings: Findings) -> str:

@@ -12,6 +12,7 @@ from piste.declare.pipelines.query_steps import Checks
 from piste.declare.pipelines.steps import Sql, Step
 from piste.importers.dbt.data_tests import expectations_of
 from piste.importers.dbt.edits import check_edits
+from piste.importers.dbt.freshness import freshness_step
 from piste.importers.dbt.manifest import Findings, Node
 from piste.importers.dbt.models import Models
 from piste.importers.dbt.properties import DYNAMIC, HONOURED, is_on
@@ -37,6 +38,10 @@ _READ_BY = {
     "snapshot": """
         check_cols dbt_valid_to_current hard_deletes invalidate_hard_deletes snapshot_meta_column_names strategy
         updated_at
+    """,
+    "python": """
+        config_keys_defaults config_keys_used external_access_integrations imports meta_keys_defaults meta_keys_used
+        packages python_version secrets use_anonymous_sproc
     """,
     "test": "error_if fail_calc limit severity warn_if",
 }
@@ -133,7 +138,11 @@ class Steps:
             above = set[str]().union(*({self._names[key]} if key in self._names else waits[key] for key in subjects))
             steps.append(Checks(name, expect=expect[name], after=sorted(above) or start))
         awaited = {name for step in steps for name in step.after}
-        return steps + self._project_hooks("on-run-end", [step.name for step in steps if step.name not in awaited])
+        steps += self._project_hooks("on-run-end", [step.name for step in steps if step.name not in awaited])
+        for source in (node for node in self._kept if node.resource_type == "source"):
+            with self._at(source) as findings:
+                steps += filter(None, [freshness_step(source, self._models.places, findings, start)])
+        return steps
 
     def _without(self, skip: Collection[str]) -> list[Node]:
         known = {name.lower() for node in self._nodes.values() for name in (node.name, node.unique_id)}
@@ -191,6 +200,8 @@ class Steps:
 def check_settings(node: Node, findings: Findings) -> None:
     kind = str(node.config.get("materialized"))
     for key, value in node.config.items():
+        if key in node.config.get("config_keys_used", ()) and key not in _FIXES:  # a Python model's own
+            continue
         is_idle = key in _OF_TABLES and kind in _WITHOUT_THOSE
         if key not in _KNOWN and key not in HONOURED.get(kind, ()) and not is_idle and is_on(key, value):
             fix = _FIXES.get(key, "remove it, or move it under meta if only your macros read it")

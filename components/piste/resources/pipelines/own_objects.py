@@ -13,6 +13,7 @@ from piste.contract import audit, deletes, layout
 from piste.contract.audit import KEPT_FILES_COLUMNS, context
 from piste.declare.errors import DeclarationError
 from piste.declare.pipelines.preloads import Imported
+from piste.declare.pipelines.steps import Python
 from piste.declare.pipelines.table_steps import Load, TableStep
 from piste.declare.pipelines.triggers import OnFiles
 from piste.resources.base import SnowflakeObject
@@ -96,7 +97,13 @@ def procedures(children: Children, compiled: CompiledPipeline, storage: Sequence
                 database=children.database,
                 arguments={"run": "variant"} if step.takes_values else None,
                 returns="variant",
-                code=python_step_code(step.module, step.entry_point, step.secrets, takes_values=step.takes_values),
+                code=python_step_code(
+                    step.module if isinstance(step, Python) else step.code,
+                    step.entry_point,
+                    step.secrets,
+                    takes_values=step.takes_values,
+                ),
+                imports=() if isinstance(step, Python) else step.imports,
                 handler=STEP_HANDLER,
                 packages=step.packages,
                 runtime_version=step.runtime_version,

@@ -18,7 +18,7 @@ from ..steps.policies import check_sources
 from ..steps.result_types import result_columns
 from ..steps.target_columns import WouldLose
 from ..steps.target_table import as_declared, column_types, find_table, has_rows, prepare_target
-from ..steps.transform import shaped
+from ..steps.transform import shaped, with_python_rows
 from ..steps.writing import evaluate, run_after_commit, run_hooks, write
 from ..task_run import Report, Run
 from . import losses, progress, replay
@@ -59,7 +59,7 @@ class _Rebuild:
         self._is_same_logic = losses.is_same_logic(run, step)
         self._sources = StreamSources(run, step)
         self._found = find_table(run, step.table)
-        self._step = self._after_first_hooks(step)
+        self._step = step = with_python_rows(run, self._after_first_hooks(step), is_first=True)
         texts = [step.first_sql] if step.first_sql else []
         self._queries = [*map(self._described, texts if texts and len(self._windows) < 2 else [*texts, step.sql])]
 

@@ -172,22 +172,28 @@ def _parts(statements: _Part) -> list[_Part]:
 
 
 def run_handler(run: Run, step: Handler) -> Report:
-    values = f"PARSE_JSON({literal(json.dumps(run.values, default=datetime.isoformat))})" if step.takes_values else ""
     refuse_repeat(run)
     with in_doubt(run):
-        with run.account.query_ids() as ids:
-            ((result,),) = run.account.run(f"CALL {step.procedure}({values})")
-        returned = json.loads(result or "null")
-        if isinstance(returned, dict) and ERROR_KEY in returned:
-            error = returned[ERROR_KEY]
-            if run.account.secrecy.applies:
-                error = withheld(returned.get(KIND_KEY, "its function raised an error"), ids[-1])
-            raise (NothingCommitted if returned.get(CLEAN_KEY) else StepFailed)(error)
+        returned = call_python(run, step.procedure, run.values if step.takes_values else None)
         value = _as_recorded(run, _as_return_value(returned))
     run.on_success["in_doubt"] = without_doubt(run)
     run.record(report := Report(value=value, warnings=missed_changes(run)))
     run.position = replace(run.position, in_doubt=without_doubt(run))
     return report
+
+
+def call_python(run: Run, procedure: str, values: dict[str, Any] | None) -> Any:
+    """Calls a procedure whose handler is `python_entry.call`, and raises the error that it reports."""
+    argument = "" if values is None else f"PARSE_JSON({literal(json.dumps(values, default=datetime.isoformat))})"
+    with run.account.query_ids() as ids:
+        ((result,),) = run.account.run(f"CALL {procedure}({argument})")
+    returned = json.loads(result or "null")
+    if isinstance(returned, dict) and ERROR_KEY in returned:
+        error = returned[ERROR_KEY]
+        if run.account.secrecy.applies:
+            error = withheld(returned.get(KIND_KEY, "its function raised an error"), ids[-1])
+        raise (NothingCommitted if returned.get(CLEAN_KEY) else StepFailed)(error)
+    return returned
 
 
 def _as_recorded(run: Run, value: str) -> str:

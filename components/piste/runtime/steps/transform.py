@@ -10,6 +10,7 @@ from ...contract.deletes import are_remembered
 from ...contract.descriptions import Check, Transform, Write, digest
 from ...sql.binding import WINDOW_END, WINDOW_START, as_described, inlined
 from ...sql.errors import StepFailed
+from ...sql.quoting import qualified
 from ...sql.tables import column_definitions
 from ..task_run import Report, Run
 from . import streams
@@ -17,6 +18,7 @@ from .checked_write import fold_checks, may_have_offended, record_if_passed
 from .deletes import with_deletes_marked
 from .policies import check_sources
 from .result_types import result_columns
+from .statements import call_python
 from .target_columns import stores_exactly
 from .target_table import as_declared, find_table, has_rows, prepare_target, with_defaults
 from .writing import result_of, run_after_commit, run_hooks, settle, write
@@ -50,6 +52,7 @@ def run_transform(run: Run, step: Transform, had_rows: bool = False) -> Report:
         found = find_table(run, step.table)
         if not (found and has_rows(run, step.table)):
             step = replace(step, sql=step.first_sql)
+    step = with_python_rows(run, step, is_first=step.sql == step.first_sql)
     rows = _as_last_time(run, step) or _fit_table(run, step, found)
     # After a failure, the same check is likely to fail again.
     may_fold = rows.is_exact and not run.position.behind
@@ -63,6 +66,15 @@ def run_transform(run: Run, step: Transform, had_rows: bool = False) -> Report:
         rows = rows if rows.staging else _fit_table(run, step, found)
         run.account.run(f"CREATE OR REPLACE TEMPORARY TABLE {scratch.SOURCE} ({column_definitions(rows.staging)})")
     return _write_rows(run, step, rows, step.checks)
+
+
+def with_python_rows(run: Run, step: Transform, *, is_first: bool) -> Transform:
+    """If a procedure makes the step's rows, calls it, and gives the step with a query of those rows."""
+    if not step.procedure:
+        return step
+    table = qualified(*run.layout.path, scratch.RESULT)
+    call_python(run, step.procedure, {"table": table, "first": is_first})
+    return replace(step, sql=f"SELECT * FROM {table}", first_sql="")
 
 
 def _as_last_time(run: Run, step: Transform) -> _Rows | None:
