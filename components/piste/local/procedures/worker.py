@@ -75,7 +75,7 @@ def _share_bytecode(folder: Path) -> None:
             code = compile_source(path, source)
             with contextlib.suppress(OSError), kept.open("xb") as file:
                 marshal.dump(code, file)
-        _imp._fix_co_filename(code, path)
+        vars(_imp)["_fix_co_filename"](code, path)
         return code
 
     vars(zipimport)["_compile_source"] = compiled
