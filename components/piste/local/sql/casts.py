@@ -2,6 +2,7 @@
 
 from piste.local.core.duckdb_sql import fail, let
 from piste.local.core.parameters import input_format, output_format
+from piste.local.core.variants.booleans import FALSE_WORDS, TRUE_WORDS
 from piste.local.errors import SqlError, compilation, unsupported
 from piste.local.sql import intervals, moment_text, moments, shaped_values, variants
 from piste.local.syntax.types import BOOLEAN, FLOAT, LTZ, MAX_TEXT, NULL, VARIANT, SqlType
@@ -36,6 +37,8 @@ def cast(sql: str, source: SqlType, target: SqlType, safe: bool = False, format_
         return _to_json(sql, source, target)
     if source.kind == "VARCHAR":
         converted = let(sql, lambda x: _from_text(x, target, safe, format_))
+    elif source.kind == "VARIANT" and target == BOOLEAN:
+        converted = let(sql, lambda x: variants.as_boolean(x, safe))
     elif source.kind == "VARIANT":
         converted = let(sql, lambda x: _from_variant(x, target, safe, format_))
     else:
@@ -115,8 +118,8 @@ def _from_text(x: str, target: SqlType, safe: bool, format_: str | None) -> str:
         accepted = f"regexp_full_match({x}, '(?i){NUMERAL}|[-+]?(inf|infinity|nan)')"
         attempt = f"CASE WHEN {accepted} THEN TRY_CAST({x} AS DOUBLE) END"
     elif target.kind == "BOOLEAN":
-        attempt = f"CASE WHEN lower(trim({x})) IN ('true', 't', 'yes', 'y', 'on', '1') THEN true"
-        attempt += f" WHEN lower(trim({x})) IN ('false', 'f', 'no', 'n', 'off', '0') THEN false END"
+        attempt = f"CASE WHEN lower(trim({x})) IN {TRUE_WORDS} THEN true"
+        attempt += f" WHEN lower(trim({x})) IN {FALSE_WORDS} THEN false END"
     elif target.kind == "BINARY" and format_ and format_.upper() != "HEX":
         attempt = f"try(from_base64({x}))" if format_.upper() == "BASE64" else f"encode({x})"
     elif target.kind == "BINARY":
@@ -140,19 +143,17 @@ def _variant_error(x: str, target: SqlType) -> str:
 
 def _from_variant(x: str, target: SqlType, safe: bool, format_: str | None) -> str:
     # Only a tag can be a number whose text is not as it is stored.
-    text = variants.as_text(x) if target.is_numeric or target == BOOLEAN else f"({x} ->> '$')"
+    text = variants.as_text(x) if target.is_numeric else f"({x} ->> '$')"
     attempt = let(text, lambda t: _from_text(t, target, True, format_))
     if target.is_numeric:
         attempt = f"coalesce({attempt}, CASE {x}::VARCHAR WHEN 'true' THEN 1 WHEN 'false' THEN 0 END::{target.duckdb})"
-    elif target == BOOLEAN:
-        attempt = f"""coalesce({attempt}, if(starts_with({x}, '"'), NULL, TRY_CAST({text} AS DOUBLE) <> 0))"""
     cases = [
         f"WHEN {variants.holds(x, kind)} THEN {cast(variants.untagged(x, kind), SqlType.parse(kind), target)}"
         for kind in variants.NOT_NUMBERS
         if kind == target.kind or (target.is_timestamp and kind.startswith("TIMESTAMP"))
     ]
     cases.append(f"WHEN {variants.holds(x, *variants.NOT_NUMBERS)} THEN NULL")
-    if not (target.is_numeric or target == BOOLEAN):
+    if not target.is_numeric:
         from_number = cast(_epoch(x, target.scale), LTZ, target) if target.is_timestamp else "NULL"
         cases.append(rf"WHEN regexp_matches({x}, '^-?\d') THEN {from_number}")
     attempt = f"CASE {' '.join(cases)} ELSE {attempt} END"

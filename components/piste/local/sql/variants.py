@@ -138,6 +138,13 @@ def as_json(x: str) -> str:
     return f"CASE WHEN regexp_matches({x}, '{SPECIAL}') THEN {_printed('stored_as_json', x)} ELSE {x}::VARCHAR END"
 
 
+def as_boolean(x: str, safe: bool) -> str:
+    """Every step's guard has a dozen of these, and DuckDB plans each branch. So Python has the rare values."""
+    rare = _printed("stored_try_boolean" if safe else "stored_as_boolean", x)
+    usual = "WHEN 'true' THEN true WHEN 'false' THEN false WHEN 'null' THEN NULL"
+    return f"CASE coalesce({x}::VARCHAR, 'null') {usual} ELSE {rare} = 'true' END"
+
+
 def as_xml(x: str) -> str:
     return _printed("stored_as_xml", x)
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ from duckdb.func import ARROW, SPECIAL
 from piste.local.core.duckdb_sql import with_coded_errors
 from piste.local.core.engine import Engine
 from piste.local.core.parameters import DEFAULTS
+from piste.local.core.variants import booleans
 from piste.local.core.variants.format_1 import plain_json, read_document
 from piste.local.core.variants.ordering import sort_key
 from piste.local.core.variants.parsing import InvalidJson, parse
@@ -35,6 +37,8 @@ _FUNCTIONS: dict[str, Callable[[str], Callable[[str], str | None]]] = {
     "stored_from_json": lambda mode: lambda text: parsed_or_problem(text, mode == "d"),
     "stored_as_json": lambda changed: _printer(changed).compact,
     "stored_as_text": lambda changed: _printer(changed).text,
+    "stored_as_boolean": lambda changed: partial(booleans.convert, _printer(changed)),
+    "stored_try_boolean": lambda _: booleans.try_convert,
     "stored_as_xml": lambda changed: _printer(changed).xml,
     "stored_as_format_1": lambda _: plain_json,
     "stored_from_format_1": lambda _: read_document,
