@@ -13,7 +13,7 @@ import duckdb
 from sqlglot import exp
 
 from piste import Load, SqlView
-from piste.compile.columns.declared import check_columns
+from piste.compile.columns.declared import check_columns, lineage_of
 from piste.compile.pipelines.edges import link
 from piste.declare.parsing import parse
 from piste.declare.pipelines.pipeline import Pipeline
@@ -24,7 +24,7 @@ MAX_MENTIONS = 8  # of one query, spread evenly
 def verdict(loads: list[Load], sql: str) -> str:
     pipeline = Pipeline("tpc", steps=[*loads, SqlView("mart.result", sql)], database="DB")
     try:
-        check_columns(pipeline, link(pipeline, {}))
+        check_columns(lineage_of(pipeline, link(pipeline, {})))
         return "passed"
     except ValueError:
         return "failed"

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -12,7 +13,8 @@ _LONGEST_RUN = "0" * 36
 _STEP = re.compile(r'^step = "([^"\\]*)"$', re.MULTILINE)  # in a description
 
 
-def members(tag: str) -> dict[str, Any]:
+@lru_cache(maxsize=16)  # a pipeline's steps share theirs
+def members(tag: str) -> Mapping[str, Any]:
     """A user's tag as an object's members.
 
     >>> members('{"team": "sales"}'), members("nightly")
@@ -34,7 +36,7 @@ def tagged(tag: str, **facts: str) -> str:
     '{"tag":"nightly","piste":{"pipeline":"shop","run":"1"}}'
     """
     found = members(tag)
-    return json.dumps(found | {KEY: found.get(KEY, {}) | facts}, separators=(",", ":"))
+    return json.dumps({**found, KEY: found.get(KEY, {}) | facts}, separators=(",", ":"))
 
 
 def of_task(tag: str, step: str) -> str:

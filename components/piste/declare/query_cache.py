@@ -1,8 +1,7 @@
 """Keeps what was learned from parsing each query, so that the next preview parses only those that changed.
 
-An entry is found by the hash of a query, or of its outline and the columns that it reads, and holds names and
-positions, never the text. Each version of sqlglot and of Piste's code has a file of its own. The cache only
-saves time, so one that is damaged or out of reach is passed over.
+An entry is found by the hash of a query, and holds names and positions, never the text. Each version of sqlglot and
+of Piste's code has a file of its own. The cache only saves time, so one that is damaged or out of reach is passed over.
 """
 
 import atexit
@@ -24,7 +23,7 @@ FOLDER_VARIABLE = "PISTE_QUERY_CACHE"
 MAX_BYTES = 16_000_000
 KEPT_SECONDS = 30 * 86_400
 
-_PARSING_CODE = ("declare/*.py", "declare/pipelines/conditions.py", "sql/*.py", "compile/columns/*.py")
+_PARSING_CODE = ("declare/*.py", "declare/pipelines/conditions.py", "sql/*.py")
 _PREFIX = "piste-queries-"
 
 

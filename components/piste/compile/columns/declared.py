@@ -7,7 +7,7 @@ from graphlib import TopologicalSorter
 from piste.compile.columns.lineage import Lineage
 from piste.compile.columns.queries import Resolver
 from piste.compile.columns.relations import Further
-from piste.compile.columns.steps import Query, StepFacts, find_problems, follow_columns
+from piste.compile.columns.steps import Query, StepFacts, follow_columns
 from piste.compile.pipelines.edges import Linked
 from piste.declare.names import stored_column
 from piste.declare.pipelines.expectations import NoRows, References
@@ -32,10 +32,9 @@ def lineage_of(pipeline: Pipeline, linked: Mapping[str, Linked], resolver: type[
     return follow_columns(_all_facts(pipeline, linked), streams_of(pipeline), resolver)
 
 
-def check_columns(pipeline: Pipeline, linked: Mapping[str, Linked]) -> None:
+def check_columns(lineage: Lineage) -> None:
     """Raises ValueError for columns that a fresh deploy would not have."""
-    problems = find_problems(_all_facts(pipeline, linked), streams_of(pipeline))
-    if wrong := [f"step {step!r}, {text}" for step, text in problems]:
+    if wrong := [f"step {step!r}, {text}" for step, text in lineage.problems]:
         way_out = "If Snowflake takes this SQL as it is, give the pipeline check_columns=False"
         raise ValueError("\n".join([*first_of(wrong), way_out]))
 

@@ -71,9 +71,15 @@ class StepLineage:
         return Link(TableColumn(*source[:2]), TableColumn(self.table, column), self.step, role, source.sure)
 
 
+class Problem(NamedTuple):
+    step: str
+    text: str
+
+
 @dataclass(frozen=True)
 class Lineage:
     steps: Mapping[str, StepLineage]  # by name, parents first
+    problems: list[Problem]  # with columns that a fresh deploy would not have
 
     @cached_property
     def tables(self) -> dict[str, StepLineage]:

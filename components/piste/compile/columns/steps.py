@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from piste.compile.columns.lineage import Lineage, StepLineage
+from piste.compile.columns.lineage import Lineage, Problem, StepLineage
 from piste.compile.columns.queries import Resolver, as_stream
 from piste.compile.columns.relations import (
     ANY,
@@ -20,7 +20,6 @@ from piste.compile.columns.relations import (
     merged,
 )
 from piste.compile.columns.scopes import Entry, Scope, no_column
-from piste.declare.query_cache import query_cache
 from piste.sql.quoting import identifier
 
 NO_OUTLINE = "null"  # of SQL that could not be read
@@ -56,11 +55,6 @@ class StepFacts:
     is_opaque: bool = False  # it may read and write any table
 
 
-class Problem(NamedTuple):
-    step: str
-    text: str
-
-
 def follow_columns(
     steps: Iterable[StepFacts], streams: Mapping[str, str], resolver: type[Resolver] = Resolver
 ) -> Lineage:
@@ -68,14 +62,8 @@ def follow_columns(
     return _Follower(streams, resolver).follow(steps)
 
 
-def find_problems(steps: Iterable[StepFacts], streams: Mapping[str, str]) -> list[Problem]:
-    checker = _Checker(streams)
-    checker.follow(steps)
-    return list(dict.fromkeys(checker.problems))
-
-
 class _Follower:
-    def __init__(self, streams: Mapping[str, str], resolver: type[Resolver] = Resolver) -> None:
+    def __init__(self, streams: Mapping[str, str], resolver: type[Resolver]) -> None:
         self.problems: list[Problem] = []
         self._streams, self._resolver = streams, resolver
         self._tables: dict[str, Relation] = {}
@@ -83,18 +71,19 @@ class _Follower:
     def follow(self, steps: Iterable[StepFacts]) -> Lineage:
         """Checks come last, since one may read the table of any step."""
         found = [(step, self._written(step)) for step in steps]
-        return Lineage({step.name: self._with_checks(step, written) for step, written in found})
+        checked = {step.name: self._with_checks(step, written) for step, written in found}
+        return Lineage(checked, list(dict.fromkeys(self.problems)))
 
     def _written(self, step: StepFacts) -> StepLineage:
         if not step.table:
             return StepLineage(step.name)
         if step.declared:
-            self._tables[step.table] = self._table(step.table, [*step.declared, *step.added], step.further)
+            self._tables[step.table] = Relation.of_table(step.table, [*step.declared, *step.added], step.further)
         results = self._results(step)
         rows = [self._deciding(step, result) for result in results]
         columns = self._columns(step, results)
         further = self._further(step, results)
-        self._tables[step.table] = self._table(step.table, columns, further)
+        self._tables[step.table] = Relation.of_table(step.table, columns, further)
         rest = merged(result.unnamed[1] for result in results) if step.queries and not step.declared else NOTHING
         return StepLineage(step.name, step.table, columns, further is not Further.UNKNOWN, rest, merged(rows))
 
@@ -124,7 +113,7 @@ class _Follower:
             for _ in range(2):
                 del self.problems[count:]
                 names, further = self._columns(step, both), self._further(step, both)
-                self._tables[step.table] = self._table(step.table, names, further)
+                self._tables[step.table] = Relation.of_table(step.table, names, further)
                 both = [*results, self._resolve(step, last)]
             return both
         return [*results, self._resolve(step, last)]
@@ -192,29 +181,7 @@ class _Follower:
         tables = (self._streams.get(name, name) for name in query.tables.values())
         return Relation.unknown(UNKNOWN.union(Source(name, ANY) for name in tables))
 
-    def _table(self, table: str, names: Iterable[str], further: Further) -> Relation:
-        return Relation.of_table(table, names, further)
-
     def _relation(self, table: str) -> Relation:
         if table in self._streams and self._streams[table] not in self._streams:
             return as_stream(self._relation(self._streams[table]))
         return self._tables.get(table) or Relation.of_table(table, (), Further.UNKNOWN)
-
-
-class _Checker(_Follower):
-    """Follows names alone. The cache has the result of each query that was sound with the same columns before."""
-
-    def _table(self, table: str, names: Iterable[str], further: Further) -> Relation:
-        return Relation([(name, NOTHING) for name in names], further, in_order=False)
-
-    def _resolve(self, step: StepFacts, query: Query, over: Relation | None = None) -> Relation:
-        if over:
-            return super()._resolve(step, query, over)
-        tables = ((parts, self._relation(name)) for parts, name in query.tables.items())
-        key = f"\0{query.outline}{[(parts, int(table.further), *table.named) for parts, table in tables]}"
-        if known := query_cache().get(key):
-            return Relation([(name, NOTHING) for name in known[0]], Further(known[1]))
-        count, result = len(self.problems), super()._resolve(step, query)
-        if len(self.problems) == count:
-            query_cache().put(key, [[name for name, _ in result.columns], result.further])
-        return result

@@ -143,7 +143,7 @@ class _Compiler:
             graphs.insert(0, self._graph(part, following, graphs))
         refuse_unprotected_copies(self.pipeline, self.linked)
         if self.pipeline.check_columns and not self.has_stand_ins:
-            check_columns(self.pipeline, self.linked)
+            check_columns(self.policies.lineage)
         return CompiledPipeline(
             graphs,
             {self.names[name]: step for name, step in self.steps.items() if isinstance(step, Python | PythonTransform)},

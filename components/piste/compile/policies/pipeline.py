@@ -40,7 +40,7 @@ class Policies:
             lines = [f"step {step!r}: {text}" for (step, _), text in self._inheritance.problems.items()]
             if lines and not has_stand_ins:
                 raise ValueError("\n".join(first_of(lines)))
-        self._lineage = self._inheritance.lineage if self._inheritance else lineage_of(pipeline, linked, WholeValues)
+        self.lineage = self._inheritance.lineage if self._inheritance else lineage_of(pipeline, linked, WholeValues)
         self._carried = self._inheritance.carried if self._inheritance else {}
         self.properties = {step.name: self._put_on(table, step) for table, step in self._makers.items()}
         self.probed: dict[str, str] = {}  # the kind of each policy that some step must see through
@@ -56,7 +56,7 @@ class Policies:
         """Where a value may go without its policy."""
         if not (self._inheritance and self.probed):
             return
-        steps = self._lineage.steps.values()
+        steps = self.lineage.steps.values()
         protected = {table for table, properties in self._carried.items() if kinds_of(properties)}
         if code := [
             step.step for step in steps if step.is_opaque or (step.code_writes and step.code_reads & protected)
@@ -88,7 +88,7 @@ class Policies:
         own = [self._pipeline.locate(step.name).sql] if isinstance(step, Maker) else []
         if not self._inheritance:
             return Protection()
-        lineage = self._lineage.steps[step.name]
+        lineage = self.lineage.steps[step.name]
         named = {*linked.reads, *linked.touched.reads, *linked.touched.fills, *linked.touched.clears}
         used = self._opened(self._makers if lineage.is_opaque else named)
         # A view that nothing reads may hide what it likes.
@@ -108,11 +108,11 @@ class Policies:
         """With what a step that keeps a copy needs, to find the policies that the program does not declare."""
         if not isinstance(step, Transform | DynamicTable):
             return protection
-        linked, written = self._linked[step.name], self._lineage.steps[step.name]
+        linked, written = self._linked[step.name], self.lineage.steps[step.name]
         read = self._opened(linked.queried | linked.read_by_functions if isinstance(step, Transform) else linked.reads)
         watched = sorted(name for name in read - {written.table, *linked.touched.fills} if not _is_metadata(name))
         opened = [name for name in watched if isinstance(self._makers.get(name), SqlView)]
-        return replace(protection, watched=watched, opened=opened, origins=origins_of(written, self._lineage, opened))
+        return replace(protection, watched=watched, opened=opened, origins=origins_of(written, self.lineage, opened))
 
     def _opened(self, names: Iterable[str]) -> set[str]:
         """With what the pipeline's views read, and with a stream's table in place of the stream."""

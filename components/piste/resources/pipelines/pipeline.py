@@ -1,6 +1,8 @@
 """The component that deploys a pipeline."""
 
-from collections.abc import Mapping, Sequence
+import gc
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import timedelta
 from functools import partial
@@ -47,6 +49,18 @@ from piste.specs.marks import stack_mark
 from piste.sql.quoting import identifier, parse_name
 
 
+@contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """Compiling makes many objects and no garbage to speak of, and each collection would walk them all again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 class Pipeline(pulumi.ComponentResource):
     """Steps that Snowflake runs as a task graph, with the tables, stages, streams and audit that they need.
 
@@ -66,6 +80,7 @@ class Pipeline(pulumi.ComponentResource):
     _databases: Output[Databases | None] | None = None  # if it may be a clone: the original's, and its own
 
     @refusing_secrets
+    @_without_cycle_collection()
     def __init__(
         self,
         name: str,

@@ -18,6 +18,9 @@ from piste.resources.storage import DerivedTables, PartTable, Table
 from piste.resources.table_grants import TableGrants, granted
 from piste.specs.derived_tables import step_in
 from piste.sql.quoting import identifier
+from piste.sql.tables import TableProperties
+
+_NO_PROPERTIES = plain_properties(TableProperties())
 
 
 def declared_tables(children: Children) -> dict[ObjectName, Table]:
@@ -45,13 +48,13 @@ def derived_tables(children: Children, declared: Sequence[Table]) -> DerivedTabl
         tables={
             children.declared.locate(step.name).sql: children.keeping(step)
             | children.compilation.of_step(step, _known_columns, columns=[])
-            | _described(children, step, "properties")
+            | _any_properties(children, step)
             for step in steps
         },
         views={
             children.declared.locate(step.name).sql: {"allow_data_loss": step.allow_data_loss, "adopt": step.adopt}
             | ({"dynamic": True} if isinstance(step, DynamicTable) else {})
-            | _described(children, step, "properties")
+            | _any_properties(children, step)
             for step in children.declared.steps
             if isinstance(step, SqlView)
         },
@@ -93,6 +96,12 @@ def _described(children: Children, step: TableStep | SqlView, *names: str) -> di
         return properties if name == "properties" else properties["comment"] or None
 
     return {name: children.compilation.as_far_as_known(partial(pick, name)) for name in names}
+
+
+def _any_properties(children: Children, step: TableStep | SqlView) -> dict[str, Any]:
+    """Pulumi spends time on every value, so many tables are much quicker without their defaults."""
+    described = _described(children, step, "properties")
+    return {} if described["properties"] == _NO_PROPERTIES else described
 
 
 def _spelling(step: TableStep) -> dict[str, Any]:
