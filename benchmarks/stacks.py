@@ -7,7 +7,7 @@ from benchmarks.workbench import UP, workbench
 FEW, MANY = 5, 60
 SAVING = {
     "For each resource": {},
-    "Once": {"PULUMI_EXPERIMENTAL": "true", "PULUMI_SKIP_CHECKPOINTS": "true"},
+    "Once": {"PULUMI_SKIP_CHECKPOINTS": "true"},
 }
 
 
