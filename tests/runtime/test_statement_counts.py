@@ -131,6 +131,8 @@ def test_checks_cost_a_transform_no_more_than_one_statement(deploy):
         load("a"),
         Transform("mart.plain", "select id from raw.a"),
         Transform("mart.checked", "select id from raw.a", expect=rules),
+        Transform("mart.lenient", "select id from raw.a", expect=Unique("id", warn=True)),
+        Transform("mart.warned", "select id from raw.a", expect=RowCount(min=9, warn=True)),
         Transform("mart.keyed", "select id from raw.a", write=Upsert("id")),
         Transform("mart.both", "select id from raw.a", write=Upsert("id"), expect=rules),
         Transform("mart.counted", "select id from raw.a", expect=[*rules, RowCount(min=1), related]),
@@ -146,7 +148,8 @@ def test_checks_cost_a_transform_no_more_than_one_statement(deploy):
     )
     shop.load({"a1.csv": "id\n1\n"})
     settled = {"plain": 5, "checked": 5, "keyed": 5, "both": 6, "counted": 5, "related": 6, "newer": 6}
-    settled |= {"view": 2, "checked_view": 4, "custom": 8}  # the last misses the target: it needs a transaction
+    settled |= {"view": 2, "checked_view": 4, "lenient": 5}
+    settled |= {"custom": 8, "warned": 11}  # both need a transaction, and a sample its tables' policies
     second = settled | {
         "plain": 6,
         "checked": 6,
@@ -155,7 +158,9 @@ def test_checks_cost_a_transform_no_more_than_one_statement(deploy):
         "counted": 6,
         "related": 7,
         "newer": 9,
+        "lenient": 6,
         "custom": 9,
+        "warned": 12,
     }
     for number, expected in enumerate((second, settled), 2):
         shop.put(f"a{number}.csv", f"id\n{number}\n")

@@ -88,6 +88,7 @@ class Position:
     streams: dict[str, str] = field(default_factory=dict)  # that it reads, and when each was made
     lost: str = ""  # why it lacks changes of a stream, and what to do about that
     filled: list[str] = field(default_factory=list)  # tables of stream readers, which may have work once they are empty
+    warned: bool = False  # whether a check did when it last succeeded
     behind: str = ""  # why, until it next succeeds
     logic: list[str] = field(default_factory=list)  # by which its rows were made, as in `Declared`; or MIXED
     held: str = ""  # why no ordinary run may write its table, until that is corrected or accepted

@@ -1,7 +1,7 @@
 """One task's part in a run, and how it records what it did."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
@@ -161,7 +161,12 @@ class Run:
         if report.error:
             return replace(position, settled=False, behind=failure_reason(report.error))
         position = replace(position, **self.on_success, ran_at=self.started_at, behind=report.behind)
+        position = replace(position, warned=has_warned(report.details.get("expectations", ())))
         return replace(position, target_version=Computed(version_of(position.target)) if position.target else None)
+
+
+def has_warned(results: Iterable[Mapping[str, Any]]) -> bool:
+    return any(result["outcome"] == "warned" for result in results)
 
 
 def _logic_after(position: Position, declared: Declared, wrote: bool) -> list[str]:

@@ -7,7 +7,18 @@ import re
 import pytest
 import sqlfluff
 
-from piste import Append, DeclarationError, DeleteInsert, Load, NotNull, Overwrite, Transform, Unique, Upsert
+from piste import (
+    AcceptedValues,
+    Append,
+    DeclarationError,
+    DeleteInsert,
+    Load,
+    NotNull,
+    Overwrite,
+    Transform,
+    Unique,
+    Upsert,
+)
 from piste.compile.pipelines.edges import link
 from piste.declare.pipelines.pipeline import Pipeline
 from piste.importers.dbt.steps import Order
@@ -211,6 +222,10 @@ def test_odd_seeds_and_views_run_and_a_failed_first_fill_is_made_up_for(read, de
 UNIQUE = (
     "select id as unique_field, count(*) as n_records\nfrom {} where id is not null group by id having count(*) > 1"
 )
+ACCEPTED = (
+    "with all_values as (\n select id as value_field,\n count(*) as n_records from dev.mart.a group by id\n)\n"
+    "select * from all_values where value_field not in (\n{}\n)\n"
+)
 
 
 @pytest.mark.parametrize(
@@ -219,6 +234,11 @@ UNIQUE = (
         (UNIQUE.format("dev.mart.a"), {}, Unique("id")),
         ("\nselect id\nfrom dev.mart.a\nwhere id is null\n", {}, NotNull("id")),
         (UNIQUE.format("(select * from dev.mart.a where paid) dbt_subquery"), {}, None),
+        (UNIQUE.format("dev.mart.a"), {"severity": "warn"}, Unique("id")),
+        (ACCEPTED.format("'a,  b','',-1"), {}, AcceptedValues("id", ["a,  b", "", -1])),
+        (ACCEPTED.format("'it''s'"), {}, None),
+        (ACCEPTED.format("1, null"), {}, None),
+        (ACCEPTED.format("1) or value_field not in (2"), {}, None),
         (UNIQUE.format("dev.mart.other"), {}, None),
         (UNIQUE.format("dev.mart.a"), {"error_if": "> 2", "warn_if": "> 2"}, None),
         (UNIQUE.format("dev.mart.a"), {"limit": 0}, None),

@@ -99,6 +99,24 @@ def test_a_check_in_the_audit_row_fails_with_its_finding_and_records_no_success(
     assert {each.step for each in shop.status().behind} == {step.name for step in steps}
 
 
+def test_a_warning_is_told_for_as_long_as_it_stands_and_its_rows_are_written_once(deploy):
+    query, warn = "select id, v from raw.a", AcceptedValues("v", ["x"], warn=True)
+    newer = f"{query} where id > (select max(id) from mart.log)"
+    steps = [
+        Transform("mart.t", query, expect=warn),
+        Transform("mart.keyed", query, write=Upsert("id"), expect=warn),
+        Transform("mart.log", newer, first_sql=query, write=Append(), expect=warn),
+        SqlView("mart.v", query, expect=NoRows("odd", "select id from raw.a where v <> 'x'", warn=True)),
+    ]
+    shop, rows = settled(deploy, *steps), list(ROWS)
+    told = "outcome, details:expectations[array_size(details:expectations) - 1]:offending::int"
+    for id, v, offending in ((3, "x", 0), (4, "y", 1), (5, "x", 1)):
+        shop.load(f"a{id}.csv", f"id,v\n{id},{v}\n")
+        rows.append((id, v))
+        for step in steps:
+            assert (shop.last_audit(told, step.name), shop.rows(step.name)) == (("succeeded", offending), rows)
+
+
 def test_a_merge_takes_repeated_rows_and_checks_those_that_it_keeps(deploy):
     shop = settled(deploy, Transform("mart.t", "select id, v from raw.a", write=Upsert("id"), expect=Unique("id")))
     shop.load("a3.csv", "id,v\n1,x\n2,x\n")

@@ -64,9 +64,7 @@ def only_merges(step: Transform) -> bool:
 
 def _offending_row(step: TableStep, expectation: Expectation) -> str:
     """SQL that is true of a query's row which would break the expectation in a table that meets it so far."""
-    if expectation.warn or not (
-        isinstance(step, Transform) and (only_merges(step) or isinstance(step.write, Overwrite))
-    ):
+    if not (isinstance(step, Transform) and (only_merges(step) or isinstance(step.write, Overwrite))):
         return ""
     if isinstance(expectation, ImportedTest):
         expectation = expectation.same_as

@@ -168,7 +168,7 @@ class NoRows(Expectation):
 class ImportedTest(NoRows):
     """Another tool's test, whose query finds just what `same_as` would. A write can then check it as it goes."""
 
-    same_as: Unique | NotNull
+    same_as: Unique | NotNull | AcceptedValues
 
 
 def _check_bounds(low: Constant | None, high: Constant | None) -> None:

@@ -2,7 +2,7 @@
 
 import re
 
-from piste.declare.pipelines.expectations import ImportedTest, NoRows, NotNull, Unique
+from piste.declare.pipelines.expectations import AcceptedValues, ImportedTest, NoRows, NotNull, Unique
 from piste.importers.dbt.manifest import Node
 
 _COUNT = "count(*)"
@@ -14,6 +14,12 @@ _BUILT_IN: dict[type[Unique | NotNull], str] = {
     ),
     NotNull: r"select ([a-z_]\w*) from {} where \1 is null",
 }
+_ACCEPTED = (
+    r"with all_values as \( select ([a-z_]\w*) as value_field, count\(\*\) as n_records from {} group by \1 \) "
+    r"select \* from all_values where value_field not in \([^()]*\)"
+)
+_VALUE = r"'[^'\\]*'|-?[0-9]+"
+_VALUES = re.compile(rf"[^']*?value_field\s+not\s+in\s+\(((?:\s*(?:{_VALUE})\s*,)*\s*(?:{_VALUE})\s*)\)\s*", re.I)
 
 
 def expectations_of(test: Node, sql: str, table: str | None) -> list[NoRows]:
@@ -30,16 +36,30 @@ def expectations_of(test: Node, sql: str, table: str | None) -> list[NoRows]:
         judged = f"SELECT {measure} AS failures, {measure} {condition} AS is_broken FROM (\n{sql}\n) dbt_internal_test"
         return f"SELECT failures FROM ({judged}) WHERE is_broken"
 
+    same_as = _built_in(test.compiled_code or "", whole, table) if table else None
+
+    def expectation(name: str, condition: str, warn: bool) -> NoRows:
+        if same_as and when(condition) == whole:
+            return ImportedTest(name, sql, same_as, warn=warn)
+        return NoRows(name, when(condition), warn=warn)
+
     if str(config.get("severity")).lower() == "warn":
-        return [NoRows(test.name, when(warn_if), warn=True)]
-    same_as = _built_in(test.compiled_code or "", table) if table and when(error_if) == whole else None
-    error = ImportedTest(test.name, sql, same_as) if same_as else NoRows(test.name, when(error_if))
-    return [error] if warn_if == error_if else [error, NoRows(f"{test.name} ({warn_if})", when(warn_if), warn=True)]
+        return [expectation(test.name, warn_if, warn=True)]
+    error = expectation(test.name, error_if, warn=False)
+    return [error] if warn_if == error_if else [error, expectation(f"{test.name} ({warn_if})", warn_if, warn=True)]
 
 
-def _built_in(compiled: str, table: str) -> Unique | NotNull | None:
-    """Judged by the SQL, since a project may override dbt's macros or filter the rows."""
+def _built_in(compiled: str, sql: str, table: str) -> Unique | NotNull | AcceptedValues | None:
+    """Judged by the SQL, since a project may override dbt's macros or filter the rows. `sql` is as it will run."""
+
+    def column(pattern: str) -> str | None:
+        found = re.fullmatch(pattern.format(f"(?-i:{re.escape(table)})"), " ".join(compiled.split()), re.I | re.A)
+        return found[1] if found else None
+
     for kind, pattern in _BUILT_IN.items():
-        if found := re.fullmatch(pattern.format(f"(?-i:{re.escape(table)})"), " ".join(compiled.split()), re.I | re.A):
-            return kind(found[1])
+        if name := column(pattern):
+            return kind(name)
+    if (name := column(_ACCEPTED)) and (listed := _VALUES.fullmatch(sql)):
+        values = re.findall(_VALUE, listed[1])
+        return AcceptedValues(name, [value[1:-1] if value.startswith("'") else int(value) for value in values])
     return None

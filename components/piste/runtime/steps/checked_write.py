@@ -1,7 +1,8 @@
 """Makes a step's checks part of a statement that it sends anyway: its write, or else the insert of its audit row.
 
 That statement fails if a row offends, and a write reads each row once. The caller then goes the ordinary way, which
-finds out which check it was and samples the rows.
+finds out which check it was and samples the rows. A warning may stand for many runs, so after one the step goes the
+ordinary way at once.
 """
 
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from ...contract.scratch import PRESENT
 from ...sql.binding import as_described
 from ...sql.errors import DIVISION_BY_ZERO
 from ...sql.quoting import identifiers, literal
-from ..task_run import Report, Run
+from ..task_run import Report, Run, has_warned
 from .writing import CHECKS_PER_STATEMENT, CheckFailed, count_of, evaluate, result_of
 
 
@@ -30,14 +31,16 @@ def fold_checks(run: Run, step: Transform, source: str, columns: list[str]) -> C
         return None
     tests, left = [step.conflict] if step.conflict else [], [check for check in step.checks if not check.before_write]
     # A write that has a transaction anyway checks the merged table in it.
-    if left and all(check.row for check in left) and (step.readiness.repeatable or not step.conflict):
+    fit_in_write = left and not run.position.warned and all(check.row for check in left)
+    if fit_in_write and (step.readiness.repeatable or not step.conflict):
         try:
-            evaluate(run, left if step.conflict else [], {})  # the rows that a merge keeps must pass too
+            if has_warned(evaluate(run, left if step.conflict else [], {})):  # the rows that a merge keeps count too
+                return None
         except CheckFailed:
             return None
         tests, left = tests + [check.row for check in left], []
     # Any other step records itself after its commit, which is too late to take the rows back.
-    at_record = left if not step.readiness.repeatable and _fit_in_record(left) else []
+    at_record = left if not step.readiness.repeatable and _fit_in_record(run, left) else []
     left = [] if at_record else left
     if not (tests or at_record):
         return None
@@ -64,7 +67,7 @@ def check_and_record(run: Run, step: Statements, report: Report) -> None:
     readiness = step.readiness
     # An INSERT consumes a stream that it reads, which a foreign name may be.
     reads_own_tables = readiness.repeatable and not (readiness.streams or readiness.foreign)
-    if reads_own_tables and not run.position.behind and _fit_in_record(step.checks):
+    if reads_own_tables and not run.position.behind and _fit_in_record(run, step.checks):
         report.details = {"expectations": [result_of(run, check, None) for check in step.checks]}
         try:
             record_if_passed(run, report, step.checks)
@@ -83,9 +86,8 @@ def record_if_passed(run: Run, report: Report, checks: Sequence[Check]) -> None:
     run.record(report, OUTCOME=outcome)
 
 
-def _fit_in_record(checks: Sequence[Check]) -> bool:
-    """A warning may stand for many runs, and each would then do its work twice."""
-    return 0 < len(checks) <= CHECKS_PER_STATEMENT and not any(check.warn for check in checks)
+def _fit_in_record(run: Run, checks: Sequence[Check]) -> bool:
+    return 0 < len(checks) <= CHECKS_PER_STATEMENT and not run.position.warned
 
 
 def may_have_offended(error: Exception) -> bool:
