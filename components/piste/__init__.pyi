@@ -42,6 +42,7 @@ from .declare.pipelines.formats import (
     Json as Json,
     Parquet as Parquet,
     Tsv as Tsv,
+    Xml as Xml,
 )
 from .declare.pipelines.notifications import Email as Email, Overdue as Overdue, Webhook as Webhook
 from .declare.pipelines.on_change import OnChange as OnChange

@@ -29,6 +29,7 @@ from piste import (
     Transform,
     Unique,
     Upsert,
+    Xml,
 )
 from tests.runtime.corrections.each_kind import correct_in_each_way
 from tests.support.in_process import Runner
@@ -55,15 +56,17 @@ def test_every_kind_of_statement_parses(deploy, database, tmp_path):
         write=Upsert("id"),
         expect=Unique("id"),
     )
+    on_rows = {"rules": {"id": "id > 0"}, "where": "id < 9", "rewrite": {"id": "id + 1"}}
     steps = [
         csv,
         Load("raw.b", files="*.json", format=Json(), columns={"id": "int", "v": "object"}, write=Overwrite()),
+        Load("raw.c", files="*.xml", format=Xml("r"), columns={"id": "int", "v": "array"}, optional="v", **on_rows),
         Transform("mart.a", "select id from raw.new", write=Upsert("id"), when=HasData(Changes("raw.new", of=csv))),
         Sql("sql", "select 1", when="1 = 2"),
         Python("job", tmp_path / "job.py"),
     ]
     shop = deploy(*steps, Transform("mart.b", "select 1 as a, 2 as n", expect=NotNull("a")), trigger=Cron("0 0 1 1 *"))
-    shop.load({"1.csv": 'id,c1\n1,""\n', "1.json": '{"id": 1, "v": {}}'})
+    shop.load({"1.csv": 'id,c1\n1,""\n', "1.json": '{"id": 1, "v": {}}', "1.xml": "<r id='1'/>"})
     deploy(*steps, Transform("mart.b", "select 1 as a, 2 as b", allow_data_loss=True))
     shop.put({"2.csv": "id\nx\n", "2.json": '{"id": "x", "v": {}}'})
     shop.run()

@@ -449,10 +449,12 @@ class FileFormat:
     date_order: str | None = None
     decimal: str | None = None
     nulls: list[str] = field(default_factory=list)
+    empty_is_null: bool = False
+    row: str = ""  # XML: the name of a record's element
 
     @property
     def has_variants(self) -> bool:
-        return self.type in ("json", "parquet")
+        return self.type in ("json", "parquet", "xml")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -464,6 +466,9 @@ class Load(TableWrite):
     needs_one_of: list[str] = field(default_factory=list)  # the key's columns; a row without any is bad
     convert: str | None = None  # only format 1 spelled out the query from scratch.FIELDS to scratch.ROWS
     computed: dict[str, str] = field(default_factory=dict)
+    rules: dict[str, str] = field(default_factory=dict)  # by column, a condition that is not false of a good row
+    where: str = ""
+    rewrite: dict[str, str] = field(default_factory=dict)  # by column, what is stored in place of the file's value
     deliveries: Deliveries = field(default_factory=Deliveries)
     rewind: list[str] = field(default_factory=list)  # takes back the versions made {since} a time, or from {source}
     rewind_guard: str = ""  # finds the versions that this would lose, since no delivery of those {times} made them
@@ -473,6 +478,11 @@ class Load(TableWrite):
     @property
     def written_columns(self) -> list[str]:
         return [*(field.column for field in self.fields), *self.computed]
+
+    @property
+    def expressions(self) -> list[str]:
+        """The SQL that is worked out for each row."""
+        return [*self.computed.values(), *self.rules.values(), *self.rewrite.values(), *filter(None, [self.where])]
 
     @property
     def tolerates(self) -> bool:

@@ -202,7 +202,7 @@ class TableFiles:
     @cached_property
     def values_used(self) -> set[str]:
         """The run's values on which its rows depend."""
-        return set(names_used("\n".join([*self.load.computed.values(), *self.load.write, *self.own_hooks])))
+        return set(names_used("\n".join([*self.load.expressions, *self.load.write, *self.own_hooks])))
 
     @cached_property
     def runs(self) -> dict[str, Any]:

@@ -63,7 +63,7 @@ STAND_INS: dict[str, dict[str, object]] = {
     "OverwritePartition": {"last_file": True},
     "OneRowPerKey": {"delete_when": "1 = 0"},
     "Scd2": _left_out("close_missing"),
-    "Format": _left_out("date_order decimal nulls"),
+    "Format": _left_out("date_order decimal nulls empty_is_null"),
     "Csv": _left_out("header separator quote escape trim encoding totals skip"),
     "FixedWidth": _left_out("length skip trim encoding"),
     "Ack": {"file": _UNIQUE},

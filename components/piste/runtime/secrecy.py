@@ -1,4 +1,5 @@
 """Keeps the values of a step's rows out of all that it says, if it uses a table with a mask or a row access policy.
+The same holds for a load with `rewrite=`, whose files have values that its table must not.
 
 No value is shown then, of any column: a query may compute one from another, and a file's fields may have shifted.
 Text is withheld where it is made, so the audit, positions, task history and notifications never get it.
@@ -12,7 +13,7 @@ from functools import cached_property
 from typing import Self
 
 from ..contract.audit import WHY_WITHHELD, WITHHELD
-from ..contract.descriptions import Description, StreamReader
+from ..contract.descriptions import Description, Load, StreamReader
 from ..contract.policy_sources import shown_behind
 from ..sql.errors import CUT_SHORT, DIVISION_BY_ZERO, FIRST_ERROR_OF_DATA, StepFailed, code_of, message_of
 from ..sql.policies import Query
@@ -48,7 +49,8 @@ class Secrecy:
         named = [*task.declared.reads, *task.declared.writes] if task.declared else []
         sources = {read.name: read.source for read in task.streams} if isinstance(task, StreamReader) else {}
         tables = dict.fromkeys(sources.get(name, name) for name in (*named, *sources))
-        return cls(task.protection.hides_values, list(tables), query)
+        rewrites = isinstance(task, Load) and bool(task.rewrite)
+        return cls(task.protection.hides_values or rewrites, list(tables), query)
 
     @cached_property
     def applies(self) -> bool:

@@ -73,6 +73,7 @@ def required(name):
             "external_access_integrations": "I",
         },
         "Load": lambda: {"name": "s.x", "files": "*.csv"} | columns,
+        "Xml": lambda: {"row": "r"},
         "Checks": lambda: {"name": "s", "expect": piste.NoRows("n", "select 1")},
         "S3Access": lambda: {"role_arn": "arn:aws:iam::123456789012:role/r", "locations": "s3://bucket/"},
         "ServiceUser": lambda: {"public_key": keys.public("first")},

@@ -66,7 +66,7 @@ def _parts(pipeline: Pipeline, compiled: CompiledPipeline) -> Iterator[tuple[str
 
 def _sql_of(step: Description) -> list[str]:
     checks = step.checks if isinstance(step, descriptions.TableWrite) else []
-    computed = step.computed.values() if isinstance(step, descriptions.Load) else ()
+    computed = step.expressions if isinstance(step, descriptions.Load) else ()
     return [*step.users_sql, *(check.sql for check in checks if check.expectation == "NoRows"), *computed]
 
 

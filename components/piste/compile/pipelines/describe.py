@@ -18,7 +18,7 @@ from piste.compile.pipelines.writes import CompiledWrite, compile_rewind, compil
 from piste.contract import descriptions, scratch
 from piste.declare.datasets.replication import Rollup
 from piste.declare.names import step_key, stored_column
-from piste.declare.pipelines.formats import Csv, FixedWidth, Format, Parquet, snowflake_encoding
+from piste.declare.pipelines.formats import Csv, FixedWidth, Format, Parquet, Xml, snowflake_encoding
 from piste.declare.pipelines.pipeline import Pipeline
 from piste.declare.pipelines.python_rows import PythonTransform
 from piste.declare.pipelines.query_steps import Checks, DynamicTable, SqlView
@@ -155,10 +155,6 @@ def _load(step: Load, table: str, queries: Queries, /, **common: Any) -> descrip
     defaulted = {name for name, column in step.properties.columns.items() if column.default}
     optional = {*map(stored_column, step.optional), *defaulted}
     key = [stored_column(column) for column in step.write.key] if isinstance(step.write, Keyed) else []
-    # The line break ends a comment at the end of the user's text.
-    computed = {
-        name: f"({step.computed[c]}\n)::{step.types[name]}" for c in step.computed if (name := stored_column(c))
-    }
     about_file = ((step.file_column, scratch.NAME), (step.loaded_at_column, scratch.LOADED_AT))
     own = {stored_column(column): value for column, value in about_file if column}
     rewind, rewind_guard = compile_rewind(step.write, table)
@@ -169,6 +165,7 @@ def _load(step: Load, table: str, queries: Queries, /, **common: Any) -> descrip
             date_order=step.format.date_order,
             decimal=step.format.decimal,
             nulls=list(step.format.nulls),
+            empty_is_null=step.format.empty_is_null,
         ),
         fields=[
             descriptions.Field(
@@ -181,7 +178,10 @@ def _load(step: Load, table: str, queries: Queries, /, **common: Any) -> descrip
             for column, kind in step.types_read.items()
         ],
         needs_one_of=key if set(key) <= step.types_read.keys() - defaulted else [],
-        computed=computed | own,
+        computed=_cast(step, step.computed) | own,
+        rules={stored_column(column): rule for column, rule in step.rules.items()},
+        where=step.where or "",
+        rewrite=_cast(step, step.rewrite),
         deliveries=describe_deliveries(step),
         rewind=rewind,
         rewind_guard=rewind_guard,
@@ -190,6 +190,12 @@ def _load(step: Load, table: str, queries: Queries, /, **common: Any) -> descrip
         **_writing(step, table, compile_write(step.write, table, from_files=True), queries, list(own)),
         **common,
     )
+
+
+def _cast(step: Load, expressions: Mapping[str, str]) -> dict[str, str]:
+    """Each as its column's type. The line break ends a comment at the end of the user's text."""
+    stored = {stored_column(column): sql for column, sql in expressions.items()}
+    return {name: f"({sql}\n)::{step.types[name]}" for name, sql in stored.items()}
 
 
 def _writing(step: TableStep, table: str, write: CompiledWrite, queries: Queries, own: list[str]) -> dict[str, Any]:
@@ -224,6 +230,8 @@ def _file_format(declared: Format, columns: list[str]) -> descriptions.FileForma
             trim=declared.trim,
             encoding=snowflake_encoding(declared.encoding),
         )
+    if isinstance(declared, Xml):
+        return descriptions.FileFormat(type="xml", row=declared.row)
     if not isinstance(declared, Csv):
         return descriptions.FileFormat(type="parquet" if isinstance(declared, Parquet) else "json")
     return descriptions.FileFormat(

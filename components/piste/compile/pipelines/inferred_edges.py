@@ -28,7 +28,7 @@ def touched_by(step: Step, pipeline: Pipeline) -> Touched:
     if isinstance(step, TableStep | SqlView):
         statements += [statement for hooks in step.hooks for statement in hooks]
     if isinstance(step, Load):
-        statements += [f"SELECT {expression}" for expression in step.computed.values()]
+        statements += [f"SELECT {expression}" for expression in step.expressions]
     access = access_of(*statements)
 
     def located(names: set[Name]) -> frozenset[str]:

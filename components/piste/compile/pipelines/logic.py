@@ -73,6 +73,8 @@ def _texts(step: descriptions.TableWrite) -> Iterator[str]:
     if isinstance(step, descriptions.Load):
         yield from (f"{qualified(each.column)} {_unsized(each.type)}" for each in step.fields)
         yield from (f"{qualified(column)} {_unsized(sql)}" for column, sql in step.computed.items())
+        yield from (f"rewrite {qualified(column)} {_unsized(sql)}" for column, sql in step.rewrite.items())
+        yield from [f"where {step.where}"] if step.where else []
 
 
 def _unsized(sql: str) -> str:

@@ -26,7 +26,7 @@ def sql_of(step: Step) -> Iterator[str]:
         yield from (each.select.text for each in step.expect if isinstance(each, NoRows))
         yield step.write.deletes or ""
     if isinstance(step, Load):
-        yield from step.computed.values()
+        yield from step.expressions
 
 
 def used_in(pipeline: Pipeline, texts: Iterable[str]) -> list[Defined]:

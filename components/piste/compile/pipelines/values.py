@@ -35,7 +35,7 @@ def _texts(step: Step, *, checks: bool = True) -> Iterator[str]:
     if isinstance(step, Transform | Checks):
         yield from (select.text for select in step.selects)
     if isinstance(step, Load):
-        yield from (f"SELECT {expression}" for expression in step.computed.values())
+        yield from (f"SELECT {expression}" for expression in step.expressions)
     if isinstance(step, TableStep):
         yield from (statement for hook in step.hooks for statement in hook)
     if isinstance(step, TableStep) and checks:

@@ -68,6 +68,8 @@ def _trimmed(kinds: Mapping[int, ColumnType], file_format: FileFormat) -> tuple[
             plain = plainly(raw, variant, kind, file_format)
             if kind.base != "VARCHAR":
                 text = f"NULLIF(TRIM({raw}), '')"
+            elif file_format.empty_is_null:
+                text = f"NULLIF({raw}, '')"
             if file_format.nulls:
                 is_null = f"TRIM({raw}) IN ({literals(file_format.nulls)})"
                 text, plain = f"IFF({is_null}, NULL, {text})", plain and f"IFF({is_null}, NULL, {plain})"

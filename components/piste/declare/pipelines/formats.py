@@ -14,6 +14,7 @@ from piste.wording import nearest
 
 MAX_LINE_LENGTH = 16_777_216
 
+_XML_NAME = r"[^\W\d][\w.:-]*"
 _ENCODINGS = (
     "BIG5", "EUCJP", "EUCKR", "GB18030", "IBM420", "IBM424", "IBM949", "ISO2022CN", "ISO2022JP", "ISO2022KR",
     *(f"ISO8859{part}" for part in (1, 2, 5, 6, 7, 8, 9, 15)),
@@ -40,6 +41,7 @@ class Format:
     date_order: Literal["DMY", "MDY"] | None = None
     decimal: Literal[".", ","] | None = None
     nulls: Several[str] = ()
+    empty_is_null: bool = False
 
 
 @declaration
@@ -81,6 +83,21 @@ class Json(Format):
 @declaration
 class Parquet(Format):
     """Parquet files, whose columns are found by name."""
+
+
+@declaration
+class Xml(Format):
+    """XML in UTF-8. Each element called `row` is a row, at whatever depth, and columns are found in it by name."""
+
+    row: str
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(_XML_NAME, self.row):
+            raise ValueError(f'{self.row!r} is not the name of an element; give that of each row, as in Xml("order")')
+
+    def check_path(self, path: str) -> None:
+        if not re.fullmatch(rf"({_XML_NAME}/)*(@?{_XML_NAME}|\$)", path):
+            raise ValueError(f'fields= has {path!r}; in XML write "price", "details/price" or "price/@currency"')
 
 
 @declaration

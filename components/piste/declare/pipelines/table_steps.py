@@ -12,7 +12,7 @@ from piste.declare.model import Several, declaration
 from piste.declare.names import ColumnName, TableName, require_columns, stored_column
 from piste.declare.pipelines.deliveries import ByFolder, ByName, Grouping
 from piste.declare.pipelines.expectations import Expectation
-from piste.declare.pipelines.formats import Csv, FixedWidth, Format
+from piste.declare.pipelines.formats import Csv, FixedWidth, Format, Xml
 from piste.declare.pipelines.preloads import Ack, Preload, StageRef, stage_name
 from piste.declare.pipelines.steps import Step
 from piste.declare.pipelines.writes import Append, Overwrite, OverwritePartition, Scd2, Write
@@ -110,6 +110,8 @@ class Load(TableStep):
 
     `fields` gives the name in the file for a column that is called something else there; in JSON, dots lead into
     nested objects. A file may lack the columns in `optional`. `computed` gives SQL for columns that no file has.
+    A row is bad if a column's condition in `rules` is false, and is skipped unless `where` is true.
+    `rewrite` gives SQL for what a column stores in place of the file's value, such as its hash.
     `tolerate` is how many bad rows a file may have, as a number or as in `"1%"`.
     `stage` is where files are found besides the incoming area; they are moved from there unless `keep_files` is set.
     `delivery` says which files belong together. With `allow_empty`, a snapshot without rows empties the table.
@@ -121,6 +123,9 @@ class Load(TableStep):
     fields: Mapping[ColumnName, str] = field(default_factory=dict)
     optional: Several[ColumnName] = ()
     computed: Mapping[ColumnName, str] = field(default_factory=dict)
+    rules: Mapping[ColumnName, str] = field(default_factory=dict)
+    where: str | None = None
+    rewrite: Mapping[ColumnName, str] = field(default_factory=dict)
     file_column: ColumnName | None = None
     loaded_at_column: ColumnName | None = None
     tolerate: int | str = 0
@@ -147,6 +152,10 @@ class Load(TableStep):
         read = [identifier(column) for column in self.types_read]
         require_columns(self.fields, read, "fields=")
         require_columns(self.optional, read, "optional=")
+        self._check_row_sql(read)
+        if isinstance(self.format, Xml):
+            for path in self.fields.values():
+                self.format.check_path(path)
         if isinstance(self.format, FixedWidth):
             self.format.spans(list(self.types_read))
             if self.fields or self.optional:
@@ -167,6 +176,22 @@ class Load(TableStep):
             check_expression("delete_when=", self.write.deletes, [*map(identifier, self.types)])
         if self.tolerance != (0, 0) and isinstance(self.write, Scd2) and self.write.close_missing:
             raise ValueError("a row that was set aside would count as deleted; leave out tolerate= or close_missing=")
+
+    def _check_row_sql(self, read: list[str]) -> None:
+        require_columns(self.rules, read, "rules=")
+        require_columns(self.rewrite, read, "rewrite=")
+        for column, rule in self.rules.items():
+            check_expression(f"rules={column!r}", rule, read, queries=False)
+        for column, expression in self.rewrite.items():
+            # Another column's value would get past that column's mask.
+            check_expression(f"rewrite={column!r}", expression, [column], queries=False)
+        if self.where is not None:
+            check_expression("where=", self.where, read, queries=False)
+
+    @property
+    def expressions(self) -> list[str]:
+        """The SQL that is worked out for each row."""
+        return [*self.computed.values(), *self.rules.values(), *self.rewrite.values(), *filter(None, [self.where])]
 
     @property
     def takes_last_file(self) -> bool:

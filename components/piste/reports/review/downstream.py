@@ -58,7 +58,7 @@ class _Node:
             texts += [check.sql for check in step.checks if check.expectation]
         if isinstance(step, TableWrite) and step.declared and step.declared.write:
             texts += [option for option in step.strategy.options.values() if isinstance(option, str)]
-        return [*texts, *step.computed.values()] if isinstance(step, Load) else texts
+        return [*texts, *step.expressions] if isinstance(step, Load) else texts
 
     def calls(self, function: Address) -> bool:
         return any(qualified(*place) == function[1] for place in places_in(self.texts))

@@ -159,6 +159,9 @@ def _load(load: Load) -> Iterator[tuple[str, Any]]:
     for field in load.fields:
         yield f"field {field.column}", " ".join(filter(None, [field.source, "(optional)" if field.optional else ""]))
     yield from ((f"computed {column}", sql.replace("\n)::", ")::")) for column, sql in load.computed.items())
+    yield from ((f"rewrite {column}", sql.replace("\n)::", ")::")) for column, sql in load.rewrite.items())
+    yield from ((f"rule {column}", sql) for column, sql in load.rules.items())
+    yield "where", load.where
     yield (
         "tolerate",
         load.tolerates and (f"{load.tolerate_rows} rows" if load.tolerate_rows else f"{load.tolerate_percent}%"),

@@ -106,7 +106,8 @@ def _redeclared(versions: tuple[Version, Version], name: str) -> frozenset[str]:
 
 def _declared(description: Description | None) -> Mapping[str, object]:
     if isinstance(description, Load):
-        return {**{field.column: field for field in description.fields}, **description.computed}
+        read = {field.column: (field, description.rewrite.get(field.column)) for field in description.fields}
+        return {**read, **description.computed}
     return description.columns if isinstance(description, Transform) else {}
 
 

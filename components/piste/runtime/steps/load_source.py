@@ -81,4 +81,6 @@ class Source:
             f"WHERE r.{BAD} IS NULL{chosen})"
         )
         computed = ", ".join(f"{sql} AS {identifier(column)}" for column, sql in load.computed.items())
-        return f"(SELECT *, {computed} FROM {source})" if computed else source
+        source = f"(SELECT *, {computed} FROM {source})" if computed else source
+        rewritten = ", ".join(f"{sql} AS {identifier(column)}" for column, sql in load.rewrite.items())
+        return f"(SELECT * REPLACE ({rewritten}) FROM {source})" if rewritten else source

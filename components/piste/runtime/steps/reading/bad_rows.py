@@ -10,6 +10,8 @@ from .documents import NOT_JSON
 from .left_out import WHY_SKIPPED
 from .reader import Reader
 
+MAX_RULE_SHOWN = 200
+
 _DATED = "(TYPE = 'DATE' OR TYPE LIKE 'TIMESTAMP%')"
 _NUMERIC = "(TYPE = 'FLOAT' OR TYPE LIKE 'NUMBER%')"
 _NUMERAL = "[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([Ee][+-]?[0-9]+)?"
@@ -61,14 +63,20 @@ _REASONS = (
 def bad_rows(reader: Reader, paths: Sequence[str]) -> str:
     """A query with FILE, PLACE, COLUMN_NAME and REASON for each bad row of these files."""
     numbered = list(enumerate(reader.load.fields, 1))
-    column = f"DECODE({BAD}, {', '.join(f'{number}, {literal(field.column)}' for number, field in numbered)})"
+    column = f"DECODE(ABS({BAD}), {', '.join(f'{number}, {literal(field.column)}' for number, field in numbered)})"
     column_type = f"DECODE({BAD}, {', '.join(f'{number}, {literal(field.type)}' for number, field in numbered)})"
     reasons = list(_REASONS)
     if needed := required(reader.load):
         reasons.insert(
             0, (f"{VALUE} IS NULL AND COLUMN_NAME IN ({literals(needed)})", "is empty, but the column is NOT NULL")
         )
-    reason = " ".join(f"WHEN {test} THEN REPLACE({literal(words)}, '{{}}', TYPE)" for test, words in reasons)
+    broken = (
+        f"WHEN {BAD} = {-number} THEN {literal(f'breaks the rule {rule[:MAX_RULE_SHOWN]}')}"
+        for number, field in numbered
+        if (rule := reader.load.rules.get(field.column))
+    )
+    unfit = (f"WHEN {test} THEN REPLACE({literal(words)}, '{{}}', TYPE)" for test, words in reasons)
+    reason = " ".join([*broken, *unfit])
     shape, value = VALUE, f"'''' || LEFT(NVL({VALUE}, ''), 100) || ''''"
     if reader.account.secrecy.applies:
         shape = f"IFF(STARTSWITH({VALUE}, {literal(NOT_JSON)}), {literal(NOT_JSON + WITHHELD)}, {VALUE})"

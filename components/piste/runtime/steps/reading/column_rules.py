@@ -1,4 +1,4 @@
-"""Applies the defaults and NOT NULL of a load's columns to its typed rows."""
+"""Applies a load's defaults, NOT NULL, `rules=` and `where=` to its typed rows."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,13 +6,14 @@ from typing import Any
 from ....contract.descriptions import Load
 from ....contract.scratch import BAD, FILE, RECORD, VALUE
 from ....sql.binding import inlined
-from ....sql.quoting import identifier, identifiers
+from ....sql.quoting import identifier, identifiers, literal
 from ....sql.redirecting import words
+from .left_out import UNWANTED
 
 
 def required(load: Load) -> list[str]:
     """The columns without which a row is bad. Snowflake refuses the others' NULLs when they are written."""
-    if any(parts and parts[-1] in load.computed for _, _, parts in words(_deletes(load))):
+    if _deletes_by_computed(load):
         return []  # whether a row only deletes is not known yet
     columns = ((field.column, load.properties.of(field.column)) for field in load.fields)
     return [name for name, column in columns if column.not_null and not column.default]
@@ -29,14 +30,28 @@ def with_rules(load: Load, rows: str, values: Mapping[str, Any]) -> str:
         names = ((field, identifier(field.column)) for field in load.fields)
         filled = ", ".join(f"{or_default(load, field.column, field.type, name)} AS {name}" for field, name in names)
         rows = f"SELECT {FILE}, {RECORD}, {BAD}, {VALUE}, {filled} FROM (\n{rows}\n)"
-    if not (needed := required(load)):
-        return rows
-    stored = f" AND NOT NVL(({inlined(deletes, values)}\n), FALSE)" if (deletes := _deletes(load)) else ""
     numbers = {field.column: number for number, field in enumerate(load.fields, 1)}
-    faults = " ".join(f"WHEN {identifier(column)} IS NULL{stored} THEN {numbers[column]}" for column in needed)
-    bad = f"CASE WHEN {BAD} IS NOT NULL THEN {BAD} {faults} END"
-    return f"SELECT {FILE}, {RECORD}, {bad} AS {BAD}, {VALUE}, {identifiers(numbers)} FROM (\n{rows}\n)"
+    stored = f" AND NOT NVL(({inlined(deletes, values)}\n), FALSE)" if (deletes := _deletes(load)) else ""
+    faults = [f"WHEN {identifier(column)} IS NULL{stored} THEN {numbers[column]}" for column in required(load)]
+    if _deletes_by_computed(load):
+        stored = ""
+    shown = []
+    for column, rule in load.rules.items():
+        faults.append(f"WHEN NOT ({inlined(rule, values)}\n){stored} THEN {-numbers[column]}")
+        shown.append(f"{-numbers[column]}, {identifier(column)}::VARCHAR")
+    if load.where:
+        faults.append(f"WHEN NOT NVL(({inlined(load.where, values)}\n), FALSE) THEN 0")
+        shown.append(f"0, {literal(UNWANTED)}")
+    if not faults:
+        return rows
+    bad = f"CASE WHEN {BAD} IS NOT NULL THEN {BAD} {' '.join(faults)} END"
+    value = f"NVL({VALUE}, DECODE({bad}, {', '.join(shown)})) AS {VALUE}" if shown else VALUE
+    return f"SELECT {FILE}, {RECORD}, {bad} AS {BAD}, {value}, {identifiers(numbers)} FROM (\n{rows}\n)"
 
 
 def _deletes(load: Load) -> str:
     return str(load.strategy.options.get("delete_when", ""))
+
+
+def _deletes_by_computed(load: Load) -> bool:
+    return any(parts and parts[-1] in load.computed for _, _, parts in words(_deletes(load)))

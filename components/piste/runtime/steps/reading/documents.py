@@ -29,7 +29,7 @@ class DocumentReader(Reader):
         self.create(DOCUMENTS, ["V VARIANT", "BROKEN VARCHAR"])
         self.copy_documents(self.wanted())
         required = [field for field in self.load.fields if not field.optional]
-        counts = "".join(f", COUNT_IF({_is_present(field)})" for field in required)
+        counts = "".join(f", COUNT_IF({self.is_present(field)})" for field in required)
         for path, content_key, *present in self.account.run(
             f"SELECT {FILE}, HASH_AGG({RECORD}, NVL(V, TO_VARIANT(BROKEN))){counts} FROM {DOCUMENTS} GROUP BY 1"
         ):
@@ -44,19 +44,33 @@ class DocumentReader(Reader):
         self.copy(f"{DOCUMENTS} ({FILE}, {RECORD}, V)", ["$1"], paths, self.options)
 
     def fields(self) -> str | None:
-        self._find_undeclared()
+        for path, name in self.account.run(query) if (query := self.undeclared()) else ():
+            self.files[path].undeclared = [*self.files[path].undeclared, self.account.secrecy.name(name)]
         variants, texts = [], []
         for number, field in enumerate(self.load.fields, 1):
             value = scratch.variant(number)
-            variants.append(f"STRIP_NULL_VALUE({_path(field)}) AS {value}")
+            variants.append(f"STRIP_NULL_VALUE({self.value(field)}) AS {value}")
             text = self._as_text(value)
             texts.append(f"{value if scratch.is_nested(field.type) else text} AS {scratch.field(number)}")
-        shape = (
+        records = f"SELECT {FILE}, {RECORD}, {self.shape()} AS {SHAPE}, {', '.join(variants)} FROM {DOCUMENTS}"
+        return f"SELECT *, {', '.join(texts)} FROM ({records})"
+
+    def value(self, field: Field) -> str:
+        """A key may hold dots itself."""
+        steps = _steps(field)
+        if field.former:
+            return f"NVL({steps[-1]}, {_member('V', field.former)})"
+        return f"NVL({_member('V', field.name_in_file)}, {steps[-1]})" if len(steps) > 2 else steps[-1]
+
+    def is_present(self, field: Field) -> str:
+        nulls_above = (f"IS_NULL_VALUE({above})" for above in _steps(field)[1:-1])
+        return " OR ".join([f"{self.value(field)} IS NOT NULL", *nulls_above])
+
+    def shape(self) -> str:
+        return (
             f"CASE WHEN BROKEN IS NOT NULL THEN {literal(NOT_JSON)} || LEFT(BROKEN, 100) "
             "WHEN NOT NVL(IS_OBJECT(V), FALSE) THEN 'is not a JSON object' END"
         )
-        records = f"SELECT {FILE}, {RECORD}, {shape} AS {SHAPE}, {', '.join(variants)} FROM {DOCUMENTS}"
-        return f"SELECT *, {', '.join(texts)} FROM ({records})"
 
     def _as_text(self, value: str) -> str:
         plain = f"{value}::VARCHAR"
@@ -65,12 +79,11 @@ class DocumentReader(Reader):
         spelled = (sql.format(f"IFF(TYPEOF({value}) = '{kind}', {value}, NULL)") for kind, sql in self.spellings)
         return f"COALESCE({', '.join([double, *spelled, plain])})"
 
-    def _find_undeclared(self) -> None:
+    def undeclared(self) -> str | None:
+        """A query for each file's other names, unless the load takes whole records."""
         names = [name for field in self.load.fields for name in (field.name_in_file, field.former) if name]
-        if WHOLE_RECORD not in names:
-            declared = dict.fromkeys([*names, *(name.partition(".")[0] for name in names)])
-            for path, name in self.account.run(undeclared_keys(DOCUMENTS, "V", declared)):
-                self.files[path].undeclared = [*self.files[path].undeclared, self.account.secrecy.name(name)]
+        declared = dict.fromkeys([*names, *(name.partition(".")[0] for name in names)])
+        return None if WHOLE_RECORD in names else undeclared_keys(DOCUMENTS, "V", declared)
 
     def places(self, paths: Sequence[str]) -> str:
         return numbered(DOCUMENTS)
@@ -123,15 +136,3 @@ def _steps(field: Field) -> list[str]:
 
 def _member(value: str, key: str) -> str:
     return f"GET_IGNORE_CASE({value}, {literal(key)})"
-
-
-def _path(field: Field) -> str:
-    """A key may hold dots itself."""
-    steps = _steps(field)
-    if field.former:
-        return f"NVL({steps[-1]}, {_member('V', field.former)})"
-    return f"NVL({_member('V', field.name_in_file)}, {steps[-1]})" if len(steps) > 2 else steps[-1]
-
-
-def _is_present(field: Field) -> str:
-    return " OR ".join([f"{_path(field)} IS NOT NULL", *(f"IS_NULL_VALUE({above})" for above in _steps(field)[1:-1])])

@@ -18,11 +18,13 @@ from .documents import JsonReader, ParquetReader
 from .fixed_width import FixedWidthReader
 from .left_out import MAX_NAMES, WHY_SKIPPED
 from .reader import File, Reader
+from .xml import XmlReader
 
 _READERS: dict[str, type[Reader]] = {
     "csv": DelimitedReader,
     "json": JsonReader,
     "parquet": ParquetReader,
+    "xml": XmlReader,
     "fixed": FixedWidthReader,
 }
 

@@ -12,15 +12,22 @@ AT_THE_TOP = "at the top"
 HEADER_AGAIN = "repeating the header"
 TOTAL = "with a total"
 EMPTY = "with only empty fields"
+UNWANTED = "that where= leaves out"
 
 # In scratch.ROWS, why the line is skipped, or NULL.
-WHY_SKIPPED = f"IFF({BAD} = 0 AND {VALUE} IN ({literals([AT_THE_TOP, HEADER_AGAIN, TOTAL, EMPTY])}), {VALUE}, NULL)"
+_SKIPS = literals([AT_THE_TOP, HEADER_AGAIN, TOTAL, EMPTY, UNWANTED])
+WHY_SKIPPED = f"IFF({BAD} = 0 AND {VALUE} IN ({_SKIPS}), {VALUE}, NULL)"
 
 
 def undeclared_keys(table: str, record: str, declared: Iterable[str], per: str = FILE) -> str:
     """A query for `per` and each other key of the objects in `record`, up to one more than a warning names."""
     shapes = f"SELECT DISTINCT {per} AS PART, OBJECT_KEYS({record}) AS NAMES FROM {table} WHERE IS_OBJECT({record})"
     names = f"SELECT DISTINCT PART, k.VALUE::VARCHAR AS NAME FROM ({shapes}), LATERAL FLATTEN(INPUT => NAMES) k"
+    return undeclared_names(names, declared)
+
+
+def undeclared_names(names: str, declared: Iterable[str]) -> str:
+    """The same, from a query with PART and NAME."""
     known = ", ".join(f"UPPER({literals([name])})" for name in declared)
     return (
         f"SELECT PART, NAME FROM ({names}) WHERE UPPER(NAME) NOT IN ({known}) "

@@ -25,6 +25,7 @@ def can_be_plain(load: Load, header: Header) -> bool:
     declared, kinds = load.file_format, [parse_type(field.type) for field in load.fields]
     return (
         not (load.convert or declared.trim or declared.escape or declared.skip or header.spaced)
+        and not (load.rules or load.where)
         and header.record == int(declared.header)
         and header.separator in csv_lines.SEPARATORS  # no plain value holds one of these
         and max(header.width, len(kinds)) <= plain.MAX_FIELDS
@@ -61,7 +62,8 @@ def typed(load: Load, fields: str) -> str:
     """A query like scratch.ROWS, from one with the fields of plain rows."""
     values = []
     for number, field in enumerate(load.fields, 1):
-        value = plain.value(scratch.field(number), parse_type(field.type), load.file_format)
+        text = f"NULLIF({scratch.field(number)}, '')" if load.file_format.empty_is_null else scratch.field(number)
+        value = plain.value(text, parse_type(field.type), load.file_format)
         values.append(f"{or_default(load, field.column, field.type, value)} AS {identifier(field.column)}")
     return f"SELECT {FILE}, {RECORD}, NULL::NUMBER AS {BAD}, {', '.join(values)} FROM ({fields})"
 
