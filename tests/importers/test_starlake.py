@@ -128,20 +128,25 @@ def test_a_project_runs(tmp_path, deploy):
 
     shop.put(
         {
-            "clients-2.csv": HEADER + "101;nobody;x;03/04/2020;1\n",
-            "carts.json": '{"lines": [{"sku": null}, {"sku": 2, "by": "nobody"}]}',
+            "clients-2.csv": HEADER + "101;a@b.org;x;03/04/2020;1\n",
+            "clients-3.csv": HEADER + "3;nobody;x;03/04/2020;1\n4;a@b.org;x;03/04/2020;1\n",
+            "carts.json": '{"lines": [{"sku": ""}]}\n{"lines": [{"sku": 2, "by": "nobody"}]}\n{"lines": []}',
         }
     )
     assert shop.run().error
-    reasons = shop.reasons()
-    assert "own.at_most('id', 100)" in reasons["clients-2.csv"]
-    assert "Pattern(email)" in reasons["clients-2.csv"]
-    assert "NotNull(lines.sku)" in reasons["carts.json"] and "Pattern(lines.by)" in reasons["carts.json"]
+    assert "own.at_most('id', 100)" in shop.reasons()["clients-2.csv"]
+    assert ([row[0] for row in shop.rows("crm.clients")], shop.rows("crm.carts")) == ([1, 2, 4], [("[]",)])
+    assert shop.rows("(select file, line, column_name from piste_shop.rejects where line < 5)") == [
+        ("carts.json", 1, "LINES"),
+        ("carts.json", 2, "LINES"),
+        ("clients-3.csv", 2, "EMAIL"),
+    ]
 
 
 def test_the_checks_that_the_importer_writes_are_snowflake_sql(tmp_path):
     steps = starlake.read(written(tmp_path, PROJECT), only="sales").steps
     queries = [check.sql for step in steps for check in step.expect if isinstance(check, NoRows)]
+    queries += [f"SELECT {rule}" for step in steps for rule in step.rules.values()]
     linter = sqlfluff.core.Linter(dialect="snowflake")
     assert [linter.parse_string(query).violations for query in queries] == [[], [], []]
 
@@ -229,8 +234,8 @@ def test_two_schedules_need_two_pipelines(tmp_path):
 def test_what_piste_cannot_honour_is_reported_together_and_can_be_named(tmp_path):
     files = {
         "application.sl.yml": "application: {udfs: my.Udfs}",
-        "load/d/_config.sl.yml": "load: {metadata: {ack: ok}}",
-        "load/d/t.sl.yml": table("rls: [{name: p}]", "seperator: ','", "privacy: SHA1"),
+        "load/d/_config.sl.yml": "load: {metadata: {mode: STREAM}}",
+        "load/d/t.sl.yml": table("rls: [{name: p}]", "seperator: ','", "privacy: AES"),
         "transform/k/v.sl.yml": "task: {sql: select 1 as n, sink: {materializedView: VIEW}}",
         "transform/k/spark.py": "",
     }
@@ -238,7 +243,7 @@ def test_what_piste_cannot_honour_is_reported_together_and_can_be_named(tmp_path
     places = [":".join(line.split(": ")[:2]) for line in found]
     assert sorted(places) == [
         "application.sl.yml:application.udfs",
-        "load/d/_config.sl.yml:load.metadata.ack",
+        "load/d/_config.sl.yml:load.metadata.mode",
         "load/d/t.sl.yml:table.attributes.note.privacy",
         "load/d/t.sl.yml:table.metadata.seperator",
         "load/d/t.sl.yml:table.rls",
@@ -255,7 +260,7 @@ def test_all_faults_are_reported_together(tmp_path):
         "load/d/cut.sl.yml": "table:\n  name: cut\n  pattern: cut.csv",
         "load/d/key.sl.yml": table("", "writeStrategy: {type: SCD2}", name="key"),
         "load/d/twice.sl.yml": "table: {name: a, name: b}",
-        "load/d/type.sl.yml": table("", "format: XML", "type: strng", name="type"),
+        "load/d/type.sl.yml": table("", "format: AVRO", "type: strng", name="type"),
         "transform/k/a.sql": "select * from b",
         "transform/k/b.sql": "select * from a",
         "transform/k/c.sql": "select {{ sl_date }} as n",
@@ -268,7 +273,7 @@ def test_all_faults_are_reported_together(tmp_path):
         "load/d/key.sl.yml: table.metadata.writeStrategy.key: is missing",
         "load/d/twice.sl.yml: has the key 'name' twice",
         "load/d/type.sl.yml: table.attributes.note.type: is 'strng', which is not in types/; did you mean 'string'?",
-        "load/d/type.sl.yml: table.metadata.format: is 'XML'",
+        "load/d/type.sl.yml: table.metadata.format: is 'AVRO'",
         "transform/k/a.sql: k.a: is in a cycle",
         "transform/k/c.sql: uses the variable sl_date",
         "transform/k/d.sql: uses the variable loop, which is defined by itself",

@@ -72,14 +72,14 @@ def test_a_row_without_a_required_value_is_set_aside_and_defaults_are_filled(tmp
     shop = deploy(*starlake.read(written(tmp_path, DESCRIBED)).steps)
     shop.load(
         {
-            "t.csv": 'id;note;price\n1;;\n;lost;2\n3;kept;3\n4;"";4\n5; ;5\n',
+            "t.csv": 'id;note;price\n1;;\n"";lost;2\n3;kept;3\n4;"";4\n5; ;5\n',
             "j.json": '{"id": 1, "place": {}}\n{"id": 2, "place": null}\n{"id": 3}',
         }
     )
     assert shop.rows("d.t") == [
         (1, "none", Decimal("1.5"), True),
         (3, "kept", 3, True),
-        (4, "", 4, True),
+        (4, "none", 4, True),
         (5, " ", 5, True),
     ]
     assert shop.rows("d.j") == [(1, "{}")]

@@ -22,12 +22,15 @@ class Declarations:
 
     steps: Sequence[Step]
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    warnings: Sequence[str] = ()
 
 
 def assemble(
     found: Declarations, *, name: str, steps: Sequence[Step] = (), adjust: Adjust | None = None, **options: Any
 ) -> ImportedPipeline:
     """Declares the pipeline that was read. `options` go to `Pipeline`, and win over those of the files."""
+    import pulumi
+
     from piste.resources.pipelines.pipeline import Pipeline
 
     known = inspect.signature(Pipeline).parameters
@@ -35,7 +38,10 @@ def assemble(
         raise DeclarationError(f"Pipeline {name!r}: there is no argument {unknown}={nearest(unknown, known)}")
     imported = [_adjusted(step, adjust) for step in found.steps] if adjust else found.steps
     added = steps if isinstance(steps, Sequence) else [steps]
-    return Pipeline(name, steps=[*imported, *added], **{**found.options, **options})
+    made = Pipeline(name, steps=[*imported, *added], **{**found.options, **options})
+    for warning in found.warnings:
+        pulumi.log.warn(warning, made)
+    return made
 
 
 def _adjusted(step: Step, adjust: Adjust) -> Step:

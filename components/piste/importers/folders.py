@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from piste.compile.pipelines.edges import Linker
 from piste.declare.names import step_key
@@ -34,7 +35,9 @@ def linked_steps(found: Iterable[tuple[str, Step]], problems: Problems) -> list[
     return steps_and_parents(found, problems)[0]
 
 
-def steps_and_parents(found: Iterable[tuple[str, Step]], problems: Problems) -> tuple[list[Step], dict[str, list[str]]]:
+def steps_and_parents(
+    found: Iterable[tuple[str, Step]], problems: Problems, **options: Any
+) -> tuple[list[Step], dict[str, list[str]]]:
     """Takes each step with its file, and finds what only shows between files: repeated names and cycles."""
     by_key: dict[str, tuple[str, Step]] = {}
     for file, step in found:
@@ -46,7 +49,7 @@ def steps_and_parents(found: Iterable[tuple[str, Step]], problems: Problems) -> 
     parents: dict[str, list[str]] = {name: [] for name in files}
     if steps:
         with problems.at(""):
-            linker = Linker(Pipeline("imported", steps=steps), {name: name for name in files})
+            linker = Linker(Pipeline("imported", steps=steps, **options), {name: name for name in files})
             for step in steps:
                 with problems.at(files[step.name], step.name):
                     parents[step.name] = sorted(linker.link(step).parents)

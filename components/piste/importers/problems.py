@@ -24,6 +24,7 @@ class Problems:
         self._ignored = {entry.lower() for entry in ([ignore] if isinstance(ignore, str) else ignore)}
         self._lines: dict[str, None] = {}
         self._ignorable: str | None = None
+        self.warnings: list[str] = []
 
     def __len__(self) -> int:
         return len(self._lines)
@@ -37,6 +38,11 @@ class Problems:
         if not self.ignores(file, key):
             self.add(file, key, message)
             self._ignorable = self._ignorable or f"{str(file).rpartition('/')[2]}:{key}"
+
+    def warn(self, file: File, key: str, message: str) -> None:
+        """A setting that is left out, as the other tool leaves it out too. `ignore` ends the warning."""
+        if not self.ignores(file, key) and (line := f"{file}: {key}: {message}") not in self.warnings:
+            self.warnings.append(line)
 
     def ignores(self, file: File, key: str) -> bool:
         keys = _endings(key, ".")

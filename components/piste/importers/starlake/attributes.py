@@ -1,18 +1,21 @@
 """A table's attributes as the columns of a load."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 
+from sqlglot import exp
+
 from piste.declare.columns import Column
-from piste.declare.pipelines.expectations import Expectation, NoRows, NotNull, Pattern
+from piste.declare.parsing import parse
 from piste.importers.names import sql_name
+from piste.importers.starlake.nested import Nested, matches
+from piste.importers.starlake.privacy import hidden, is_sql, privacy_of
 from piste.importers.starlake.project import Project
 from piste.importers.starlake.settings import Settings
-from piste.importers.starlake.types import Type, Types
+from piste.importers.starlake.types import Type
 from piste.sql.column_types import parse_type
-from piste.sql.quoting import literal
 
 _DESCRIPTIVE = "comment sample foreignKey tags"
 _FILE_NAME = "sl_input_file_name"
@@ -26,55 +29,91 @@ class Columns:
     ignored: list[Settings] = field(default_factory=list)
     fields: dict[str, str] = field(default_factory=dict)
     computed: dict[str, str] = field(default_factory=dict)
-    required: list[str] = field(default_factory=list)
+    rules: dict[str, str] = field(default_factory=dict)
+    rewrite: dict[str, str] = field(default_factory=dict)
     file_column: str | None = None
-    checks: list[Expectation] = field(default_factory=list)
 
 
-def columns_of(attributes: list[Settings], table: str, types: Types, project: Project) -> Columns:
+def columns_of(attributes: list[Settings], nested: Nested, project: Project) -> Columns:
     found = Columns()
+    scripts: dict[str, Settings] = {}
     for attribute in attributes:
         if not (name := attribute.required("name")):
             continue
         if attribute.flag("ignore"):
             found.ignored.append(attribute)
+            if attribute.flag("required"):
+                attribute.warn("required", "is not checked, as Piste does not read an ignored attribute; load it")
             continue
         column = sql_name(attribute.text("rename") or name)
         if column in found.types:
             attribute.wrong("name", f"makes a second column called {column}; rename one")
-        kind, is_array, script = types.of(attribute), attribute.flag("array"), attribute.text("script")
-        if script.strip().lower() == _FILE_NAME and not found.file_column:
+        kind, script = nested.types.of(attribute), attribute.text("script")
+        mask = project.access.mask(attribute)
+        if script.strip().lower() == _FILE_NAME and not found.file_column and mask is None:
             found.file_column = column
         else:
-            found.types[column] = Type("array") if is_array else kind
+            found.types[column] = Type("array") if attribute.flag("array") else kind
             if script:
-                found.computed[column] = script
+                scripts[column] = attribute
             else:
-                found.read[column] = attribute
-                found.fields |= {column: name} if column != sql_name(name) else {}
-            found.declared[column] = _declared(attribute, found.types[column].column, bool(script), project)
-        if attribute.flag("required"):
-            found.required.append(column)
-        if kind.pattern and not is_array:
-            found.checks.append(Pattern(column, kind.pattern))
-        found.checks += _nested(attribute, name, f"t.{column}", f"{table} t", types)
+                _read(found, column, attribute, nested, project)
+            # NOT NULL makes a row without a value a bad row. It would also hold for what is stored in its place.
+            declared = Column(
+                stored := found.types[column].column,
+                comment=project.comment(attribute),
+                not_null=attribute.flag("required") and not script and not privacy_of(attribute),
+                default=_default(attribute, stored) if attribute.follows("default") and not script else None,
+                mask=mask,
+            )
+            found.declared[column] = stored if declared == Column(stored) else declared
         if script:
             attribute.refuse(default="a script's value has no default; use COALESCE in the script")
-        close_attribute(attribute, "position trim")
-    if computed := [column for column in found.required if column not in found.read]:
-        found.checks.insert(0, NotNull(computed))
+            refuse_privacy(attribute, "hide the value in the script")
+        close_members(attribute, project)
+        close_attribute(attribute, "position trim required array")
+    # As in Starlake, a script sees those before it, and comes before privacy that is SQL.
+    earlier = {column: sql for column, sql in found.rewrite.items() if not is_sql(privacy_of(found.read[column]))}
+    for column, attribute in scripts.items():
+        found.computed[column] = attribute.text("script")
+        with attribute.at("script"):
+            found.computed[column] = earlier[column] = spelled_out(attribute.text("script"), earlier, found)
     return found
 
 
-def _declared(attribute: Settings, kind: str, is_computed: bool, project: Project) -> str | Column:
-    """NOT NULL makes a row without a value a bad row, which is set aside."""
-    column = Column(
-        kind,
-        comment=project.comment(attribute),
-        not_null=attribute.flag("required") and not is_computed,
-        default=_default(attribute, kind) if attribute.follows("default") and not is_computed else None,
-    )
-    return kind if column == Column(kind) else column
+def spelled_out(sql: str, values: Mapping[str, str], columns: Columns) -> str:
+    """The expression with the SQL in `values` for those columns, since a load's SQL sees only what the file has."""
+    if len(trees := parse(sql) if values else []) != 1:
+        return sql
+    whole = exp.Paren(this=trees[0].copy())
+    named = [(node, name) for node in whole.find_all(exp.Column) if (name := sql_name(node.name)) in values]
+    for node, name in named:
+        node.replace(exp.var(f"(({values[name]}\n)::{columns.types[name].column})"))
+    return str(whole.this.sql("snowflake")) if named else sql
+
+
+def _read(found: Columns, column: str, attribute: Settings, nested: Nested, project: Project) -> None:
+    name, kind, privacy = attribute.text("name"), found.types[column], privacy_of(attribute)
+    found.read[column] = attribute
+    source = nested.names.path(name) if nested.names else name
+    if nested.names or column != sql_name(name):
+        found.fields[column] = source
+    rules = [matches(column, kind.pattern)] if kind.pattern else []
+    if attribute.flag("array") or attribute.has("attributes"):
+        refuse_privacy(attribute, "hide a nested value in a transform")
+        rules += [f"NOT ({fault})" for fault in nested.faults(attribute, column)]
+        if nested.names:
+            found.rewrite[column] = nested.from_xml(attribute, column)
+    elif privacy:
+        rules += [f"{column} IS NOT NULL"] if attribute.flag("required") else []
+        is_text = parse_type(kind.column).base == "VARCHAR"
+        if (sql := hidden(column, privacy, project.privacy)) and (is_text or is_sql(privacy)):
+            found.rewrite[column] = sql
+            found.types[column] = kind._replace(column="string") if is_text else kind  # a hash may be longer
+        else:
+            attribute.unsupported("privacy", f"is {privacy!r:.60}, which Piste lacks for this type; write SQL:...")
+    if rules:
+        found.rules[column] = " AND ".join(rules)
 
 
 def _default(attribute: Settings, kind: str) -> bool | Decimal | str | None:
@@ -90,36 +129,27 @@ def _default(attribute: Settings, kind: str) -> bool | Decimal | str | None:
     return None
 
 
+def refuse_privacy(attribute: Settings, fix: str) -> None:
+    if privacy_of(attribute):
+        attribute.unsupported("privacy", f"Piste would store the value as it is; {fix}")
+
+
 def close_attribute(attribute: Settings, harmless: str = "") -> None:
-    if attribute.text("privacy", "NONE").upper() not in ("NONE", ""):
-        attribute.unsupported(
-            "privacy", "Piste would store the value as it is; hide it in a transform, or ignore: true"
-        )
     if attribute.text("metricType", "NONE").upper() != "NONE":
         attribute.unsupported("metricType", "Piste computes no metrics; write a transform")
-    attribute.refuse(accessPolicy="Piste makes no policy; make one, and give the column mask= with adjust=")
     attribute.close(f"{_DESCRIPTIVE} {harmless}")
 
 
-def _nested(parent: Settings, path: str, value: str, source: str, types: Types) -> Iterator[NoRows]:
-    """Checks of what is inside a struct or an array, which is stored as it is."""
-    if parent.flag("array"):
-        alias = f"f{path.count('.')}"
-        source, value = f"{source}, LATERAL FLATTEN(input => {value}) {alias}", f"{alias}.value"
-    if ("." in path or parent.flag("array")) and (pattern := types.of(parent).pattern):
-        broken = f"NOT REGEXP_LIKE({value}::string, {literal(pattern)})"
-        yield NoRows(f"Pattern({path})", f"SELECT {value} AS found FROM {source} WHERE {broken}")
-    for attribute in parent.children("attributes"):
-        name = attribute.required("name")
-        inner = f"GET({value}, {literal(name)})"
-        if attribute.flag("required"):
-            broken = f"{value}::string IS NOT NULL AND {inner}::string IS NULL"
-            yield NoRows(f"NotNull({path}.{name})", f"SELECT {value} AS found FROM {source} WHERE {broken}")
-        yield from _nested(attribute, f"{path}.{name}", inner, source, types)
-        whole = "Piste stores a nested value as it is; change it in a transform"
-        attribute.refuse(rename=whole, script=whole, default=whole)
-        if attribute.flag("ignore"):
-            attribute.unsupported("ignore", whole)
-        if attribute.text("trim", "NONE").upper() != "NONE":
-            attribute.unsupported("trim", whole)
-        close_attribute(attribute)
+def close_members(parent: Settings, project: Project) -> None:
+    whole = "Piste stores a nested value as it is; change it in a transform"
+    for member in parent.children("attributes"):
+        member.refuse(rename=whole, script=whole, default=whole)
+        if member.flag("ignore"):
+            member.unsupported("ignore", whole)
+        if member.text("trim", "NONE").upper() != "NONE":
+            member.unsupported("trim", whole)
+        refuse_privacy(member, "hide a nested value in a transform")
+        if project.access.mask(member) is not None:
+            member.unsupported("accessPolicy", "a mask is for a whole column; move it to the outermost attribute")
+        close_members(member, project)
+        close_attribute(member, "name type array required")

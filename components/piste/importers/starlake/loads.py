@@ -2,16 +2,20 @@
 
 import itertools
 import re
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
-from piste.declare.pipelines.deliveries import EachFile
-from piste.declare.pipelines.formats import Csv, FixedWidth, Format, Json, Parquet, snowflake_encoding
+from piste.declare.expressions import check_expression
+from piste.declare.pipelines.deliveries import ByName, EachFile, Grouping
+from piste.declare.pipelines.formats import Csv, FixedWidth, Format, Json, Parquet, Xml, snowflake_encoding
 from piste.declare.pipelines.table_steps import Load
-from piste.declare.pipelines.writes import DeleteInsert
+from piste.declare.pipelines.writes import DeleteInsert, Write
 from piste.importers.names import sql_name
-from piste.importers.starlake.attributes import Columns, columns_of
-from piste.importers.starlake.project import CONFIG, Project
+from piste.importers.starlake.attributes import Columns, columns_of, spelled_out
+from piste.importers.starlake.nested import Nested, XmlNames
+from piste.importers.starlake.project import Project
 from piste.importers.starlake.settings import Settings
 from piste.importers.starlake.types import Types
 from piste.importers.starlake.writing import WRITE_KEYS, step_arguments
@@ -26,25 +30,42 @@ _PIECE = re.compile(
         (?P<times> [*+?] | \{\d{1,3}(?:,\d*)?\} )? \??""",
     re.VERBOSE,
 )
+_WITHOUT_EXTENSION = r"^(.+?)(?:\.[^./]*)?$"
 _CLASSES = {".": "?", r"\d": "[0-9]", r"\w": "[a-z0-9_]"}
 # Piste tells these layouts of JSON apart by itself.
 _JSON = ("JSON", "JSON_FLAT", "JSON_ARRAY", "ARRAY_JSON", "SIMPLE_JSON")
 
 
 def loads(project: Project) -> Iterator[tuple[str, Load]]:
-    """Each load with its file."""
+    """Each load with its file. In Starlake each domain has a folder, which tells apart tables with one pattern."""
+    found = list(_in_domains(project))
+    folders = defaultdict(set)
+    for _, folder, load in found:
+        for pattern in load.files:
+            folders[pattern.lower()].add(folder)
+    for file, folder, load in found:
+        if any(len(folders[pattern.lower()]) > 1 for pattern in load.files):
+            load = replace(load, files=[f"{above}{folder}/{each}" for each in load.files for above in ("", "*/")])
+        yield file, load
+
+
+def _in_domains(project: Project) -> Iterator[tuple[str, str, Load]]:
+    """Each load with its file, and the name of the folder in which its domain's files arrive."""
     types = Types(project)
-    for folder, files in project.domains("load"):
-        domain = project.settings(f"{folder}/{CONFIG}", "load")
-        name = domain.text("name") or folder.rpartition("/")[2]
+    for folder, config, files in project.domains("load"):
+        domain = project.settings(config, "load")
+        name = domain.text("name") or folder
         tables = [table for key in _LISTS for table in domain.children(key)]
         for file in files:
             tables += _tables_in(file, project)
         wanted = [table for table in tables if project.wants(name, table.required("name"))]
         for table in wanted:
             if load := _load(table, domain, name, types, project):
-                yield table.file, load
+                directory = project.templates.fill_known(str(domain.child("metadata").entry("directory").value))
+                last = re.search(r"/([\w.-]+)/?$", directory)
+                yield table.file, last[1] if last else name, load
         if wanted:
+            _check_directory(domain)
             domain.close("comment tags")
 
 
@@ -66,24 +87,30 @@ def _load(table: Settings, domain: Settings, domain_name: str, types: Types, pro
     files = _files(table)
     if not table.has("attributes"):
         table.required("attributes")
-    columns = columns_of(table.children("attributes"), name, types, project)
+    names = _xml_names(metadata)
+    columns = columns_of(table.children("attributes"), Nested(types, names), project)
+    if names and [kind.column.upper() for kind in columns.types.values()] == ["VARIANT"]:
+        columns.fields = dict.fromkeys(columns.read, "$")  # as Starlake loads XML into Snowflake
     file_format = format_of(metadata, columns, project.empty_is_null)
     shared = step_arguments(table, metadata, name, project)
-    shared["expect"][:0] = columns.checks
+    delivery, where = _delivery(metadata, shared["write"], project), _filter(table, columns)
+    project.streams |= dict.fromkeys(table.texts("streams") if table.follows("streams") else (), name)
     preload = project.schedules.note(name, metadata, "load", domain_name)
     _close(table, metadata)
     named = not isinstance(file_format, FixedWidth) and getattr(file_format, "header", True)
-    file_by_file = isinstance(shared["write"], DeleteInsert) and not project.grouped
     if files and columns.types:
         with table.at():
             return Load(
                 name,
                 files=files,
-                delivery=EachFile() if file_by_file else None,
+                delivery=delivery,
                 format=file_format,
                 columns=columns.declared,
                 fields=columns.fields if named else {},
-                optional=[column for column in columns.read if named and column not in columns.required],
+                optional=[column for column, read in columns.read.items() if named and not read.flag("required")],
+                rules=columns.rules,
+                where=where,
+                rewrite=columns.rewrite,
                 computed=columns.computed,
                 file_column=columns.file_column,
                 tolerate=project.tolerate,
@@ -93,6 +120,36 @@ def _load(table: Settings, domain: Settings, domain_name: str, types: Types, pro
     elif columns.ignored and not columns.types:
         table.wrong("attributes", "are all ignored; load at least one")
     return None
+
+
+def _delivery(metadata: Settings, write: Write, project: Project) -> Grouping | None:
+    if not (ack := project.ack(metadata)):
+        return EachFile() if isinstance(write, DeleteInsert) and not project.grouped else None
+    if project.grouped and write.replaces_rows:
+        metadata.unsupported("ack", "says when one file is whole, and grouped files replace rows together; drop one")
+    return ByName(_WITHOUT_EXTENSION, marker=f"*.{ack}")
+
+
+def _filter(table: Settings, columns: Columns) -> str | None:
+    """It sees the values that are stored."""
+    if table.follows("filter"):
+        with table.at("filter"):
+            sql = spelled_out(table.text("filter"), columns.rewrite | columns.computed, columns)
+            check_expression("it", sql, columns.read, queries=False)
+            return sql
+    return None
+
+
+def _xml_names(metadata: Settings) -> XmlNames | None:
+    if metadata.text("format").upper() != "XML":
+        metadata.refuse(options="Piste passes no options to the reader; set the load's format= with adjust=")
+        return None
+    options = metadata.child("options")
+    names = XmlNames(options.text("attributePrefix", "_"), options.text("valueTag", "_VALUE"))
+    if not options.flag("ignoreSurroundingSpaces", True):
+        options.unsupported("ignoreSurroundingSpaces", "is false, and Piste trims an element's text")
+    options.close("rowTag rootTag")
+    return names
 
 
 def _files(table: Settings) -> list[str]:
@@ -110,15 +167,14 @@ def _files(table: Settings) -> list[str]:
 def _close(table: Settings, metadata: Settings) -> None:
     if metadata.text("mode", "FILE").upper() != "FILE":
         metadata.unsupported("mode", "Piste loads files; use FILE")
-    if "://" in str(metadata.entry("directory").value).removeprefix("file://"):
-        metadata.unsupported("directory", "Piste reads a bucket through a stage; give the load stage= with adjust=")
-    metadata.refuse(
-        ack="is for each file, and Piste's for a delivery; give the load preload=Ack(...) with adjust=",
-        options="Piste passes no options to the reader; set the load's format= with adjust=",
-    )
+    _check_directory(metadata)
     metadata.close("loader multiline array withHeader separator quote escape emptyIsNull")
-    table.refuse(filter="Piste loads every row; filter them in a transform")
     table.close("tags sample patternSample primaryKey")
+
+
+def _check_directory(holder: Settings) -> None:
+    if "://" in str(holder.entry("directory").value).removeprefix("file://"):
+        holder.unsupported("directory", "Piste reads a bucket through a stage; give the load stage= with adjust=")
 
 
 def globs(pattern: str) -> tuple[list[str], bool]:
@@ -176,21 +232,24 @@ def format_of(metadata: Settings, columns: Columns, empty_is_null: bool) -> Form
     kind = "POSITION" if kind == "FIXED" else kind
     encoding = metadata.text("encoding", "UTF-8")
     with metadata.at("encoding"):
-        if snowflake_encoding(encoding) != "UTF8" and kind in _JSON:
-            metadata.unsupported("encoding", f"is {encoding!r}, and Piste reads JSON as UTF-8; convert the files")
-    if kind in ("DSV", "POSITION") and not metadata.flag("emptyIsNull", empty_is_null):
+        if snowflake_encoding(encoding) != "UTF8" and kind in (*_JSON, "XML"):
+            metadata.unsupported("encoding", f"is {encoding!r}, and Piste reads {kind} as UTF-8; convert the files")
+    empty_is_null = metadata.flag("emptyIsNull", empty_is_null)
+    if kind in ("DSV", "POSITION", "XML") and not empty_is_null:
         metadata.unsupported("emptyIsNull", "is false, and Piste loads an empty field as NULL; use COALESCE later")
-    common = _value_options(metadata, columns)
-    trim = _trim(columns, possible=kind in ("DSV", "POSITION"))
+    common: dict[str, Any] = _value_options(metadata, columns) | {"empty_is_null": empty_is_null}
+    trim = _trim(columns, possible=kind in ("DSV", "POSITION", "XML"))
     with metadata.at():
         if kind == "DSV":
             return _csv(metadata, columns, encoding=encoding, trim=trim, **common)
+        if kind == "XML":
+            return Xml(metadata.child("options").required("rowTag") or "row", **common)
         if kind == "POSITION":
             places = {column: _place(attribute) for column, attribute in columns.read.items()}
             length = max((last for _, last in [*places.values(), *map(_place, columns.ignored)]), default=None)
             return FixedWidth(positions=places, length=length, encoding=encoding, trim=trim, **common)
-    if kind not in (*_JSON, "PARQUET", "DSV", "POSITION"):
-        metadata.wrong("format", f"is {kind!r}; Piste reads DSV, POSITION, JSON and PARQUET, so convert the files")
+    if kind not in (*_JSON, "PARQUET", "DSV", "POSITION", "XML"):
+        metadata.wrong("format", f"is {kind!r}; Piste reads DSV, POSITION, JSON, XML and PARQUET, so convert the files")
     return Parquet(**common) if kind == "PARQUET" else Json(**common)
 
 

@@ -14,7 +14,8 @@ from piste.declare.parsing import MAX_SQL_BYTES
 from piste.importers.files import read_text, read_yaml
 from piste.importers.folders import files_in
 from piste.importers.problems import Problems
-from piste.importers.starlake.dialects import DIALECTS
+from piste.importers.starlake.access import Access
+from piste.importers.starlake.dialects import DIALECTS, connection_of, translated, with_stored_names
 from piste.importers.starlake.schedules import Schedules
 from piste.importers.starlake.settings import Entry, Settings
 from piste.wording import nearest
@@ -30,6 +31,7 @@ _OF_STARLAKE = """
     duckdbMode duckdbPath duckdbExtensions maxInteractiveRecords sessionDurationServe tests testCsvNullString
 """
 MAX_VARIABLE_DEPTH = 20
+_EARLY_FOLDERS = {"load": "domains", "transform": "jobs"}
 
 _DOLLAR = re.compile(r"\$\{\s*(\w+)\s*\}")
 _VARIABLE = re.compile(_DOLLAR.pattern + r"|\{\{\s*(\w+)\s*\}\}")
@@ -68,6 +70,9 @@ class Templates:
                 return found[0]
 
         return _VARIABLE.sub(value, text)
+
+    def defines(self, name: str) -> bool:
+        return name in self._names
 
     def _value(self, name: str, depth: int = 0) -> str:
         if name not in self._written:
@@ -133,10 +138,12 @@ class Project:
         env: str | None,
         variables: Mapping[str, object],
         only: Sequence[str],
-        dialect: str,
+        dialect: str | None,
+        roles: Mapping[str, Any],
+        policies: Mapping[str, Any],
     ) -> None:
-        self.problems, self.dialect = problems, dialect
-        if dialect not in DIALECTS:
+        self.problems = problems
+        if dialect is not None and dialect not in DIALECTS:
             raise ValueError(f"dialect= is {dialect!r:.60}; use one of {', '.join(DIALECTS)}")
         inside = [entry for entry in path.glob("*/") if entry.name.lower() == "metadata"]
         self._folder = inside[0] if inside else path
@@ -152,6 +159,18 @@ class Project:
         self.templates = Templates(
             self._variables(env, variables, application), {file: self.text(file) or "" for file in macros}, problems
         )
+        engine, ignores_case = connection_of(application, self.templates.fill_known)
+        self.dialect = dialect or engine
+        # In the time of jobs/, Starlake named columns as the files do, so queries had to quote them.
+        self._folds_names = self.dialect == "snowflake" and (ignores_case or bool(self.files("jobs", YAML)))
+        if self.dialect != (dialect or "snowflake"):
+            application.warn(
+                "connectionRef", f"its SQL is translated from {engine}; pass dialect= to confirm or change that"
+            )
+        self.access = Access(roles, policies, "bigquery" if self.dialect == "bigquery" else engine)
+        self.privacy = application.child("privacy").child("options")
+        self.streams: dict[str, str] = {}  # the table of each
+        self._ack = application.text("ack")
         self.schedules = Schedules(application, self._dag)
         self.tolerate: int | str = 0 if application.flag("rejectAllOnError") else "100%"
         self.grouped = application.flag("grouped")
@@ -169,15 +188,27 @@ class Project:
     def files(self, folder: str, *endings: str) -> list[str]:
         return [file for key, file in self._files.items() if key.startswith(f"{folder}/") and key.endswith(endings)]
 
-    def domains(self, folder: str, *endings: str) -> Iterator[tuple[str, list[str]]]:
-        """Each folder in `load/` or `transform/`, with its files other than `_config.sl.yml`."""
+    def domains(self, folder: str, *endings: str) -> Iterator[tuple[str, str, list[str]]]:
+        """The name of each folder in `load/` or `transform/`, its `_config.sl.yml`, and its other files.
+
+        Early projects have one file for each, in `domains/` or `jobs/`, and there `<job>.<task>.sql`.
+        """
         found: dict[str, list[str]] = defaultdict(list)
         for file in self.files(folder, ".yml", ".yaml", *endings):
             if file.count("/") != 2 or not file.lower().endswith((YAML, *endings)):
-                self.problems.unsupported(file, "file", f"is not read; call it {folder}/<domain>/<name>{YAML}")
+                self.problems.warn(file, "file", f"is not read, as in Starlake; call it {folder}/<domain>/<name>{YAML}")
             else:
                 found[file.rpartition("/")[0]] += [] if file.lower().endswith(f"/{CONFIG}") else [file]
-        yield from found.items()
+        for own, files in found.items():
+            yield own.rpartition("/")[2], f"{own}/{CONFIG}", files
+        for file in self.files(early := _EARLY_FOLDERS[folder], YAML):
+            stem = file[: -len(YAML)]
+            bodies = [body for body in self.files(early, *endings) if body.startswith(f"{stem}.")]
+            yield stem.rpartition("/")[2], file, bodies
+
+    def for_snowflake(self, sql: str) -> str:
+        """Raises ValueError."""
+        return translated(with_stored_names(sql) if self._folds_names else sql, self.dialect)
 
     def text(self, file: str) -> str | None:
         with self.problems.at(file):
@@ -212,6 +243,12 @@ class Project:
         """A comment is prose, so what is no variable in it stays."""
         text = described.entry("comment").value
         return self.templates.fill_known(text) if isinstance(text, str) and described.follows("comment") else None
+
+    def ack(self, metadata: Settings) -> str:
+        """The extension of the file that each of a table's files waits for."""
+        if self.problems.ignores(*metadata.entry("ack")[:2]):
+            return ""
+        return metadata.text("ack", self._ack).removeprefix(".")
 
     def wants(self, domain: str, table: str) -> bool:
         names = {domain.lower(), f"{domain}.{table}".lower()}

@@ -43,7 +43,7 @@ class Schedules:
         holder, key = (step, "dagRef") if step.has("dagRef") else (self._default_dags, kind)
         dag = self._dag(name) if (name := holder.text(key)) else None
         if name and not dag:
-            holder.unsupported(key, f"is {name!r}, which is not in dags/; add that file")
+            holder.warn(key, f"is {name!r}, which is not in dags/, so none of its options apply; add that file")
         options = dag.child("options") if dag else None
         zone = options.text("timezone", self._zone) if options else self._zone
         if (text := step.text("schedule")) and text.lower() != "none":

@@ -104,6 +104,9 @@ class Settings:
     def unsupported(self, key: str, message: str) -> None:
         self._problems.unsupported(*self.entry(key)[:2], message)
 
+    def warn(self, key: str, message: str) -> None:
+        self._problems.warn(*self.entry(key)[:2], message)
+
     def refuse(self, **reasons: str) -> None:
         """Reports each of these keys that has a value."""
         for key, reason in reasons.items():

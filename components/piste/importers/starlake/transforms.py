@@ -10,9 +10,8 @@ from piste.declare.columns import Column
 from piste.declare.names import stored_column
 from piste.declare.pipelines.table_steps import Transform
 from piste.importers.names import sql_name
-from piste.importers.starlake.attributes import close_attribute
-from piste.importers.starlake.dialects import translated
-from piste.importers.starlake.project import CONFIG, YAML, Project
+from piste.importers.starlake.attributes import close_attribute, close_members, refuse_privacy
+from piste.importers.starlake.project import YAML, Project
 from piste.importers.starlake.settings import Settings
 from piste.importers.starlake.writing import WRITE_KEYS, step_arguments
 
@@ -22,9 +21,9 @@ _NOT_A_SELECT = "Piste imports a task that is one SELECT; add this one to steps=
 
 def transforms(project: Project) -> Iterator[tuple[str, Transform]]:
     """Each transform with its file."""
-    for folder, files in project.domains("transform", *_BODIES):
-        job = project.settings(f"{folder}/{CONFIG}", "transform")
-        domain = job.text("name") or folder.rpartition("/")[2]
+    for folder, config, files in project.domains("transform", *_BODIES):
+        job = project.settings(config, "transform")
+        domain = job.text("name") or folder
         tasks = [(task.text("name") or task.required("table"), task) for task in job.children("tasks")]
         bodies: dict[str, list[str]] = defaultdict(list)
         for file in files:
@@ -35,7 +34,7 @@ def transforms(project: Project) -> Iterator[tuple[str, Transform]]:
         described = {name.lower() for name, _ in tasks}
         for stem, (file, *_) in bodies.items():
             if stem not in described:
-                tasks.append((_stem(file), project.settings(f"{folder}/{stem}{YAML}", "task")))
+                tasks.append((_stem(file), project.settings(f"{file.rpartition('/')[0]}/{stem}{YAML}", "task")))
         for name, task in tasks:
             table = task.text("table") or task.text("name").rpartition(".")[2] or name
             task = task.over(job.child("default"), *WRITE_KEYS, joined=("presql", "postsql", "expectations"))
@@ -44,11 +43,12 @@ def transforms(project: Project) -> Iterator[tuple[str, Transform]]:
                 target = sql_name(*filter(None, [task.text("database")]), schema, table)
                 yield from _transform(task, target, bodies.get(name.lower(), []), project)
         job.child("default")
-        job.close("comment")
+        job.child("sink").close("type connectionRef")
+        job.close("comment engine")
 
 
 def _stem(file: str) -> str:
-    return re.sub(r"(?i)\.(sl\.yml|sql|sql\.j2|py)$", "", file.rpartition("/")[2])
+    return re.sub(r"(?i)^jobs/[^.]+\.|^.*/|\.(sl\.yml|sql|sql\.j2|py)$", "", file)
 
 
 def _transform(task: Settings, table: str, bodies: list[str], project: Project) -> Iterator[tuple[str, Transform]]:
@@ -60,24 +60,32 @@ def _transform(task: Settings, table: str, bodies: list[str], project: Project) 
         return
     shared = step_arguments(task, task, table, project)
     project.schedules.note(table, task, "transform", "")
-    comments = {}
+    columns = {}
     for attribute in (*task.children("attributes"), *task.children("attributesDesc")):
-        if (comment := project.comment(attribute)) and (name := attribute.text("name")):
-            comments[sql_name(name)] = Column(comment=comment)
-        close_attribute(attribute, "name type array required attributes")
+        column = Column(comment=project.comment(attribute), mask=project.access.mask(attribute))
+        if column != Column() and (name := attribute.required("name")):
+            columns[sql_name(name)] = column
+        refuse_privacy(attribute, "hide it in the query")
+        close_members(attribute, project)
+        close_attribute(attribute, "name type array required")
     if task.text("syncStrategy", "ADD").upper() != "ADD":
         task.unsupported("syncStrategy", "Piste adds a query's new columns, and drops none unasked; use ADD")
     milliseconds = task.number("taskTimeoutMs")
     task.refuse(dataset_triggering_strategy="a step runs after all that it reads; pass trigger=OnChange(...)")
     file, sql = _sql(task, bodies, project)
-    task.close("name tags primaryKey connectionRef")
+    task.refuse(streams="a task's table is made by its first run, too late for a stream; read the table itself")
+    task.close("name tags primaryKey connectionRef engine")
     if sql is not None:
         with project.problems.at(file):
             timeout = timedelta(seconds=min(-(-milliseconds // 1000), 10**9)) if milliseconds else None
-            step = Transform(table, translated(sql, project.dialect), timeout=timeout, **shared)
+            step = Transform(table, project.for_snowflake(sql), timeout=timeout, **shared)
             # Starlake writes a task's attributes from an earlier query, so some may be gone.
             returned = set(map(stored_column, step.select.column_names or ()))
-            described = {name: column for name, column in comments.items() if stored_column(name) in returned}
+            described = {
+                name: column
+                for name, column in columns.items()
+                if stored_column(name) in returned or column.mask is not None
+            }
             yield file, replace(step, columns=described) if described else step
 
 

@@ -7,7 +7,6 @@ from piste.declare.pipelines.expectations import Expectation, NoRows
 from piste.declare.pipelines.writes import Append, DeleteInsert, Overwrite, OverwritePartition, Scd2, Upsert, Write
 from piste.declare.sources import Select
 from piste.importers.names import sql_name
-from piste.importers.starlake.dialects import translated
 from piste.importers.starlake.project import Project
 from piste.importers.starlake.settings import Settings
 
@@ -19,15 +18,12 @@ _STRATEGIES = ("APPEND", "OVERWRITE", "OVERWRITE_BY_PARTITION", *_KEYED)
 
 def step_arguments(step: Settings, holder: Settings, table: str, project: Project) -> dict[str, Any]:
     """Those of any `TableStep`. `holder` has the write strategy: a table's `metadata`, or the task itself."""
-    step.refuse(
-        rls="Piste makes no policy; make one, and give the step row_access= with adjust=",
-        acl="Starlake grants to database roles, and Piste to account roles; give the step grants= with adjust=",
-        streams="Piste declares streams itself; pass streams=[Changes(...)]",
-    )
     holder.refuse(freshness="Piste checks a column's freshness; add a Freshness expectation with adjust=")
     sink = holder.child("sink")
     return {
         "comment": project.comment(step),
+        "grants": project.access.grants(step),
+        "row_access": project.access.row_access(step),
         "cluster_by": [*map(sql_name, sink.texts("clustering"))] if sink.follows("clustering") else [],
         "write": _write(step, holder, sink, project),
         "expect": [check for item in step.children("expectations") if (check := _expectation(item, table, project))],
@@ -50,6 +46,8 @@ def _write(step: Settings, holder: Settings, sink: Settings, project: Project) -
         kind = "OVERWRITE_BY_PARTITION"
     if sink.text("materializedView", "TABLE").upper() not in ("TABLE", "FALSE"):
         sink.unsupported("materializedView", "Piste writes a table here; declare a view in a Dataset")
+    if sink.has("sharding"):
+        sink.warn("sharding", "one table gets all rows, as Starlake shards only in BigQuery")
     sink.close("connectionRef type partition")
 
     strategy = holder.child("writeStrategy")
@@ -65,6 +63,8 @@ def _write(step: Settings, holder: Settings, sink: Settings, project: Project) -
         types="a step has one strategy, whatever the file or the day; give type",
         queryFilter="Piste matches keys in the whole table; remove it",
     )
+    if strategy.has("delete"):
+        strategy.warn("delete", "deletes nothing, as Starlake has dropped it; give the write delete_when= with adjust=")
     strategy.close("on")
     if kind in _KEYED and not key:
         strategy.wrong("key", f"is missing, and {kind} needs it; list the columns that identify a row")
@@ -74,7 +74,7 @@ def _write(step: Settings, holder: Settings, sink: Settings, project: Project) -
         sink.wrong("partition", f"is missing, and {kind} needs it; list the columns")
     else:
         with strategy.at():
-            last_file = not project.grouped and holder is not step
+            last_file = not project.grouped and holder is not step and not project.ack(holder)
             match kind:
                 case "OVERWRITE":
                     return Overwrite(last_file=last_file)
@@ -109,6 +109,10 @@ def _expectation(item: Settings, table: str, project: Project) -> Expectation | 
     if call:
         with item.at("expect"):
             macro = re.sub(r"^\w+\.(?=\w+\()", "", call)  # the name of the macro's file may come first
+            name = re.match(r"\w+(?=\()", macro)
+            if name and not fails and not project.templates.defines(name[0]):
+                item.warn("expect", f"is not checked, as there is no macro {name[0]}; add it to expectations/")
+                return None
             query = Select.parse(_about(table, project.templates.render("{{ " + macro + " }}"), project)).text
             broken = "COUNT(*) <> 1 OR MIN($1) <> 0"
             return NoRows(call, f"SELECT MIN($1) AS RESULT FROM (\n{query}\n) HAVING {broken}", warn=not fails)
@@ -116,4 +120,4 @@ def _expectation(item: Settings, table: str, project: Project) -> Expectation | 
 
 
 def _about(table: str, sql: str, project: Project) -> str:
-    return re.sub(r"(?i)\bsl_this\b", lambda _: table, translated(sql, project.dialect))
+    return re.sub(r"(?i)\bsl_this\b", lambda _: table, project.for_snowflake(sql))

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any
 
-import pulumi
 from pulumi import Input, ResourceOptions
 
 from piste.declare.errors import DeclarationError
@@ -50,10 +49,7 @@ def pipeline(
     options["endings"] = [*found.options["endings"], *_listed(options.get("endings", ()))]
     if ids := _sequence(name, sequence, first_load_cycle_id, database, options):
         options["opts"] = ResourceOptions.merge(options.get("opts"), ResourceOptions(depends_on=[ids]))
-    made = assemble(found, name=name, database=database, warehouse=warehouse, steps=steps, adjust=adjust, **options)
-    for warning in found.warnings:
-        pulumi.log.warn(warning, made)
-    return made
+    return assemble(found, name=name, database=database, warehouse=warehouse, steps=steps, adjust=adjust, **options)
 
 
 def _listed(value: Any) -> Sequence[Any]:

@@ -1,7 +1,6 @@
 """From an export, and what the caller says of it, to declarations."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
@@ -24,11 +23,6 @@ SEQUENCE = "vaultspeed_fmc.load_cycle_id"
 _ARGUMENTS = {START: "start", STATUS: "status"}
 
 
-@dataclass(frozen=True)
-class FlowDeclarations(Declarations):
-    warnings: Sequence[str] = ()
-
-
 @refusing_secrets
 def read(
     path: str | PathLike[str],
@@ -45,7 +39,7 @@ def read(
     zone: str = "UTC",
     sequence: str = SEQUENCE,
     ignore: str | Iterable[str] = (),
-) -> FlowDeclarations:
+) -> Declarations:
     """The flow's steps, and the options that make a `Pipeline` of them. `name` serves where nothing names the flow."""
     ignore = [ignore] if isinstance(ignore, str) else list(ignore)
     path, problems = Path(path), Problems(f"The VaultSpeed export {path}", ignore)
@@ -103,7 +97,7 @@ def read(
         "endings": found.endings(ends[START], ends[STATUS], bool(object_windows)),
         "once": load_type == INIT,
     }
-    return FlowDeclarations(found.steps(ends[START]), options, info.warnings(ignore))
+    return Declarations(found.steps(ends[START]), options, info.warnings(ignore))
 
 
 def _check_arguments(zone: str, sequence: str, load_date: object, problems: Problems) -> None:
