@@ -31,8 +31,8 @@ def test_running_and_operating_a_pipeline(deploy, connect, tmp_path, monkeypatch
         DeployedPipeline, "open", lambda name, stack: nullcontext(DeployedPipeline(shop.handle, connect()))
     )
     monkeypatch.chdir(written(tmp_path, {"stacks/data/day1/orders.csv": "id\n1\n"}))
-    for code in (*python_in("cli"), *python_in("operating")):
-        exec(code, {})
+    [code] = python_in("cli")
+    exec(code, {})
     assert [line.partition(" {")[0] for line in capsys.readouterr().out.splitlines()] == [
         "raw.orders succeeded",
         "mart.sales succeeded",

@@ -28,16 +28,15 @@ DECLARES = {
     "README": [{"raw.orders", "mart.customer_value", "report"}],
     "dbt": [{"MART.ORDERS"}],
     "deploys": [set(), {"MART.SALES"}, {"PISTE_SHOP.AUDIT", "tidy"}],
-    "importers": [{"mart.daily", "tidy"}],
+    "importers": [{"mart.daily", "tidy"}, {"extract", "clean", "publish"}],
     "monitoring": [{"publish", "PISTE_SHOP.SHOP_OVERDUE_CHECKER"}, {"mart.weekly"}],
-    "plain-sql": [{"mart.daily"}, {"extract", "clean", "publish"}],
     "resources": [{"raw.order_changes", "jobs.publish"}, {"UTIL.GROSS", "UTIL.TIDY", "mart.regions"}],
     "secrets": [{"API_TOKEN", "report"}],
     "starlake": [{"kpi.one"}],
 }
 RUN_BY = {
     "tests/docs/test_examples.py": "loads pipelines transforms writes",
-    "tests/docs/test_clients.py": "cli local-account operating queries",
+    "tests/docs/test_clients.py": "cli local-account queries",
     "tests/docs/test_programs.py": "files replication tables",
     "tests/docs/test_recipes.py": "recipes",
     "tests/docs/test_tutorial.py": "tutorial",

@@ -1,4 +1,4 @@
-"""A `{task: [parents]}` mapping, with a function that gives each task's body. See docs/plain-sql.md."""
+"""A `{task: [parents]}` mapping, with a function that gives each task's body. See docs/importers.md."""
 
 import dataclasses
 import os

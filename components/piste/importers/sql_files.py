@@ -1,4 +1,4 @@
-"""A folder of `.sql` files, each of them one transform. See docs/plain-sql.md."""
+"""A folder of `.sql` files, each of them one transform. See docs/importers.md."""
 
 from collections.abc import Sequence
 from pathlib import Path

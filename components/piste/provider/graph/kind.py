@@ -129,7 +129,7 @@ class TaskGraphKind(Kind[TaskGraphSpec]):
                 op.notes.drop_when_saved(op.account, op.resource, (*deployment.schema, note_name(new.path[-1])))
             op.holds.graph_matches(new.path, deployed=True)
             if paused and new.started is None and wanted[new.roots[0]].has_trigger:
-                op.warn(f"the graph was paused, and stays so; start it with ALTER TASK {new.qualified_name} RESUME")
+                op.warn("the graph was paused, and stays so; start it with `piste resume`")
             started = wanted[new.roots[0]].started
             op.memo[VERSION] = read_version(op.account, new.qualified_name) if started and is_known else ""
             return _status(started)
