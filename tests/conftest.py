@@ -13,6 +13,7 @@ os.environ["PULUMI_SKIP_UPDATE_CHECK"] = "true"
 os.environ["PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION"] = "true"
 os.environ["PISTE_QUERY_CACHE"] = "off"
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its threads spin in each process that imports numpy
+os.environ["GOGC"] = "400"  # Pulumi's commands are too short to gain from collecting
 # Past any proxy, which also spares the connector a search of the environment for each request.
 os.environ["no_proxy"] = ",".join(filter(None, ["127.0.0.1", os.environ.get("no_proxy") or os.environ.get("NO_PROXY")]))
 # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.

@@ -75,6 +75,7 @@ def test_a_bad_declaration_fails_in_preview_before_any_statement(project, sql, s
     assert sql(history) == before
 
 
+@pytest.mark.cold_start
 def test_a_preview_imports_neither_snowpark_nor_the_connector(project):
     project.write_program(PROGRAM)
     project.env["PYTHONPROFILEIMPORTTIME"] = "1"  # the program and the plugin both inherit it

@@ -144,6 +144,7 @@ def family(pid):
 
 
 @pytest.mark.local_only
+@pytest.mark.cold_start
 def test_after_sigkill_a_plain_up_converges_though_the_edit_was_undone(project, tasks, monkeypatch):
     program = """
     TaskGraph("g", database=DATABASE, schema="jobs", schedule="99 hours",

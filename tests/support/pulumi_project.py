@@ -7,10 +7,8 @@ def test_up(project, sql):
 """
 
 import json
-import shlex
 import shutil
 import subprocess
-import sys
 import textwrap
 from collections import Counter
 from dataclasses import dataclass
@@ -19,6 +17,7 @@ import pytest
 
 from piste.cli import environment
 from piste.client.stack.pulumi_cli import find_pulumi
+from tests.support.warm_python import start_warm
 
 STACK = "test"
 
@@ -45,22 +44,10 @@ def run_command(command, *, cwd, env, check=True, input=""):
     return finished
 
 
-def python_that_lists_packages_once(folder):
-    """Pulumi asks pip for the installed packages in every `up` and preview, which takes a second."""
-    script, listing = folder / "python", folder / "packages.json"
-    if not script.exists():
-        python, question = shlex.quote(sys.executable), "-m pip list -v --format json"
-        listing.write_text(subprocess.check_output([sys.executable, *question.split()], encoding="utf-8"), "utf-8")
-        answer = f'[ "$*" = "{question}" ] && exec cat {shlex.quote(str(listing))}'
-        script.write_text(f'#!/bin/sh\n{answer}\nexec {python} "$@"\n', "utf-8")
-        script.chmod(0o755)
-    return str(script)
-
-
 class Project:
     """`env` is the environment of every command; tests may change it."""
 
-    def __init__(self, root, account, database):
+    def __init__(self, root, account, database, warm=False):
         self.path, self.database, self.warehouse = root / "project", database, account.warehouse
         parameters = account.connection_parameters()
         if name := parameters.get("connection_name"):
@@ -72,7 +59,8 @@ class Project:
             environment.tools(find_pulumi()) | environment.file_backend(root / "local") | login
         )
         self.env |= {"SNOWFLAKE_DATABASE": database, "PISTE_LOCAL_DIR": str(root / "local")}
-        self.env["PULUMI_PYTHON_CMD"] = python_that_lists_packages_once(root.parent)
+        if warm:
+            start_warm(self.env)
         self.write("Pulumi.yaml", "name: test\nruntime: python\n")
 
     def write(self, name, content):
@@ -115,8 +103,8 @@ class Project:
 
 
 @pytest.fixture
-def project(account, database, tmp_path):
-    project = Project(tmp_path, account, database)
+def project(request, account, database, tmp_path):
+    project = Project(tmp_path, account, database, warm=not request.node.get_closest_marker("cold_start"))
     empty_stack = tmp_path.parent / "empty_stack"
     if empty_stack.exists():
         shutil.copytree(empty_stack, tmp_path, dirs_exist_ok=True)

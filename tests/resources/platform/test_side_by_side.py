@@ -22,7 +22,7 @@ pulumi.export("databases", [stack.require_output("platform")["database"] for sta
 
 
 def test_two_environments_and_a_stack_that_uses_them(account, database, tmp_path, sql, act_as):
-    shop = Project(tmp_path, account, database)
+    shop = Project(tmp_path, account, database, warm=True)
     shutil.copytree(ROOT / "stacks", shop.path / "stacks")
     shutil.copy(ROOT / "Pulumi.yaml", shop.path)
     del shop.env["SNOWFLAKE_DATABASE"]  # an empty account has none
@@ -30,7 +30,7 @@ def test_two_environments_and_a_stack_that_uses_them(account, database, tmp_path
         shop.pulumi("stack", "init", stack)
         shop.up()
 
-    reports = Project(tmp_path / "reports", account, database)
+    reports = Project(tmp_path / "reports", account, database, warm=True)
     reports.write("Pulumi.yaml", "name: reports\nruntime: python\n")
     reports.write("__main__.py", REPORTS)
     reports.env = shop.env | {"SNOWFLAKE_ROLE": "SHOP_PROD_DEPLOYER"}  # without a Platform it needs no administrator
