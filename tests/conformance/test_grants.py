@@ -119,3 +119,13 @@ def test_future_ownership_goes_to_one_role(sql, role):
         sql(f"grant ownership on future tables in schema public to role {other}")
     sql(f"revoke ownership on future tables in schema public from role {heir}")
     assert sql("show future grants in schema public") == []
+
+
+def test_a_table_or_view_needs_no_kind_in_a_grant(sql):
+    sql("create table unkinded (n int)")
+    sql("create view unkinded_view as select * from unkinded")
+    for name in ("unkinded", "public.unkinded_view"):
+        sql(f"grant select on {name} to public")
+        assert "SELECT" in [row[1] for row in sql(f"show grants on {name}")]
+        sql(f'revoke select on {name} from "PUBLIC"')
+        assert "SELECT" not in [row[1] for row in sql(f"show grants on {name}")]

@@ -7,7 +7,7 @@ from piste.local.core.privileges import MANAGE_GRANTS, OWNERSHIP, SECURABLES, is
 from piste.local.core.session import Session
 from piste.local.errors import SqlError, compilation, missing, unsupported
 from piste.local.procedures.procedure import catalogue_name
-from piste.local.syntax.parsing import Parser, display
+from piste.local.syntax.parsing import Parser, display, parse_name
 from piste.local.syntax.types import SqlType
 
 
@@ -39,7 +39,7 @@ def read_target(session: Session, p: Parser) -> Target:
 
 def read_object(session: Session, p: Parser) -> Entry:
     if p.at("DATABASE ROLE") or not (kind := p.accept(*SECURABLES)):
-        raise unsupported(f"a grant on {p.text_until('TO', 'FROM')}")
+        return _relation(session, p.text_until("TO", "FROM"))
     if kind == "ACCOUNT":
         return session.rights.account
     path = session.qualify(p.name(), kind)
@@ -47,6 +47,16 @@ def read_object(session: Session, p: Parser) -> Entry:
         types = p.parenthesised(lambda: SqlType.parse(p.text_until(",")))
         path = (*path[:2], catalogue_name(path[2], types))
     return (session.lookup("MATERIALIZED VIEW", path) if kind == "VIEW" else None) or session.find(kind, path)
+
+
+def _relation(session: Session, text: str) -> Entry:
+    """A name without a kind, as dbt writes it, is that of a table or view."""
+    try:
+        path = session.qualify(parse_name(text), "TABLE")
+    except SqlError:
+        raise unsupported(f"a grant on {text}") from None
+    found = (session.lookup(kind, path) for kind in ("VIEW", "MATERIALIZED VIEW", "DYNAMIC TABLE"))
+    return next(filter(None, found), None) or session.find("TABLE", path)
 
 
 def named(session: Session, p: Parser, kind: str) -> Entry:

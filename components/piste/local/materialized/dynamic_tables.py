@@ -73,6 +73,8 @@ def create_table(session: Session, p: Parser) -> Result:
     create = Create.parse(p, session, KIND, ["TRANSIENT"])
     declared = p.parenthesised(lambda: read_column(session, p)) if p.at("(") else []
     options = p.options()
+    if str(options.get("SCHEDULER")).upper() == "ENABLE":  # the default
+        del options["SCHEDULER"]
     only(options, (*_SETTABLE, *_CHOICES), "a dynamic table")
     p.accept("COPY GRANTS")
     if p.at("CLONE") or p.at("CLUSTER BY"):
@@ -206,5 +208,5 @@ def show_tables(session: Session, p: Parser) -> Result:
     columns = {"created_on": LTZ, **texts("name database_name schema_name cluster_by"), "rows": INTEGER}
     columns |= texts("owner target_lag refresh_mode refresh_mode_reason warehouse comment text scheduling_state")
     columns |= {"last_suspended_on": LTZ, **dict.fromkeys(["is_clone", "is_replica", "is_iceberg"], BOOLEAN)}
-    columns |= {"data_timestamp": LTZ, **texts("owner_role_type")}
+    columns |= {"data_timestamp": LTZ, **texts("owner_role_type immutable_where")}
     return objects.show(session, p, KIND, columns, partial(_shown, session))
