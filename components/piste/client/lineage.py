@@ -111,7 +111,7 @@ def _add_write(facts: StepFacts, description: TableWrite, database: str) -> None
     facts.keys = [*map(single_name, write.key), *filter(None, [moment]), *description.tracked]
     if "delete_when" in write.options:
         facts.delete_when = _query(f"SELECT {write.options['delete_when']}\n", database)
-    if write.strategy == "Scd2":
+    if write.strategy == "Scd2" and not write.stated:
         added = {"valid_from": moment, "valid_to": moment, "is_current": ""}
         facts.added = {single_name(str(write.options.get(name, name))): copied for name, copied in added.items()}
         facts.compares_all = not description.tracked

@@ -29,6 +29,7 @@ _BLOCK_WRAPPER = "EXECUTE IMMEDIATE "  # how the provider deploys a Scripting bl
 
 StepKind = Literal["load", "transform", "view", "checks", "sql", "python", "rollup"]
 Strategy = Literal["Append", "Overwrite", "OverwritePartition", "DeleteInsert", "Upsert", "Scd2"]
+SchemaChange = Literal["add", "ignore", "fail", "sync"]
 
 
 class LaterFormat(ValueError):
@@ -46,6 +47,16 @@ class Write:
     strategy: Strategy
     key: list[str] = field(default_factory=list)  # or the columns of a partition
     options: dict[str, bool | str | list[str]] = field(default_factory=dict)  # those that are not at their default
+    stated: bool = False  # it has another tool's statements, and the query returns all of the table's columns
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batches:
+    """A write is made once for each of these that its window touches, and for `lookback` before the last."""
+
+    size: Literal["hour", "day", "month", "year"]
+    lookback: int
+    begin: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -307,6 +318,7 @@ class MadeView:
     statement: int  # the place of its CREATE among the step's, which is one after that of its query in `declared`
     owner: str
     secure: bool = False
+    columns: dict[str, str] = field(default_factory=dict)  # if declared, the types that its query must return
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -377,6 +389,8 @@ class TableWrite(Description):
     invariants: list[Check] = field(default_factory=list)  # what the write relies on; no file is to blame for them
     pre_sql: list[str] = field(default_factory=list)
     write: list[str]
+    upkeep: dict[str, str] = field(default_factory=dict)  # follows the write, if the table has that column
+    batches: Batches | None = None
     post_sql: list[str] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
     after_commit: list[str] = field(default_factory=list)
@@ -410,6 +424,7 @@ class Transform(TableWrite):
     staged: bool = False  # whether the rows are read more than once
     conflict: str = ""  # true of distinct rows that disagree, if they are staged only to find those
     owner: str | None = None  # the comment of a table that the step makes; None if the deploy made it
+    on_schema_change: SchemaChange = "add"
     allow_data_loss: bool = False
 
     @property

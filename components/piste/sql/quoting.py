@@ -81,6 +81,11 @@ def identifiers(stored: Iterable[str]) -> str:
     return ", ".join(map(identifier, stored))
 
 
+def verbatim(sql: str) -> str:
+    """SQL for a template, in which its braces are no placeholders."""
+    return sql.replace("{", "{{").replace("}", "}}")
+
+
 def literal(value: Value) -> str:
     """A value as a SQL constant."""
     if value is None:

@@ -8,7 +8,7 @@ import pytest
 
 from piste import DeclarationError
 from piste.importers import dbt
-from tests.importers.dbt.shop import PYTHON, ROUNDS, SOURCES, contents, dbt_in, properties
+from tests.importers.dbt.shop import BREAKING, PYTHON, ROUNDS, SOURCES, STRICT, contents, dbt_in, properties
 from tests.support.accounts import open_connection
 from tests.support.pipelines import record
 
@@ -32,8 +32,13 @@ def built(shared_account, tmp_path_factory):
                 cursor.execute(statement)
             statuses = run_dbt("build")
             keep_manifest(folder, f"round_{number}")
+            cursor.execute("alter dynamic table mart_stock.live_stock refresh")
             tables.append(contents(cursor))
         described = properties(cursor)
+        cursor.execute("create table raw.prices_before clone raw.prices")
+        cursor.execute(BREAKING)
+        assert run_dbt("run", "--select", *STRICT, may_fail=True).items() >= dict.fromkeys(STRICT, "error").items()
+        cursor.execute("create or replace table raw.prices clone raw.prices_before")
         run_dbt("compile", "--full-refresh")
         keep_manifest(folder, "full")
         run_dbt("docs", "generate")  # it compiles too
@@ -59,12 +64,17 @@ def test_the_tables_are_those_that_dbt_builds(built, deploy, connect):
         for statement in statements:
             cursor.execute(statement)
         assert shop.run().error is None
-        assert contents(cursor) == expected
-    assert len(expected) == 11
+        found = contents(cursor)
+        for name in found.keys() | expected.keys():
+            assert found[name] == expected[name], name
+    assert len(expected) == 34
     described = properties(cursor)
     assert described == built.properties
     assert described["comments"] == ["One row's worth [$]1", "As they come"]
     assert described["daily"][0][0] == "TRANSIENT"
+    assert described["contract"] == [("ID", "NUMBER(38,0)", "N"), ("PRICE", "NUMBER(6,1)", "Y")]
+    assert (described["grants"], described["tagged"]) == ([[("SELECT", "PUBLIC")]] * 3, [(True,)])
+    assert [row[0] for row in expected["MART_STOCK.YEARLY"][2]] == [2, 3, 7, 8]
     assert len(expected["MART.ORDER_HISTORY"][2]) == 9
 
     audited = shop.sql(
@@ -80,22 +90,24 @@ def test_the_tables_are_those_that_dbt_builds(built, deploy, connect):
 
     cursor.execute("insert into raw.customers values (null, 'e@example.com', 'FR')")
     cursor.execute("insert into raw.orders values (2, 1, 'paid', 1, '2024-02-01')")
+    cursor.execute(BREAKING)
     failed = {step for step, outcome in shop.run().outcomes.items() if outcome == "failed"}
-    assert failed == {"test.raw.customers", "MART.STG_ORDERS"}
+    assert failed == {"test.raw.customers", "MART.STG_ORDERS", *(f"MART_STOCK.{name.upper()}" for name in STRICT)}
     found = contents(cursor)
-    for table in ("MART.CUSTOMERS", "MART.ORDERS", "MART.CUSTOMER_HISTORY", "RAW.LOG"):
+    for table in ("MART.CUSTOMERS", "MART.ORDERS", "MART.CUSTOMER_HISTORY", "MART_STOCK.AGREED", "RAW.LOG"):
         assert found[table] == expected[table]
 
 
 def test_adopting_dbts_tables_keeps_their_history(built, deploy, connect):
-    kept = ("order_history", "order_log")
+    kept = ("order_history", "order_log", "customer_history", "checked_marking", "yearly", "agreed")
     skip = [name for name in built.statuses if name not in kept]
     steps = dbt.read(built.folder, full_refresh=built.full, adopt=True, skip=skip).steps
     cursor = connect(database=LEFT_BY_DBT).cursor()
     cursor.execute("create or replace view mart.stg_orders as select * from raw.orders")  # dbt's names its database
-    assert deploy(*steps, database=LEFT_BY_DBT).run().outcomes.keys() == {f"MART.{name.upper()}" for name in kept}
-    assert contents(cursor) == built.tables[-1]
-    assert cursor.execute("select count_if(dbt_is_current) from mart.order_history").fetchall() == [(7,)]
+    cursor.execute("create or replace view mart_stock.agreed_view as select id, price from raw.prices")
+    outcomes = deploy(*steps, database=LEFT_BY_DBT).run().outcomes
+    assert {name.partition(".")[2].lower(): each for name, each in outcomes.items()} == dict.fromkeys(kept, "succeeded")
+    assert contents(cursor) | {"RAW.LOG": None} == built.tables[-1] | {"RAW.LOG": None}
 
 
 def test_dbt_documents_what_it_built(built):
@@ -112,7 +124,8 @@ def test_steps_wait_as_in_dbt_build(built):
     across = "test.relationships_orders_customer_id__id__ref_customers_"
     revenue = 'MART_FINANCE."Revenue by country"'
     steps = dbt.read(built.folder / "target/manifest.json", full_refresh=built.full).steps
-    assert {step.name: set(step.after) for step in steps} == {
+    stock = {step.name for step in steps if step.name.startswith("MART_STOCK.")}
+    assert {step.name: set(step.after) - stock for step in steps if step.name not in stock} == {
         "on_run_start_1": set(),
         "MART.COUNTRIES": {"on_run_start_1"},
         "MART.STG_ORDERS": {"on_run_start_1"},
@@ -137,7 +150,7 @@ def test_steps_wait_as_in_dbt_build(built):
 )
 def test_one_branch_of_is_incremental_is_never_taken_for_both(built, manifest, full_refresh, message):
     with pytest.raises(DeclarationError, match="2 problems") as error:
-        dbt.read(built.folder / manifest, full_refresh=full_refresh and built.folder / full_refresh)
+        dbt.read(built.folder / manifest, full_refresh=full_refresh and built.folder / full_refresh, skip=["yearly"])
     assert message in str(error.value)
 
 

@@ -60,14 +60,12 @@ def problems(read, *nodes, **options):
 
 def test_all_problems_come_together_and_the_caller_can_go_on_without_each(read):
     stamp = {"macro.shop.stamp": {"macro_sql": "{% macro stamp() %}'{{ run_started_at }}'{% endmacro %}"}}
-    snapshot = {"strategy": "timestamp", "unique_key": "id", "updated_at": "at", "hard_deletes": "invalidate"}
     text = manifest(
         node("a", config={"grants": {"select": ["share s"]}, "contract": {"enforced": True}, "transient": False}),
-        node("b", config={"materialized": "incremental", "unique_key": "id", "merge_update_columns": ["x"]}),
+        node("b", config={"materialized": "incremental", "sql_header": "set x = 1;"}),
         node("c", config={"post-hook": [{"sql": "{{ tidy() }}"}]}),
         node("d", depends_on={"macros": ["macro.shop.stamp"]}),
         node("e", "select 'c0ffee' as id from (select * from t where false limit 0)"),
-        node("f", kind="snapshot", config=snapshot),
         node("g", kind="test", after=["a"], config={"store_failures": True}),
         node("h", kind="operation", tags=["on-run-end"], raw_code="{{ log_all(results) }}"),
         node("py", language="python"),
@@ -79,12 +77,12 @@ def test_all_problems_come_together_and_the_caller_can_go_on_without_each(read):
         node("reader", after=["py", "dyn"]),
         macros=stamp,
     )
-    keys = "a.grants a.contract b.merge_update_columns c.post-hook d.run_started_at e.invocation_id e.empty"
-    ignore = [*keys.split(), "f.hard_deletes", "g.store_failures", "h.on-run-end"]
+    keys = "a.grants a.contract b.sql_header c.post-hook d.run_started_at e.invocation_id e.empty"
+    ignore = [*keys.split(), "g.store_failures", "h.on-run-end"]
     skip = ["py", "dyn", "micro", "expr", "unselected", "udf"]
     found = re.findall(r"^  \w+/(\w+)\.sql: (\1\S*):", problems(read, text=text), re.M)
     assert sorted(key for _, key in found) == sorted(ignore + skip)
-    assert sorted(read(text=text, ignore=ignore, skip=skip)) == [f"MART.{name}" for name in (*"ABCDEF", "READER")]
+    assert sorted(read(text=text, ignore=ignore, skip=skip)) == [f"MART.{name}" for name in (*"ABCDE", "READER")]
 
 
 @pytest.mark.parametrize(

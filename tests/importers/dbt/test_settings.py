@@ -1,4 +1,4 @@
-"""The settings that describe a model's table, and the columns that a `check` snapshot lacks."""
+"""The settings that describe a model's table."""
 
 from datetime import timedelta
 
@@ -7,47 +7,19 @@ import pytest
 from piste import Column
 from tests.importers.dbt.test_manifests import node, problems
 
-CHECK = {"strategy": "check", "unique_key": "id", "check_cols": "all"}
 DOCS = {"persist_docs": {"relation": True, "columns": True}}
+MERGE = {"materialized": "incremental", "unique_key": "id"}
+MICROBATCH = MERGE | {
+    "incremental_strategy": "microbatch",
+    "event_time": "id",
+    "batch_size": "day",
+    "begin": "2024-01-01",
+}
 DYNAMIC = {"materialized": "dynamic_table", "target_lag": "2 Hours", "snowflake_warehouse": "local_wh"}
-SNAPSHOTS = [
-    node("h", kind="snapshot", config=CHECK),
-    node("t", "select 1 as id, 2 as at", kind="snapshot", config=CHECK | {"strategy": "timestamp", "updated_at": "at"}),
-    node("v", "with s as (select * from dev.mart.h) select S.* from s", after=["h"], config={"materialized": "view"}),
-]
 
 
 def columns(**fields):
     return {name: {"name": name} | each for name, each in fields.items()}
-
-
-@pytest.mark.parametrize(
-    "sql",
-    [
-        "select dbt_scd_id from dev.mart.h where dbt_scd_id is null",
-        "select count(DBT_SCD_ID) from (select * from dev.mart.v where id > 0) dbt_subquery",
-        "select * exclude (dbt_scd_id) from dev.mart.h",
-        "select 1 from dev.mart.t join dev.mart.h x on x.dbt_scd_id = t.dbt_scd_id",
-    ],
-)
-def test_reading_a_column_that_a_check_snapshot_lacks_is_refused(read, sql):
-    reader = node("r", sql, kind="test", after=["h", "t", "v"])
-    assert "tests/r.sql: r.dbt_scd_id: reads DBT_SCD_ID, which the check snapshot h" in problems(
-        read, *SNAPSHOTS, reader
-    )
-    assert "MART.H" in read(*SNAPSHOTS, reader, skip=["r"])
-    assert "MART.H" not in read(*SNAPSHOTS, reader, skip=["h"])  # dbt goes on building it
-
-
-@pytest.mark.parametrize(
-    "sql",
-    [
-        "select t.dbt_scd_id, h.dbt_valid_from, 'dbt_updated_at' as a from dev.mart.t join dev.mart.h using (id)",
-        "select dbt_updated_at from (select dbt_valid_from as dbt_updated_at from dev.mart.h)",
-    ],
-)
-def test_a_column_of_that_name_from_elsewhere_is_read(read, sql):
-    assert "MART.R" in read(*SNAPSHOTS, node("r", sql, after=["h", "t"]))
 
 
 def test_an_ignored_setting_stays_out_and_dbts_default_leaves_a_table_permanent(read):
@@ -72,11 +44,13 @@ def test_an_ignored_setting_stays_out_and_dbts_default_leaves_a_table_permanent(
         (DYNAMIC | {"refresh_mode": "FULL"}, {}, ".refresh_mode: "),
         (DYNAMIC | {"transient": True}, {}, ".transient: "),
         (DYNAMIC | {"post-hook": [{"sql": "select 1"}]}, {}, ".post-hook: "),
-        (
-            {"materialized": "incremental", "incremental_strategy": "microbatch", "full_refresh": True},
-            {},
-            ": incremental_strategy: ",
-        ),
+        (MICROBATCH | {"full_refresh": True}, {}, ".full_refresh: "),
+        (MICROBATCH, {"raw_code": "{{ model.batch.id }}"}, ".model.batch: "),
+        (MICROBATCH | {"begin": "soon"}, {}, ": begin: "),
+        (MICROBATCH | {"event_time": "day"}, {}, ": Transform 'MART.A': "),
+        (MERGE | {"incremental_predicates": ["1 = 1; drop table t"]}, {}, ": incremental_predicates: "),
+        (MERGE | {"merge_update_columns": ["id"], "merge_exclude_columns": ["x"]}, {}, ": merge_exclude_columns: "),
+        (MERGE | {"incremental_strategy": "insert_overwrite", "overwrite_columns": ["x"]}, {}, ": overwrite_columns: "),
     ],
 )
 def test_a_setting_that_would_differ_is_refused_by_file_and_key(read, config, fields, message):

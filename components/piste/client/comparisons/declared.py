@@ -83,7 +83,8 @@ def _keys(step: Step) -> list[list[str]]:
 def _validity(step: Step) -> list[str]:
     if not (step.declared and (write := step.declared.write) and write.strategy == "Scd2"):
         return []
-    return [single_name(str(write.options.get(option, option))) for option in ("valid_from", "valid_to")]
+    options = ("valid_from", "valid_to", *write.options.keys() & {"updated_at", "scd_id"})
+    return [single_name(str(write.options.get(option, option))) for option in options]
 
 
 def _load_times(step: Step, above: set[str]) -> set[str]:

@@ -116,6 +116,7 @@ def _facts(step: Step, pipeline: Pipeline, linked: Linked, altered: _Altered) ->
         if step.types:
             facts.declared = [name for name in map(stored_column, step.table_columns) if name not in facts.added]
             facts.defaulted = [name for name, column in step.properties.columns.items() if column.default]
+    if isinstance(step, TableStep | SqlView):
         facts.checked = [*_checked(step, facts.table, pipeline)]
     return facts
 
@@ -128,7 +129,7 @@ def _further(step: TableStep | SqlView) -> Further:
     return Further.KEPT if step.types else Further.NONE
 
 
-def _checked(step: TableStep, table: str, pipeline: Pipeline) -> Iterator[tuple[str, str]]:
+def _checked(step: TableStep | SqlView, table: str, pipeline: Pipeline) -> Iterator[tuple[str, str]]:
     for each in step.expect:
         yield from ((table, stored_column(column)) for column in each.columns_used)
         if isinstance(each, References):

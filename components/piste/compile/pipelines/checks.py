@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from piste.compile.pipelines.templates import columns, verbatim
+from piste.compile.pipelines.templates import columns
 from piste.contract.descriptions import Check
 from piste.contract.scratch import FILE, PRESENT
 from piste.declare.names import ObjectName, stored_column
@@ -20,24 +20,19 @@ from piste.declare.pipelines.expectations import (
     RowCount,
     Unique,
 )
+from piste.declare.pipelines.query_steps import Checks, SqlView
 from piste.declare.pipelines.table_steps import Load, TableStep, Transform
-from piste.declare.pipelines.writes import Keyed, OneRowPerKey, Overwrite, Scd2, Upsert
+from piste.declare.pipelines.writes import Keyed, OneRowPerKey, Overwrite, Scd2, StatedWrite, Upsert
 from piste.sql.binding import WINDOW_END
-from piste.sql.quoting import Value, literal, literals
+from piste.sql.quoting import Value, literal, literals, verbatim
 
 
 def compile_checks(step: TableStep, table: str, queries: Mapping[str, str]) -> list[Check]:
     """`queries` gives each SELECT of the user's with its bare table names qualified."""
-    rows = verbatim(table)
-    if isinstance(step.write, Scd2):
-        rows = f"(SELECT * FROM {rows} WHERE {columns([step.write.is_current])[0]})"
-    key = step.write.key if isinstance(step.write, Keyed) else ()
+    rows, key = _checked_rows(step, table)
     checks = []
     for expectation in step.expect:
-        sql, always = _offending(expectation, rows, key, queries), isinstance(expectation, Freshness)
-        declared, row = type(expectation).__name__, _offending_row(step, expectation)
-        check = Check(name=expectation.label, sql=sql, warn=expectation.warn, always=always, row=row)
-        checks.append(replace(check, expectation=declared, unique=_unique_columns(expectation)))
+        checks.append(replace(_check(expectation, rows, key, queries), row=_offending_row(step, expectation)))
         if isinstance(expectation, Unique) and _swallows_repeats(step):
             # The write keeps one row for a key, so on the table alone the expectation could not fail.
             sql = _repeats(columns(expectation.columns), "{source}", f", {FILE}")
@@ -45,6 +40,37 @@ def compile_checks(step: TableStep, table: str, queries: Mapping[str, str]) -> l
                 Check(name=f"{expectation.label} within a file", sql=sql, warn=expectation.warn, before_write=True)
             )
     return checks
+
+
+def offending_rows(step: TableStep | SqlView, table: str, expectation: Expectation) -> str:
+    """As plain SQL, for another step to check. Not for a `NoRows`."""
+    return _offending(expectation, *_checked_rows(step, table), {}).format()
+
+
+def _checked_rows(step: TableStep | Checks, table: str) -> tuple[str, Sequence[str]]:
+    """The rows that expectations are about, and their key."""
+    rows, write = verbatim(table), step.write if isinstance(step, TableStep) else None
+    if isinstance(write, Scd2):
+        rows = f"(SELECT * FROM {rows} WHERE {columns([write.is_current])[0]})"
+    if isinstance(write, StatedWrite) and write.current:
+        rows = f"(SELECT * FROM {rows} WHERE {verbatim(write.current)})"
+    return rows, write.key if isinstance(write, Keyed) else ()
+
+
+def checks_of(step: Checks, view: str, queries: Mapping[str, str]) -> list[Check]:
+    """Those of a step that writes no rows."""
+    return [_check(expectation, *_checked_rows(step, view), queries) for expectation in step.expect]
+
+
+def _check(expectation: Expectation, rows: str, key: Sequence[str], queries: Mapping[str, str]) -> Check:
+    return Check(
+        name=expectation.label,
+        sql=_offending(expectation, rows, key, queries),
+        warn=expectation.warn,
+        always=isinstance(expectation, Freshness),
+        expectation=type(expectation).__name__,
+        unique=_unique_columns(expectation),
+    )
 
 
 def _unique_columns(expectation: Expectation) -> list[str]:

@@ -8,11 +8,10 @@ from typing import Any, assert_never
 
 from piste.compile.datasets.rollups import describe_rollup
 from piste.compile.pipelines.arrivals import describe_deliveries
-from piste.compile.pipelines.checks import compile_checks, conflict_in
+from piste.compile.pipelines.checks import checks_of, compile_checks, conflict_in
 from piste.compile.pipelines.dynamic_tables import describe_dynamic
 from piste.compile.pipelines.edges import Linked
 from piste.compile.pipelines.streams import StreamReaders
-from piste.compile.pipelines.templates import verbatim
 from piste.compile.pipelines.values import check_names
 from piste.compile.pipelines.writes import CompiledWrite, compile_rewind, compile_write, describe_write
 from piste.contract import descriptions, scratch
@@ -24,7 +23,7 @@ from piste.declare.pipelines.python_rows import PythonTransform
 from piste.declare.pipelines.query_steps import Checks, DynamicTable, SqlView
 from piste.declare.pipelines.steps import Python, Sql, Step
 from piste.declare.pipelines.table_steps import Load, TableStep, Transform
-from piste.declare.pipelines.writes import Keyed, Scd2
+from piste.declare.pipelines.writes import Keyed, Scd2, StatedWrite
 from piste.sql.quoting import qualified
 from piste.sql.tables import TableProperties, create_view
 from piste.sql.transactions import joins_transaction
@@ -80,14 +79,18 @@ def describe_step(
             common["declared"] = declared(kind="view", writes=writes, sql=[*pre, query, *post])
             schema = f"CREATE SCHEMA IF NOT EXISTS {qualified(*filter(None, view[:2]))}"
             create = create_view(view.sql, query, TableProperties(comment=owner), (), secure=step.secure)
-            common["view"] = descriptions.MadeView(statement=1 + len(pre), owner=owner, secure=step.secure)
+            common["view"] = descriptions.MadeView(
+                statement=1 + len(pre), owner=owner, secure=step.secure, columns=step.types
+            )
             if streams := readers.following(view.sql):
                 followed = partial(descriptions.FollowedView, name=view.sql, query=query, streams=streams)
                 common["followed"] = followed(statement=1 + len(pre))
-            return descriptions.Statements(sql=[schema, *pre, create, *post], checks=_checks(step, queries), **common)
+            return descriptions.Statements(
+                sql=[schema, *pre, create, *post], checks=checks_of(step, view.sql, queries), **common
+            )
         case Checks():
             common["declared"] = declared(kind="checks")
-            return descriptions.Statements(sql=[], checks=_checks(step, queries), **common)
+            return descriptions.Statements(sql=[], checks=checks_of(step, "", queries), **common)
         case Sql():
             common["declared"] = declared(kind="sql", writes=writes, idempotent=step.idempotent)
             return descriptions.Statements(sql=step.statements, streams=readers.read_by(step), **common)
@@ -121,11 +124,6 @@ def describe_endings(pipeline: Pipeline) -> list[descriptions.Ending]:
     return described
 
 
-def _checks(step: Checks, queries: Queries) -> list[descriptions.Check]:
-    check = partial(descriptions.Check, expectation="NoRows")
-    return [check(name=entry.label, sql=verbatim(queries[entry.select.text]), warn=entry.warn) for entry in step.expect]
-
-
 def _transform(step: Transform, table: str, queries: Queries, owner: str, /, **common: Any) -> descriptions.Transform:
     write = compile_write(step.write, table, from_files=False)
     added = {}
@@ -145,6 +143,7 @@ def _transform(step: Transform, table: str, queries: Queries, owner: str, /, **c
         renamed={} if step.types else step.former_names,
         owner=None if step.types else owner,
         allow_data_loss=step.allow_data_loss,
+        on_schema_change=step.on_schema_change,
         **_writing(step, table, write, queries, []),
         **common,
     )
@@ -205,7 +204,7 @@ def _writing(step: TableStep, table: str, write: CompiledWrite, queries: Queries
     first_outside = len(list(takewhile(joins_transaction, post)))
     dated = [stored_column(step.write.timestamp)] if isinstance(step.write, Scd2) and step.write.timestamp else []
     key = set(map(stored_column, step.write.key)) if isinstance(step.write, Keyed) else set()
-    return {
+    fields: dict[str, Any] = {
         "table": table,
         "before_transaction": pre[:first_inside],
         "settle": write.settle,
@@ -218,6 +217,10 @@ def _writing(step: TableStep, table: str, write: CompiledWrite, queries: Queries
         "untracked": [column for column in (*own, *dated) if column not in key],
         "tracked": [stored_column(column) for column in step.write.tracked],
     }
+    if isinstance(step.write, StatedWrite):
+        untracked = list(dict.fromkeys(map(stored_column, step.write.untracked)))
+        fields |= {"untracked": untracked, "upkeep": dict(step.write.upkeep), "batches": step.write.batches}
+    return fields
 
 
 def _file_format(declared: Format, columns: list[str]) -> descriptions.FileFormat:

@@ -44,6 +44,15 @@ class Linked:
     tables: dict[tuple[str, ...], str]  # each name in its SELECTs, and the table that it means
     read_by_functions: frozenset[str] = frozenset()  # those of `reads` that its functions and outside views read
     inferred: frozenset[str] = frozenset()  # the parents that only give it an order
+    referenced: frozenset[str] = frozenset()  # the parents that only a References gives it
+
+
+class Cycle(ValueError):
+    """Steps wait for each other."""
+
+    def __init__(self, message: str, task_names: Mapping[str, str]) -> None:
+        super().__init__(message)
+        self.task_names = task_names
 
 
 def link(pipeline: Pipeline, task_names: Mapping[str, str]) -> dict[str, Linked]:
@@ -57,9 +66,10 @@ def link(pipeline: Pipeline, task_names: Mapping[str, str]) -> dict[str, Linked]
             raise ValueError(f"step {step.name!r} {error}") from None
     if cycle := find_cycle({name: sorted(entry.parents) for name, entry in linked.items()}):
         shown = cycle if len(cycle) <= MAX_CYCLE_SHOWN else [*cycle[: MAX_CYCLE_SHOWN - 2], "...", cycle[-1]]
-        raise ValueError(
+        raise Cycle(
             f"its steps form a cycle: {' → '.join(shown)}. Each waits for the one before "
-            "it, through after=, when= or a table that it reads; remove one of those links"
+            "it, through after=, when= or a table that it reads; remove one of those links",
+            task_names,
         )
     inferred = infer(
         pipeline,
@@ -86,7 +96,7 @@ class Linker:
             entry for entry in (*pipeline.steps, *pipeline.all_streams) if isinstance(entry, TableStep | Changes)
         ]
         self.new_names = {pipeline.locate(entry.renamed_from): entry.name for entry in renamed if entry.renamed_from}
-        self.writers |= {pipeline.locate(stream.name): self._writer(stream.of) for stream in pipeline.all_streams}
+        self.writers |= {pipeline.locate(stream.name): self.writer_of(stream.of) for stream in pipeline.all_streams}
         self.schemas_with: dict[str, list[str]] = defaultdict(list)
         for table in self.writers:
             if table.database is None:
@@ -99,7 +109,8 @@ class Linker:
         selects = list(step.selects) if isinstance(step, Transform | Checks) else []
         if isinstance(step, TableStep):
             selects += [entry.select for entry in step.expect if isinstance(entry, NoRows)]
-            reads |= {entry.table for entry in step.expect if isinstance(entry, References)}
+        expect = step.expect if isinstance(step, TableStep | SqlView) else ()
+        referenced = {entry.table for entry in expect if isinstance(entry, References)}
         for select in selects:
             found = select.references
             queries[select.text] = lineage.qualify(select.text, found, lambda name: self._schema_of(name, step))
@@ -111,19 +122,21 @@ class Linker:
         used = used_in(self.pipeline, chain(sql_of(step), queries.values()))
         read_by_functions = frozenset(qualified(*place) for each in used for place in each.reads)
         reads |= read_by_functions
-        parents = set(map(self._writer, sorted(reads)))
+        parents = set(map(self.writer_of, sorted(reads)))
         condition = step.when.sql(self._task_of) if isinstance(step.when, Condition) else step.when
         if condition:
-            parents |= {self._writer(stream) for stream in arguments_of(STREAM_HAS_DATA, condition) if stream}
+            parents |= {self.writer_of(stream) for stream in arguments_of(STREAM_HAS_DATA, condition) if stream}
         # A step may read its own table, as an incremental one does.
         after = frozenset(map(self._step, step.after))
         named = {name for name in parents if name and name != step.name} | after
+        only_referenced = frozenset(filter(None, map(self.writer_of, sorted(referenced)))) - named - {step.name}
+        named |= only_referenced
         tasks = arguments_of(RETURN_VALUE, condition) if condition else []
         values_read = {self._returner(task, named) for task in tasks}
         if condition and None in tasks:  # a relay may come between a step and its only parent
             only = self.task_names[next(iter(named))]
             condition = with_values_replaced(condition, lambda task: f"{RETURN_VALUE}({literal(task or only)})")
-        tables = frozenset(self.pipeline.locate(name).sql for name in reads)
+        tables = frozenset(self.pipeline.locate(name).sql for name in reads | referenced)
         return Linked(
             frozenset(named | values_read),
             condition,
@@ -135,6 +148,7 @@ class Linker:
             touched_by(step, self.pipeline),
             meant,
             read_by_functions,
+            referenced=only_referenced - values_read,
         )
 
     def _step(self, name: str) -> str:
@@ -156,7 +170,7 @@ class Linker:
             raise ValueError(f"reads the return value of {task!r}, which is no task's exact name{hint}")
         return self.by_task[task]
 
-    def _writer(self, name: str) -> str | None:
+    def writer_of(self, name: str) -> str | None:
         table = self.pipeline.locate(name)
         if table not in self.writers and self.pipeline.database is None:
             # The pipeline's database is not known yet. A needless edge is harmless, and a missing one is not.

@@ -9,11 +9,12 @@ from piste.compile.pipelines.arrivals import Arrivals
 from piste.compile.pipelines.bodies import task_body
 from piste.compile.pipelines.describe import describe_endings, describe_step
 from piste.compile.pipelines.dynamic_tables import refuse_unprotected_copies
-from piste.compile.pipelines.edges import link
+from piste.compile.pipelines.edges import Cycle, link
 from piste.compile.pipelines.logic import Logics
 from piste.compile.pipelines.notifications import checking_overdue, describe_notify
 from piste.compile.pipelines.parts import Part, cut, in_part
 from piste.compile.pipelines.readiness import Readinesses
+from piste.compile.pipelines.references import with_late_references
 from piste.compile.pipelines.sessions import TaskSession
 from piste.compile.pipelines.streams import StreamReaders
 from piste.compile.pipelines.task_names import task_names
@@ -94,7 +95,10 @@ def upstream_stream(number: int) -> str:
 def compile_pipeline(pipeline: Pipeline, owner: str, has_stand_ins: bool = False) -> CompiledPipeline:
     """`owner` is the comment that marks the tables which transforms make. Stand-ins leave the columns unchecked."""
     try:
-        return _Compiler(pipeline, owner, has_stand_ins).compile()
+        try:
+            return _Compiler(pipeline, owner, has_stand_ins).compile()
+        except Cycle as cycle:
+            return _Compiler(with_late_references(pipeline, cycle.task_names), owner, has_stand_ins).compile()
     except ValueError as error:
         raise DeclarationError(f"Pipeline {pipeline.name!r}: {error}") from None
 

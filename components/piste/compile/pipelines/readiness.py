@@ -23,7 +23,7 @@ from piste.declare.pipelines.pipeline import Pipeline
 from piste.declare.pipelines.query_steps import Checks, DynamicTable, SqlView
 from piste.declare.pipelines.steps import Python, Sql, Step
 from piste.declare.pipelines.table_steps import Load, TableStep, Transform
-from piste.declare.pipelines.writes import Append, Overwrite
+from piste.declare.pipelines.writes import Append, Overwrite, StatedWrite
 from piste.declare.sources import Select
 from piste.sql.binding import WINDOW_START
 from piste.sql.quoting import literal
@@ -103,6 +103,8 @@ class Readinesses:
         """A load takes its files whatever the window."""
         if isinstance(step, Python):
             return step.takes_values and WINDOW_START in step.source()
+        if isinstance(step, Transform) and isinstance(step.write, StatedWrite) and step.write.batches:
+            return True
         return isinstance(step, Sql | Transform) and WINDOW_START in values_used(step, checks=False)
 
     def _note_condition(self, name: str, linked: Linked) -> None:
@@ -145,8 +147,12 @@ class Readinesses:
             return False
         if isinstance(step, Transform | SqlView) and any(step.hooks):
             return False
+        if isinstance(step, SqlView) and any(isinstance(each, Freshness) for each in step.expect):
+            return False
         if not isinstance(step, Transform):
             return True
+        if isinstance(step.write, StatedWrite) and not step.write.repeatable:
+            return False
         reads_itself = self._own_table(step) in self._linked[step.name].queried
         emptied = isinstance(step.write, Overwrite) and inputs.streams
         return not (isinstance(step.write, Append) or reads_itself or emptied)

@@ -3,12 +3,7 @@
 from collections.abc import Iterable
 
 from piste.declare.names import stored_column
-from piste.sql.quoting import identifier
-
-
-def verbatim(sql: str) -> str:
-    """SQL whose braces are no placeholders."""
-    return sql.replace("{", "{{").replace("}", "}}")
+from piste.sql.quoting import identifier, verbatim
 
 
 def columns(declared: Iterable[str]) -> list[str]:

@@ -1,9 +1,9 @@
 """Each write strategy as its statements, and as its description."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, assert_never
 
-from piste.compile.pipelines.templates import columns, same, verbatim
+from piste.compile.pipelines.templates import columns, same
 from piste.contract import descriptions
 from piste.contract.descriptions import Check
 from piste.contract.scratch import DELETED, DELIVERY, ORDER, RECORD
@@ -15,12 +15,13 @@ from piste.declare.pipelines.writes import (
     Overwrite,
     OverwritePartition,
     Scd2,
+    StatedWrite,
     Upsert,
     Write,
 )
-from piste.sql.quoting import identifier
+from piste.sql.quoting import identifier, verbatim
 
-Strategy = Append | Overwrite | OverwritePartition | DeleteInsert | Upsert | Scd2
+Strategy = Append | Overwrite | OverwritePartition | DeleteInsert | Upsert | Scd2 | StatedWrite
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,9 @@ def compile_write(write: Write, table: str, from_files: bool) -> CompiledWrite:
             statements = (_dated_versions if write.timestamp else _snapshot_versions)(write, table, from_files)
             guards = [*_timed(write), *([] if from_files else [_no_conflicts(write)])]
             return CompiledWrite(statements, guards, [_first_versions(write, table)], [_one_current(write, table)])
+        case StatedWrite():
+            guards = [_agree_in([*map(verbatim, write.identity)])] if write.identity else []
+            return CompiledWrite(list(write.statements), guards, list(write.settle))
         case _:
             assert_never(write)
 
@@ -87,6 +91,8 @@ def describe_write(write: Write) -> descriptions.Write:
                 track=[*map(_column, write.track)],
                 **{option: column for option, column in added if column != option.upper()},
             )
+        case StatedWrite():
+            return replace(write.like, stated=True)
         case _:
             assert_never(write)
 
@@ -280,8 +286,11 @@ def _timed(write: Scd2) -> list[Check]:
 
 
 def _no_conflicts(write: OneRowPerKey) -> Check:
-    listed = ", ".join(columns(write.columns))
-    rows = "SELECT DISTINCT {comparable} FROM {source}" + (f" WHERE NOT {DELETED}" if write.delete_when else "")
+    return _agree_in(columns(write.columns), f" WHERE NOT {DELETED}" if write.delete_when else "")
+
+
+def _agree_in(identity: list[str], where: str = "") -> Check:
+    listed, rows = ", ".join(identity), f"SELECT DISTINCT {{comparable}} FROM {{source}}{where}"
     return Check(
         name=f"the rule that the query's rows for one ({listed.format()}) agree",
         sql=f"SELECT {listed} FROM ({rows}) GROUP BY {listed} HAVING COUNT(*) > 1",

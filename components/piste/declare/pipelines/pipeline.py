@@ -22,7 +22,6 @@ from piste.declare.pipelines.sessions import Session
 from piste.declare.pipelines.steps import Ending, Step
 from piste.declare.pipelines.table_steps import Load, TableStep
 from piste.declare.pipelines.triggers import Cron, Every, Manual, OnFiles, Upstream, check_time_zone
-from piste.declare.pipelines.writes import Scd2
 from piste.declare.sources import Select
 from piste.sql.binding import BUILT_IN
 from piste.sql.quoting import parse_name
@@ -212,7 +211,7 @@ class Pipeline:
         for step in self.steps:
             if isinstance(step, Load):
                 raise ValueError(f"with overlap=True two runs could take the same files of {step.name!r}; leave it out")
-            if isinstance(step, TableStep) and isinstance(step.write, Scd2):
+            if isinstance(step, TableStep) and step.write.keeps_versions:
                 raise ValueError(f"with overlap=True two runs could both add a version to {step.name!r}; leave it out")
 
     def _refuse_repeats(self) -> None:

@@ -1,17 +1,18 @@
 """The steps that have queries and write no rows."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, field
+from dataclasses import KW_ONLY, field, replace
 from functools import cached_property
 
-from piste.declare.columns import Column
+from piste.declare.columns import Column, types_of
 from piste.declare.model import Duration, Several, declaration
-from piste.declare.names import ColumnName, TableName
-from piste.declare.pipelines.expectations import NoRows
+from piste.declare.names import ColumnName, TableName, require_columns, stored_column
+from piste.declare.pipelines.expectations import Expectation, NoRows
 from piste.declare.pipelines.steps import Step
 from piste.declare.pipelines.table_steps import hook_statements
 from piste.declare.properties import ViewOptions
 from piste.declare.sources import Select, SqlSource
+from piste.sql.column_types import parse_type
 
 
 @declaration
@@ -28,7 +29,7 @@ class Checks(Step):
 
     @property
     def selects(self) -> list[Select]:
-        return [expectation.select for expectation in self.expect]
+        return [expectation.select for expectation in self.expect if isinstance(expectation, NoRows)]
 
 
 @declaration
@@ -36,11 +37,13 @@ class SqlView(Checks, ViewOptions):
     """Makes the view that it is named after in each run, so the view may read tables that the run makes.
 
     `adopt` lets it replace a view that Piste did not make, and `allow_data_loss` a table of the stack that has rows.
+    If its `columns` have types, the query must return just those.
     """
 
     name: TableName
     sql: SqlSource
     _: KW_ONLY
+    expect: Several[Expectation] = ()  # type: ignore[assignment]
     columns: Mapping[ColumnName, Column] = field(default_factory=dict)
     secure: bool = False
     pre_sql: Several[SqlSource] = ()
@@ -50,8 +53,22 @@ class SqlView(Checks, ViewOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _ = self.hooks
-        self._check_view(self.select.column_names)
+        _ = self.hooks, self.types
+        self._check_view(names := self.select.column_names)
+        for expectation in self.expect if names else ():
+            require_columns(expectation.columns_used, names or [], type(expectation).__name__)
+        if names and self.types:
+            require_columns(names, self.columns, "the query")
+
+    @cached_property
+    def types(self) -> dict[str, str]:
+        """By stored name."""
+        is_typed = any(column.type for column in self.columns.values())
+        declared = types_of(self.columns) if is_typed else {}
+        return {stored_column(name): str(parse_type(kind)) for name, kind in declared.items()}
+
+    def _described_columns(self) -> dict[str, Column]:
+        return {name: replace(column, type=None) if column.type else column for name, column in self.columns.items()}
 
     @cached_property
     def select(self) -> Select:

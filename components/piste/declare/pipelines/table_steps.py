@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, field
 from functools import cached_property
 
 from piste.contract.claims import GROUPINGS
+from piste.contract.descriptions import SchemaChange
 from piste.declare.columns import Column, former_names, types_of
 from piste.declare.expressions import check_expression
 from piste.declare.model import Several, declaration
@@ -250,12 +251,14 @@ class Transform(TableStep):
 
     Without `columns`, the first run makes the table from the query's result.
     `first_sql` runs instead of `sql` while the table has no rows, so that `sql` may read the table itself.
+    `on_schema_change` says what happens when the query's columns differ from the table's.
     """
 
     sql: SqlSource
     _: KW_ONLY
     first_sql: SqlSource | None = None
     write: Write = field(default_factory=lambda: NO_WRITE)
+    on_schema_change: SchemaChange = "add"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -263,6 +266,11 @@ class Transform(TableStep):
             raise ValueError(
                 "with adopt=True and no write=, its first run would replace the rows of the table that it takes over; "
                 "pass write=Append() or another that keeps them, or write=Overwrite()"
+            )
+        if self.types and self.on_schema_change in ("ignore", "sync"):
+            raise ValueError(
+                f"on_schema_change={self.on_schema_change!r} is for a table that takes its columns from the query; "
+                "leave out that, or the types in columns="
             )
         if self.write.deletes:
             check_expression("delete_when=", self.write.deletes, self.select.column_names)

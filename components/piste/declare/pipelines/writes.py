@@ -1,7 +1,9 @@
 """How a step's rows reach its table. docs/writes.md defines each strategy's edge cases."""
 
-from dataclasses import KW_ONLY
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, field
 
+from piste.contract import descriptions
 from piste.declare.model import Several, declaration
 from piste.declare.names import ColumnName, stored_column
 
@@ -29,6 +31,10 @@ class Write:
     def deletes(self) -> str | None:
         """SQL that is true for a row which deletes its key."""
         return None
+
+    @property
+    def keeps_versions(self) -> bool:
+        return isinstance(self, Scd2) or (isinstance(self, StatedWrite) and self.like.strategy == "Scd2")
 
     @property
     def is_snapshot(self) -> bool:
@@ -143,6 +149,34 @@ class Scd2(OneRowPerKey):
     @property
     def added_columns(self) -> tuple[str, ...]:
         return self.valid_from, self.valid_to, self.is_current
+
+    @property
+    def tracked(self) -> tuple[str, ...]:
+        return tuple(self.track)
+
+
+@declaration
+class StatedWrite(Write):
+    """Another tool's write, as the templates that runtime/steps/writing.py fills in. Only a transform takes it.
+
+    `like` is the strategy that it is a form of, which tells what a rebuild or a deploy could lose.
+    """
+
+    like: descriptions.Write
+    statements: Several[str]
+    _: KW_ONLY
+    identity: Several[str] = ()  # SQL over the query's columns; rows that agree in it must agree in all
+    track: Several[ColumnName] = ()
+    untracked: Several[ColumnName] = ()
+    current: str = ""  # SQL that is true of the rows that expectations are about
+    settle: Several[str] = ()
+    upkeep: Mapping[ColumnName, str] = field(default_factory=dict)
+    batches: descriptions.Batches | None = None
+    repeatable: bool = True
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(self.like.key)
 
     @property
     def tracked(self) -> tuple[str, ...]:

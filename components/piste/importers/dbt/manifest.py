@@ -44,12 +44,20 @@ class Checksum(BaseModel):
 
 class Cte(BaseModel):
     id: str
+    sql: str = ""
+
+
+class Constraint(BaseModel):
+    type: str
+    expression: str | None = None
 
 
 class DocumentedColumn(_Part):
     name: str
     description: str = ""
     quote: bool | None = None
+    data_type: str | None = None
+    constraints: list[Constraint] = []
 
 
 class Entry(_Part):
@@ -87,6 +95,8 @@ class Node(Entry):
     compiled_code: str | None = None
     description: str = ""
     columns: dict[str, DocumentedColumn] = {}
+    constraints: list[Constraint] = []
+    alias: str = ""
     extra_ctes: list[Cte] = []
     tags: list[str] = []
     index: int | None = None

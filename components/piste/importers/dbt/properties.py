@@ -2,21 +2,21 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
 from sqlglot import exp
-from sqlglot.tokenizer_core import TokenType
 
 from piste.declare.columns import Column
 from piste.declare.datasets.derived import MIN_LAG_SECONDS
-from piste.declare.expressions import check_expression
 from piste.declare.model import check_duration
 from piste.declare.names import stored_column
-from piste.declare.parsing import tokens
 from piste.declare.privileges import checked_grants
 from piste.declare.sources import Select
 from piste.importers.dbt.manifest import Findings, Node
+from piste.importers.dbt.settings import expressions_of, texts
+from piste.sql.column_types import parse_type
 from piste.sql.quoting import identifier
 
 DYNAMIC = "dynamic_table"
@@ -25,11 +25,11 @@ _EVERY = ("grants", "persist_docs", "query_tag")
 _TABLE = (*_EVERY, "cluster_by", "transient")
 # The settings that this module gives a meaning, by materialization.
 HONOURED = {
-    "table": _TABLE,
-    "incremental": _TABLE,
+    "table": (*_TABLE, "contract"),
+    "incremental": (*_TABLE, "contract"),
     "snapshot": _TABLE,
     "seed": _EVERY,
-    "view": _EVERY,
+    "view": (*_EVERY, "contract"),
     DYNAMIC: (*_EVERY, "target_lag"),
 }
 _DEFAULTS = (
@@ -41,14 +41,16 @@ _DEFAULTS = (
 
 
 class Properties:
-    """`types` has a seed's columns. What `ignore` names is left out."""
+    """`types` has a seed's columns, and `added` those that a snapshot adds. What `ignore` names is left out."""
 
-    def __init__(self, node: Node, findings: Findings, sql: str, types: dict[str, str]) -> None:
-        self._node, self._sql, self._types = node, sql, types
+    def __init__(self, node: Node, findings: Findings, sql: str, types: dict[str, str], added: list[str]) -> None:
+        self._node, self._sql, self._types, self._added = node, sql, types, added
+        self.contract: dict[str, Column] = {}
         self._kind = str(node.config.get("materialized"))
         self._comments: dict[str, str] = {}
         self.arguments: dict[str, Any] = {}
         readers: dict[str, Callable[[Any], None]] = {
+            "contract": self._contract,
             "persist_docs": self._persist_docs,
             "grants": self._grants,
             "cluster_by": self._cluster_by,
@@ -66,6 +68,8 @@ class Properties:
     def columns(self) -> dict[str, str | Column]:
         """The step's `columns=`."""
         comments = {identifier(name): comment for name, comment in self._comments.items()}
+        if self.contract:
+            return {name: replace(column, comment=comments.get(name)) for name, column in self.contract.items()}
         described = {name: Column(self._types.get(name), comment=comment) for name, comment in comments.items()}
         return {**self._types, **described}
 
@@ -79,15 +83,13 @@ class Properties:
             return
         if self._kind == DYNAMIC:
             raise ValueError("a dynamic table's columns get no comments; set columns: false")
-        returned = list(self._types) or _column_names(self._sql)
+        returned = list(self._types or self.contract) or column_names(self._sql)
         if returned is None:
             raise ValueError(
                 "dbt comments on those columns that exist, and the query's * does not tell them; "
                 "list the columns in its last SELECT, or set columns: false"
             )
-        names = [stored_column(name) for name in returned]
-        if self._kind == "snapshot" and (own := [n for n in documented if n.upper() not in map(str.upper, names)]):
-            raise ValueError(f"describes {own[0]}, and only a column of the snapshot's query gets a comment")
+        names = [stored_column(name) for name in (*returned, *self._added)]
         for name in names:
             column = documented.get(name.upper()) or documented.get(name.lower()) or documented.get(name)
             if column and (self._kind == "view" or not column.quote or column.name in names):
@@ -98,22 +100,31 @@ class Properties:
             raise ValueError(f"is {value!r:.80}; write it as {{select: [role]}}")
         grants: dict[str, list[str]] = {}
         for privilege, roles in value.items():
-            grants.setdefault(privilege.removeprefix("+"), []).extend(_texts(roles))
+            grants.setdefault(privilege.removeprefix("+"), []).extend(texts(roles))
         keyword = {"view": "VIEW", DYNAMIC: "DYNAMIC TABLE"}.get(self._kind, "TABLE")
         self.arguments["grants"] = checked_grants(grants, keyword)
 
     def _cluster_by(self, value: Any) -> None:
-        """dbt joins the parts, so one of them may hold several."""
-        text, parts, start, depth = ", ".join(_texts(value)), [], 0, 0
-        for token in tokens(text):
-            depth += (token.token_type == TokenType.L_PAREN) - (token.token_type == TokenType.R_PAREN)
-            if token.token_type == TokenType.COMMA and not depth:
-                parts.append(text[start : token.start].strip())
-                start = token.end + 1
-        parts.append(text[start:].strip())
-        for part in parts:
-            check_expression("its part", part, None)
-        self.arguments["cluster_by"] = parts
+        self.arguments["cluster_by"] = expressions_of({"its part": value}, "its part")
+
+    def _contract(self, _: Any) -> None:
+        """Of the constraints, Snowflake enforces only NOT NULL, and dbt leaves out a CHECK."""
+        columns = self._node.columns.values()
+        for each in (*self._node.constraints, *(each for column in columns for each in column.constraints)):
+            if each.type == "custom" and self._kind != "view":
+                raise ValueError(f"the custom constraint {each.expression!r:.80} does not carry over; use adjust=")
+        contract = {}
+        for column in columns:
+            try:
+                kind = str(parse_type(column.data_type or ""))
+            except ValueError as error:
+                raise ValueError(f"column {column.name!r}: {error}") from None
+            not_null = self._kind != "view" and any(each.type == "not_null" for each in column.constraints)
+            name = identifier(column.name if column.quote else stored_column(column.name))
+            contract[name] = Column(kind, not_null=not_null)
+        if not contract:
+            raise ValueError("is enforced, and has no columns; list each with its data_type")
+        self.contract = contract
 
 
 def target_lag(config: dict[str, Any]) -> timedelta:
@@ -132,7 +143,7 @@ def is_on(key: str, value: Any) -> bool:
     return bool(value) and (key, str(value).lower()) not in _DEFAULTS
 
 
-def _column_names(sql: str) -> list[str] | None:
+def column_names(sql: str) -> list[str] | None:
     """Also looks through the `select * from final` that many models end with."""
     select = Select.parse(sql)
     if select.column_names:
@@ -154,7 +165,3 @@ def _column_names(sql: str) -> list[str] | None:
 def _comment(description: str) -> str:
     """As dbt writes it."""
     return description.replace("$", "[$]")
-
-
-def _texts(value: object) -> list[str]:
-    return [str(each) for each in (value if isinstance(value, list) else [value]) if each]

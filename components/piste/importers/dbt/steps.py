@@ -16,7 +16,6 @@ from piste.importers.dbt.freshness import freshness_step
 from piste.importers.dbt.manifest import Findings, Node
 from piste.importers.dbt.models import Models
 from piste.importers.dbt.properties import DYNAMIC, HONOURED, is_on
-from piste.importers.dbt.snapshot_columns import check_snapshot_columns
 from piste.importers.names import sql_name
 from piste.importers.problems import Problems
 from piste.wording import nearest
@@ -50,7 +49,6 @@ _OF_TABLES = ("automatic_clustering", "cluster_by", "transient")
 _WITHOUT_THOSE = ("view", "ephemeral", "test", "seed")
 _FIXES = {
     "cluster_by": "a dynamic table gets no clustering key",
-    "contract": "Piste would convert a type that dbt refuses; give the step columns= and expect= through adjust=",
     "query_tag": "a test runs under the tag of its step",
     "sql_header": "use a pre-hook",
     "store_failures": "the audit keeps five of the rows",
@@ -113,9 +111,6 @@ class Steps:
 
     def all(self) -> list[Step]:
         check_edits(self._models.manifest, self._kept, self._models.project, self._problems)
-        position = {key: number for number, key in enumerate(self._order.sorted)}
-        tests_last = sorted(self._kept, key=lambda node: position.get(node.unique_id, len(position)))
-        check_snapshot_columns(tests_last, self._problems)
         expect, tested = self._tests()
         gates = defaultdict(list)
         for name, subjects in tested.items():

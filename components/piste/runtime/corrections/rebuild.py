@@ -55,6 +55,9 @@ def rebuild_transform(run: Run, step: Transform, correction: Correction) -> Repo
 class _Rebuild:
     def __init__(self, run: Run, step: Transform, correction: Correction) -> None:
         self._run, self._correction, self._table = run, correction, step.table
+        if not step.columns:  # a rebuild gives the table the query's columns
+            drops = step.allow_data_loss or step.on_schema_change == "sync"
+            step = replace(step, on_schema_change="add", allow_data_loss=drops)
         self._windows = replay.windows_of(run, step)
         self._is_same_logic = losses.is_same_logic(run, step)
         self._sources = StreamSources(run, step)
@@ -70,7 +73,8 @@ class _Rebuild:
         may_lose = self._correction.allow_data_loss or step.allow_data_loss
         live = column_types(run, step.table) if self._found else {}
         unreturned = [] if step.columns else [name for name in run.position.columns if name in live.keys() - wanted]
-        losses.refuse_lost_columns(run, step, [name for name in live if name not in wanted], unreturned)
+        unfilled = [name for name in live if name not in wanted and name not in step.upkeep]
+        losses.refuse_lost_columns(run, step, unfilled, unreturned)
         loses_values = may_lose and bool(unreturned)
         try:
             if not loses_values:

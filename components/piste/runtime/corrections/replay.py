@@ -23,7 +23,7 @@ def windows_of(run: Run, step: Transform) -> list[Window]:
     written = spans.merged([*position.windows, *filter(None, [position.last_window])])
     if not written:
         return []
-    if step.streams:  # it took each change once, whatever the window
+    if step.streams or step.batches:  # it took each change once whatever the window, or cuts that up itself
         return [Window(EPOCH, written[-1].end)]
     last = position.last_window or written[-1]
     if step.first_sql and WINDOW_START not in names_used(step.first_sql):

@@ -59,8 +59,12 @@ def fit(
         types, declared = (stored[column], returned[column]), step.properties.of(column)
         retyping = Retyping(*names, *types, lossy=change != "safe", declared=declared)
         statements += _retype(run, replace(retyping, has_row_access=bool(step.properties.row_access)))
-    unreturned = [column for column in run.position.columns if column in stored and column not in returned]
-    if step.allow_data_loss:
+    syncs = step.on_schema_change == "sync"
+    unreturned = [
+        name for name in (stored if syncs else run.position.columns) if name in stored and name not in returned
+    ]
+    drops = syncs or step.allow_data_loss
+    if drops:
         statements += [column_changes.drop(table, column) for column in unreturned]
     elif unreturned:
         run.warnings.append(
@@ -68,13 +72,13 @@ def fit(
             "there. To drop it, pass allow_data_loss=True"
         )
     if key and (statements or not key.parts):
-        moving = [*changes, *(unreturned if step.allow_data_loss else ())]
+        moving = [*changes, *(unreturned if drops else ())]
         statements = [*key.freeing(moving), *statements, *key.becoming(step.properties.cluster_by)]
     for statement in statements:
         run.alter(statement)
     if returned.keys() - run.position.columns:  # also if an attempt has added them and was cut short
         attach_missing(run, qualified(*_path(run, table)), step.properties, [*stored, *added])
-    run.on_success["columns"] = [*returned, *(() if step.allow_data_loss else unreturned)]
+    run.on_success["columns"] = [*returned, *(() if drops else unreturned)]
     return {column: kind if column in changes else stored.get(column, kind) for column, kind in returned.items()}
 
 
@@ -84,6 +88,14 @@ def stores_exactly(returned: Mapping[str, str], stored: Mapping[str, str]) -> bo
         _plain(kind) == _plain(stored[column]) and comparable(column, kind) == column
         for column, kind in returned.items()
     )
+
+
+def is_same_kind(one: str, other: str) -> bool:
+    return _kind(one) == _kind(other)
+
+
+def is_same_type(one: str, other: str) -> bool:
+    return _plain(one) == _plain(other)
 
 
 def _plain(column_type: str) -> str:

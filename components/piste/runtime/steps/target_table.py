@@ -14,6 +14,7 @@ from ...sql.quoting import identifier, parse_name, qualified
 from ...sql.tables import TableDefinition, TableProperties, listed_table
 from ..task_run import Run
 from .grants import give_grants
+from .schema_changes import columns_to_write
 from .target_columns import fit
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ def _create(run: Run, table: TableDefinition) -> None:
 
 
 def prepare_target(run: Run, step: Transform, columns: Mapping[str, str], found: "Row | None") -> dict[str, str]:
-    """Creates or alters the table as the query needs. Returns the table's type for each of the query's columns.
+    """Creates or alters the table as the query needs. Returns the table's type for each column that it takes.
 
     `found` is its row in SHOW TABLES, if the caller has that already.
     """
@@ -86,10 +87,12 @@ def prepare_target(run: Run, step: Transform, columns: Mapping[str, str], found:
     if not step.owner:
         _check_declared(columns, live, step.columns or live)
         return live
+    if step.on_schema_change in ("ignore", "fail"):
+        columns = columns_to_write(run, step, columns, live)
     types = fit(run, step, columns, live, ClusteringKey(step.table, found) if step.properties.cluster_by else None)
     if not run.position.ran_at or found["created_on"] > run.position.ran_at:  # its maker may have been cut short
         run.warnings += give_grants(run, "TABLE", step.table, step.properties.grants)
-    return types
+    return types | {column: live[column] for column in step.upkeep if column in live}
 
 
 def as_declared(step: Transform, source: str, columns: Iterable[str], types: Mapping[str, str]) -> str:

@@ -10,7 +10,7 @@ from ...contract.deletes import are_remembered
 from ...contract.descriptions import Check, Transform, Write, digest
 from ...sql.binding import WINDOW_END, WINDOW_START, as_described, inlined
 from ...sql.errors import StepFailed
-from ...sql.quoting import qualified
+from ...sql.quoting import identifiers, qualified
 from ...sql.tables import column_definitions
 from ..task_run import Report, Run
 from . import streams
@@ -18,6 +18,7 @@ from .checked_write import fold_checks, may_have_offended, record_if_passed
 from .deletes import with_deletes_marked
 from .policies import check_sources
 from .result_types import result_columns
+from .schema_changes import require_declared
 from .statements import call_python
 from .target_columns import stores_exactly
 from .target_table import as_declared, find_table, has_rows, prepare_target, with_defaults
@@ -36,6 +37,7 @@ class _Rows:
     staging: dict[str, str] = field(default_factory=dict)  # the columns of a table that could hold them
     is_exact: bool = False  # whether the table stores and compares them as the query does
     is_untouched: bool = False  # whether the table is as this step left it
+    others: dict[str, str] = field(default_factory=dict)  # the table's columns that the write keeps up itself
 
 
 def run_transform(run: Run, step: Transform, had_rows: bool = False) -> Report:
@@ -90,14 +92,19 @@ def _as_last_time(run: Run, step: Transform) -> _Rows | None:
 def _fit_table(run: Run, step: Transform, found: "Row | None") -> _Rows:
     position, strategy = run.position, step.strategy
     columns = returned = result_columns(run.account, as_described(step.sql, run.values))
-    source = f"(\n{step.sql}\n)" if _is_outdated(run, step) else _not_replaced_since(run, step.sql, strategy)
+    takes_all = step.batches or _is_outdated(run, step)
+    source = f"(\n{step.sql}\n)" if takes_all else _not_replaced_since(run, step.sql, strategy)
     source, columns, marks, wanted = shaped(step, source, columns)
     check_sources(run, step.table, wanted)
     # A table that only this step has touched still fits the same columns.
     shape, is_altered = digest(repr(wanted)), position.form not in ("", _form(run, step))
     is_fitted = run.on_success.get("shape", position.shape) == shape and not is_altered
     types = wanted if is_fitted else prepare_target(run, step, wanted, found)
-    uncast, source = source, source if is_fitted else as_declared(step, source, columns | marks, types)
+    uncast = source
+    if columns.keys() - types.keys():  # on_schema_change leaves them out
+        columns = {column: kind for column, kind in columns.items() if column in types}
+        source = f"(SELECT {identifiers(columns | marks)} FROM {source})"
+    source = source if is_fitted else as_declared(step, source, columns | marks, types)
     is_exact = position.exact if is_fitted else source == uncast and stores_exactly(wanted, types)
     is_kept = step.readiness.repeatable and source == uncast and (not step.staged or types == wanted)
     is_known = is_exact and set(step.columns or run.on_success.get("columns", position.columns)) == set(returned)
@@ -107,7 +114,8 @@ def _fit_table(run: Run, step: Transform, found: "Row | None") -> _Rows:
         "form": _form(run, step) if is_known else "",
     }
     staging = {column: types[column] for column in columns} | marks
-    return _Rows(source, list(columns), staging, is_exact and bool(run.form), is_fitted)
+    others = {column: kind for column, kind in types.items() if column in step.upkeep}
+    return _Rows(source, list(columns), staging, is_exact and bool(run.form), is_fitted, others)
 
 
 def shaped(
@@ -119,6 +127,8 @@ def shaped(
     source, columns = with_defaults(step, source, columns)
     if "delete_when" in strategy.options:
         (source, columns), marks = with_deletes_marked(source, columns, strategy), {scratch.DELETED: "BOOLEAN"}
+    if step.columns and step.on_schema_change == "fail":
+        require_declared(columns, step.columns)
     if missing := [column for column in step.needs if column not in columns]:
         raise StepFailed(f"the query returns no column {missing[0]}, which write= or expect= uses; it has {[*columns]}")
     if taken := [column for column in step.added if column in columns]:
@@ -140,7 +150,7 @@ def _write_rows(run: Run, step: Transform, rows: _Rows, checks: list[Check], at_
         read = run.execute(f"INSERT INTO {scratch.SOURCE} SELECT * FROM {rows.source}")[0][0] if step.staged else None
         passed = [result_of(run, check, None) for check in checks if check not in step.checks]
         source = scratch.SOURCE if step.staged else rows.source
-        report = write(run, step, source, rows.columns, rows.staging, replaced, passed)
+        report = write(run, step, source, rows.columns, rows.staging | rows.others, replaced, passed)
         run.on_success["rows"] = report.rows["inserted"]
         if step.staged or not step.conflict:  # a MERGE does not count the rows that it leaves as they are
             report.rows["read"] = report.rows["inserted"] if read is None else read
@@ -168,7 +178,13 @@ def _form(run: Run, step: Transform) -> str:
 
 def _commits_by_itself(step: Transform, strategy: Write) -> bool:
     """Whether one statement changes all that lasts. Staging consumes a stream, which a foreign name may be."""
-    if step.streams or step.settle or are_remembered(strategy) or not all(check.before_write for check in step.checks):
+    if (
+        step.batches
+        or step.streams
+        or step.settle
+        or are_remembered(strategy)
+        or not all(check.before_write for check in step.checks)
+    ):
         return False
     if step.staged and (step.readiness.streams or step.readiness.foreign):
         return False

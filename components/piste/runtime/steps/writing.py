@@ -3,17 +3,22 @@
 They are templates, because a query's columns may be known only when it runs:
 
     {source}          the step's rows
+    {table}           its table
     {columns}         A, B
     {comparable}      A, ST_ASEWKB(B) AS B: the columns, in forms that DISTINCT takes
     {source_columns}  s.A, s.B
     {assignments}     A = s.A, B = s.B
     {changed}         t.A IS DISTINCT FROM s.A OR ..., over the tracked columns
+    {tracked_assignments}  {assignments}, of those only
+    {has_new_column}  whether one of those is new since the last write
+    {time_type}       the type in which a version's times are stored
     {now}             when the step began
     {whole}           TRUE; only in format 1
 """
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ...contract.audit import finding
@@ -21,9 +26,11 @@ from ...contract.descriptions import Check, TableWrite
 from ...sql.binding import constant
 from ...sql.column_types import comparable
 from ...sql.errors import StepFailed, message_of
-from ...sql.quoting import identifier, identifiers
+from ...sql.quoting import identifier, identifiers, single_name
 from ..task_run import Report, Run
+from .batches import batches_in
 from .deleted_keys import remembering_deletes
+from .target_table import has_rows
 
 if TYPE_CHECKING:
     from snowflake.snowpark import Row
@@ -44,7 +51,7 @@ class CheckFailed(StepFailed):
 def settle(run: Run, step: TableWrite) -> None:
     """Comes first in the transaction. Its UPDATE also makes another writer of the table wait for the commit."""
     for template in step.settle:
-        run.account.run(template.format(now=constant(run.started_at)))
+        run.account.run(template.format(now=constant(run.started_at), table=step.table))
     for check in step.invariants:
         if _fails(result := result_of(run, check, check.sql.format())):
             raise StepFailed(f"{finding(result)}; correct those rows of {step.table}, and run again")
@@ -66,12 +73,14 @@ def write(
     """
     names = [identifier(column) for column in columns]
     tracked = [column for column in step.tracked or columns if column not in step.untracked]
+    known = {*run.position.columns, *(step.declared.former_columns if step.declared and run.position.columns else ())}
 
     def compared(column: str, alias: str = "") -> str:
         return comparable(alias + identifier(column), types.get(column, ""))
 
     placeholders = {
         "source": source,
+        "table": step.table,
         "columns": identifiers(columns),
         "comparable": ", ".join(
             name if compared(column) == name else f"{compared(column)} AS {name}"
@@ -80,6 +89,9 @@ def write(
         "source_columns": ", ".join(f"s.{name}" for name in names),
         "assignments": ", ".join(f"{name} = s.{name}" for name in names),
         "changed": " OR ".join(f"{compared(each, 't.')} IS DISTINCT FROM {compared(each, 's.')}" for each in tracked),
+        "tracked_assignments": ", ".join(f"{name} = s.{name}" for name in map(identifier, tracked)),
+        "has_new_column": str(bool(known) and not known.issuperset(tracked)).upper(),
+        "time_type": types.get(single_name(str(step.strategy.options.get("valid_from", "VALID_FROM"))), ""),
         "now": constant(run.started_at),
         "whole": "TRUE",
     }
@@ -88,12 +100,22 @@ def write(
     if replaced is not None:
         counts["deleted"] = replaced
     with remembering_deletes(run, step, source, columns) as rows:
-        for template in step.write if replaced is None else step.write[1:]:
-            counts.update(row_counts(run.execute(template.format_map(placeholders | {"source": rows}))[0]))
+        for turn in _turns(run, step):
+            for template in step.write if replaced is None else step.write[1:]:
+                counts.update(row_counts(turn.execute(template.format_map(placeholders | {"source": rows}))[0]))
+    for column in step.upkeep.keys() & types.keys() - set(columns):
+        run.execute(step.upkeep[column].format_map(placeholders))
     run_hooks(run, "post_sql", step.post_sql)
     results = evaluate(run, (check for check in step.checks if not check.before_write), placeholders, results)
     details = {"expectations": results} if results else {}
     return Report(rows=dict(counts), details=details, value=str(counts["inserted"] + counts["updated"]))
+
+
+def _turns(run: Run, step: TableWrite) -> list[Run]:
+    """The run, or a copy of it for each batch."""
+    if not step.batches:
+        return [run]
+    return [replace(run, window=each) for each in batches_in(run.window, step.batches, not has_rows(run, step.table))]
 
 
 def evaluate(

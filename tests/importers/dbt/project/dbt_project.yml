@@ -8,6 +8,11 @@ on-run-end:
   - "insert into {{ target.database }}.raw.log values ('end')"
 models:
   shop:
+    settings:
+      +schema: stock
+      +materialized: incremental
+      agreed: {+on_schema_change: append_new_columns}
+      agreed_view: {+materialized: view}
     customers:
       +persist_docs: {relation: true, columns: true}
     stg_orders:

@@ -1,0 +1,43 @@
+"""What `on_schema_change=` and declared types refuse or leave out, before a table or view is made to fit its query."""
+
+from collections.abc import Mapping
+
+from ...contract.descriptions import Transform
+from ...sql.column_changes import own_types
+from ...sql.errors import StepFailed
+from ...sql.quoting import identifier, identifiers
+from ..task_run import Run
+from .target_columns import is_same_kind, is_same_type
+
+
+def require_declared(returned: Mapping[str, str], declared: Mapping[str, str]) -> None:
+    """The query must return just those columns, each with its kind of type. Sizes may differ."""
+    changed = [name for name in returned if name in declared and not is_same_kind(returned[name], declared[name])]
+    if found := _differences(returned, declared, changed, "declared"):
+        raise StepFailed(f"the query differs from the declared columns: {found}; change one of the two")
+
+
+def columns_to_write(run: Run, step: Transform, returned: Mapping[str, str], live: Mapping[str, str]) -> dict[str, str]:
+    """Under "ignore" and "fail", those of the query's columns that the table has. An empty table takes any."""
+    stored = own_types(live)
+    kept = {name: kind for name, kind in returned.items() if name in stored}
+    if step.on_schema_change == "fail":
+        changed = [name for name in kept if not is_same_type(kept[name], stored[name])]
+        found = _differences(returned, stored, changed, "in the table")
+    else:
+        found = _differences(kept, stored, [], "in the table")
+    if not (found or kept != returned) or not run.account.run(f"SELECT 1 FROM {step.table} LIMIT 1"):
+        return dict(returned)
+    rule = f"on_schema_change is {step.on_schema_change!r}"
+    if found:
+        raise StepFailed(f"the query differs from {step.table}, and {rule}: {found}; undo that, or use `piste rebuild`")
+    new = identifiers(name for name in returned if name not in kept)
+    run.warnings.append(f"left {new} out of {step.table}, since {rule}; `piste rebuild` adds it")
+    return kept
+
+
+def _differences(returned: Mapping[str, str], other: Mapping[str, str], changed: list[str], where: str) -> str:
+    found = [f"{identifier(name)} is not {where}" for name in returned if name not in other]
+    found += [f"{identifier(name)} is not returned" for name in other if name not in returned]
+    found += [f"{identifier(name)} is {returned[name]} and not {other[name]}" for name in changed]
+    return ", ".join(found)

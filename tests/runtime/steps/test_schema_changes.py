@@ -1,0 +1,53 @@
+"""`on_schema_change=`, and expectations that a table's own transaction cannot check."""
+
+import pytest
+
+from piste import Append, Column, DeclarationError, References, SqlView, Transform, Unique
+
+
+def test_a_new_column_is_left_out_or_refused_until_a_rebuild(deploy, sql):
+    sql("create table src as select 1 as id")
+    modes = ("ignore", "fail")
+    steps = [Transform(f"mart.{each}_it", "select * from public.src", on_schema_change=each) for each in modes]
+    shop = deploy(*steps)
+    assert shop.run().error is None
+    sql("create or replace table src as select 2 as id, 'x' as v")
+    assert shop.run().outcomes == {"mart.ignore_it": "succeeded", "mart.fail_it": "failed"}
+    assert "left V out of MART.IGNORE_IT" in shop.last_audit("details", "mart.ignore_it")[0]
+    assert "V is not in the table" in shop.last_audit("error", "mart.fail_it")[0]
+    assert [shop.rows(step.name) for step in steps] == [[(2,)], [(1,)]]
+    assert shop.rebuild(*(step.name for step in steps)).outcome == "succeeded"
+    assert [shop.rows(step.name) for step in steps] == [[(2, "x")]] * 2
+    sql("create or replace table src as select 3 as id")
+    assert set(shop.run().outcomes.values()) == {"failed"}
+
+
+def test_a_view_and_a_reference_to_a_later_table_are_checked(deploy, sql):
+    sql("create table src as select 1 as id, 1 as parent")
+    shop = deploy(
+        SqlView("mart.v", "select * from public.src", expect=[Unique("id")]),
+        Transform("mart.a", "select * from mart.v", expect=[References("parent", "mart.b", to="id")]),
+        Transform("mart.b", "select id from mart.a"),
+        Transform("mart.c", "select id from mart.b"),
+    )
+    assert shop.run().error is None
+    sql("insert into src values (2, 9)")
+    outcomes = shop.run().outcomes
+    assert (outcomes["references.mart.a.mart.b"], shop.rows("mart.c")) == ("failed", [(1,)])
+    sql("update src set id = 1")
+    assert shop.run().outcomes == {"mart.v": "failed"}
+    assert "Unique(id)" in shop.last_audit("error", "mart.v")[0]
+
+
+@pytest.mark.parametrize(
+    ("declare", "message"),
+    [
+        (lambda: Transform("a.b", "select 1 as n", columns={"n": "int"}, on_schema_change="sync"), "leave out that"),
+        (lambda: Transform("a.b", "select 1 as n", write=Append(), on_schema_change="drop"), "on_schema_change="),
+        (lambda: SqlView("a.b", "select 1 as n", expect=[Unique("id")]), "Unique"),
+        (lambda: SqlView("a.b", "select 1 as n, 2 as m", columns={"n": Column("int")}), "the query"),
+    ],
+)
+def test_what_cannot_hold_is_refused(declare, message):
+    with pytest.raises(DeclarationError, match=message):
+        declare()
