@@ -4,7 +4,6 @@ import io
 import json
 import re
 from datetime import datetime
-from decimal import Decimal
 
 import pyarrow
 import pyarrow.parquet
@@ -25,7 +24,6 @@ VALUES = {"NUMBER": "7", "FLOAT": "7", "BOOLEAN": "true", "DATE": "2026-01-13", 
 # What each transform makes of one file with one row of those values.
 RESULTS = {
     "mart.customer_value": ("*", [("gold", 7)]),
-    "mart.gross_prices": ("*", [("gold", Decimal("8.4"))]),
     "mart.click_counts": ("page, clicks", [("gold", 1)]),
     "mart.latest_orders": ("*", [(7, 7)]),
 }

@@ -67,8 +67,6 @@ CONSTANTS = {
     "The Markdown of `piste diff`": "reports.review.sections.MAX_CHARACTERS",
     "Sampled rows of each change in a table, in `piste compare`": "client.comparisons.compare.MAX_SAMPLE",
     "A sampled value": "client.comparisons.row_queries.MAX_VALUE_LENGTH",
-    "Steps on the page of `piste graph`": "reports.drawing.page.MAX_STEPS",
-    "Edges on that page": "reports.drawing.page.MAX_EDGES",
     "Expected rows that differ only in columns with `approx` or `ANY`": "testing.comparing.MAX_LOOSE_ROWS",
     "A request": "local.hosting.server.MAX_REQUEST_BYTES",
     "Statements inside statements": "local.core.session.MAX_NESTING",

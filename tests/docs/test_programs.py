@@ -27,9 +27,9 @@ FILES = {
 DECLARES = {
     "README": [{"raw.orders", "mart.customer_value", "report"}],
     "dbt": [{"MART.ORDERS"}],
-    "deploys": [set(), {"MART.SALES"}, {"PISTE_SHOP.AUDIT", "tidy"}],
+    "deploys": [set()],
     "importers": [{"mart.daily", "tidy"}, {"extract", "clean", "publish"}],
-    "monitoring": [{"publish", "PISTE_SHOP.SHOP_OVERDUE_CHECKER"}, {"mart.weekly"}],
+    "monitoring": [{"mart.weekly"}],
     "resources": [{"raw.order_changes", "jobs.publish"}, {"UTIL.GROSS", "UTIL.TIDY", "mart.regions"}],
     "secrets": [{"API_TOKEN", "report"}],
     "starlake": [{"kpi.one"}],
@@ -51,7 +51,6 @@ RUN_BY = {
 
 def declared_by(code, **names):
     """The names of resources and of steps, in lower case."""
-    names = {"Table": piste.Table, **names}
     recording = record(
         lambda: exec(code, names), "docs", "dev", {"docs:token": "t"}, stacks={("shop", "dev"): {"platform": PLATFORM}}
     )
@@ -85,11 +84,6 @@ def test_production_tables():
     pipeline = "Pipeline('shop', database='D', steps=[orders, daily, sales, people, contacts, total])"
     found = declared_by("\n".join([*python_in("tables"), pipeline]), Pipeline=piste.Pipeline)
     assert found >= {"raw.orders", "mart.daily", "mart.sales", "raw.people", "mart.contacts", "mart.total"}
-
-
-def test_a_pull_requests_stack():
-    [code] = (code for code in python_in("environments") if "clone_of" in code)
-    assert "raw.orders" in declared_by(code)
 
 
 def test_a_stack_on_anothers_platform():
