@@ -11,6 +11,7 @@ pytestmark = pytest.mark.local_only
 IMPORTING = "Moving existing tasks in"  # only Pulumi's own engine imports
 
 
+@pytest.mark.filterwarnings("ignore:shop-graph")  # what the deploys say of old logic and of a pause
 @pytest.mark.parametrize("recipe", [recipe for recipe in RECIPES if recipe != IMPORTING])
 def test_a_recipe_gives_what_it_shows(recipe, piste, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
