@@ -34,6 +34,7 @@ CONSTANTS = {
     "Runs in `piste history`": "client.pipelines.history.MAX_RUNS",
     "Steps in a [page](graphs.md#the-page) of `piste graph`": "reports.drawing.page.MAX_STEPS",
     "Edges in such a page": "reports.drawing.page.MAX_EDGES",
+    "Links between columns in it": "reports.drawing.page_data.MAX_LINKS",
     "Files in a run": "runtime.files.claiming.MAX_FILES_PER_RUN",
     "A file in a stage": "contract.claims.MAX_FILE_BYTES",
     "Files in one `piste put`": "client.pipelines.uploads.MAX_FILES",

@@ -16,11 +16,12 @@ from piste.cli.progress import MARKS, step_summary
 from piste.cli.terminal import Part, console, note, text, warn, working
 from piste.client import DeployedPipeline, times
 from piste.client.model import HANDOVER
+from piste.contract.audit import SUCCEEDED
 from piste.reports.drawing.diagrams import dot, mermaid, past_limits
 from piste.reports.drawing.drawing import Drawing
 from piste.reports.drawing.labels import label, printable
 from piste.reports.drawing.tree import tree
-from piste.wording import counted
+from piste.wording import counted, some
 
 FORMAT = 1
 MAX_NAMED = 3
@@ -34,7 +35,8 @@ class Form(StrEnum):
     HTML = "html"
 
 
-_SUFFIXES = {".mmd": Form.MERMAID, ".gv": Form.DOT, **{f".{form}": form for form in Form}}
+_SUFFIXES = {".htm": Form.HTML, ".mmd": Form.MERMAID, ".gv": Form.DOT, **{f".{form}": form for form in Form}}
+_PICTURES = (".svg", ".png", ".jpg", ".jpeg", ".pdf")
 
 
 def graph(
@@ -54,9 +56,13 @@ def graph(
 ) -> None:
     """Draw a pipeline's steps, with their outcomes in its last run.
 
-    html is one page that works offline, with search, each step's SQL and the run's timeline.
+    html is one page that works offline, with each step's SQL, its columns' lineage and the run's timeline.
     """
-    form = form or _SUFFIXES.get(output.suffix.lower() if output else "", Form.TEXT)
+    suffix = output.suffix.lower() if output else ""
+    if suffix in _PICTURES and not form:
+        advice = f"name a .html file, or pipe --format dot to `dot -T{suffix[1:]}`"
+        raise typer.BadParameter(f"Piste writes no {suffix} file; {advice}", param_hint="--output")
+    form = form or _SUFFIXES.get(suffix, Form.TEXT)
     if program and run is not None:
         raise typer.BadParameter("a program has no runs; leave out --run or --program", param_hint="--run")
     if form is Form.HTML and not output and sys.stdout.isatty():
@@ -66,6 +72,8 @@ def graph(
     else:
         with DeployedPipeline.open(pipeline, stack) as deployed:
             drawing = Drawing.read(deployed, run)
+    for unknown in drawing.unknown:
+        warn(unknown)
     if output:
         output.write_bytes(_written(drawing, form).encode())
         note(f"Wrote {output}.")
@@ -76,10 +84,11 @@ def graph(
 
 
 def _of_program(pipeline: str, stack: str | None) -> Drawing:
-    from piste.client.dry_run.program import previewed_model  # it loads sqlglot
+    from piste.client.dry_run.program import database_of, previewed_model  # it loads sqlglot
 
     with working("Previewing the program"):
-        return Drawing(pipeline, previewed_model(pipeline, stack).steps)
+        model = previewed_model(pipeline, stack)
+    return Drawing(pipeline, model.steps, database=database_of(model) or "")
 
 
 def _written(drawing: Drawing, form: Form) -> str:
@@ -87,12 +96,12 @@ def _written(drawing: Drawing, form: Form) -> str:
         case Form.TEXT:
             return _tree(drawing).plain + "\n"
         case Form.MERMAID:
-            diagram = mermaid(drawing.steps.values(), drawing.outcomes)
+            diagram = mermaid(drawing.steps.values(), _classes(drawing))
             if reason := past_limits(diagram):
                 warn(f"GitHub and most other sites will not draw this diagram: {reason}; try --format html")
             return diagram
         case Form.DOT:
-            return dot(drawing.pipeline, drawing.steps.values(), drawing.outcomes)
+            return dot(drawing.pipeline, drawing.steps.values(), _classes(drawing))
         case Form.JSON:
             return json.dumps(_document(drawing), indent=2, default=datetime.isoformat) + "\n"
         case Form.HTML:
@@ -101,13 +110,25 @@ def _written(drawing: Drawing, form: Form) -> str:
             return page(drawing)
 
 
+def _classes(drawing: Drawing) -> dict[str, str]:
+    """The success of other SQL says nothing of a step as it is now."""
+    changed = {name: "changed" for name in drawing.changes if drawing.outcome_of(name) == SUCCEEDED}
+    return drawing.outcomes | changed
+
+
 def _document(drawing: Drawing) -> documents.Document:
-    keys, outcomes = ("name", "kind", "parents", "tables", "sql", "condition"), drawing.outcomes
+    keys = ("name", "kind", "parents", "tables", "sql", "condition")
     return {
         "format": FORMAT,
         "pipeline": drawing.pipeline,
         "steps": [
-            {**{key: getattr(step, key) for key in keys}, "task": step.task or None, "outcome": outcomes.get(name)}
+            {
+                **{key: getattr(step, key) for key in keys},
+                "task": step.task or None,
+                "outcome": drawing.outcome_of(name),
+            }
+            | {"changed": drawing.changes[name].what if name in drawing.changes else None}
+            | {"state": drawing.freshness[name].state if name in drawing.freshness else None}
             for name, step in drawing.steps.items()
         ],
         "run": documents.of_record(drawing.run) if drawing.run else None,
@@ -128,10 +149,16 @@ def _tree(drawing: Drawing) -> Text:
         facts: list[str] = [step.kind]
         if result:
             facts += ["" if result.seconds is None else f"{result.seconds:.1f}s", step_summary(result)]
-        parts += [("  " + ", ".join(filter(None, facts)), "dim"), _named("←", after), _named("→", before)]
+        if causes := drawing.stopped_by.get(step.name):
+            facts.append(f"stopped by {label(causes[0])}")
+        parts.append(("  " + ", ".join(filter(None, facts)), "dim"))
+        if change := drawing.changes.get(step.name):
+            parts.append((f"  ({change.what} since)", "yellow"))
+        if step.name in drawing.freshness and drawing.freshness[step.name].state == "behind":
+            parts.append(("  (behind)", "red"))
+        parts += [_named("←", after), _named("→", before)]
     return text(*parts)
 
 
 def _named(arrow: str, names: list[str]) -> Part:
-    more = f" and {len(names) - MAX_NAMED:,} more" if len(names) > MAX_NAMED else ""
-    return f"  {arrow} {', '.join(map(label, names[:MAX_NAMED]))}{more}" if names else "", "cyan"
+    return f"  {arrow} {some([*map(label, names)], MAX_NAMED)}" if names else "", "cyan"

@@ -107,6 +107,6 @@ def step_summary(step: StepResult) -> str:
     facts += [f"{count:,} {action}" for action, count in step.rows.items() if count and action != "read"]
     if step.outcome == FAILED:
         return ", ".join([FAILED, *facts])
-    if not step.rows and (value := step.details.get("value")):
-        return f"returned {' '.join(value.split())[:60]}"
+    if step.returned:
+        return f"returned {' '.join(step.returned.split())[:60]}"
     return ", ".join(facts) or ("no change" if step.rows else "")

@@ -14,7 +14,7 @@ from piste.cli.terminal import say, warn, working
 from piste.client import DeployedPipeline, Replay, Upload
 from piste.client.pipelines.uploads import find_files
 from piste.contract.file_paths import is_archive
-from piste.wording import counted
+from piste.wording import counted, some
 
 
 def put(
@@ -63,8 +63,7 @@ def _purpose(upload: Upload, landing: bool) -> str:
 
 
 def _names(uploads: Sequence[Upload]) -> str:
-    more = f" and {len(uploads) - MAX_LISTED:,} more" if len(uploads) > MAX_LISTED else ""
-    return ", ".join(upload.name for upload in uploads[:MAX_LISTED]) + more
+    return some([upload.name for upload in uploads], MAX_LISTED)
 
 
 def replay(

@@ -17,7 +17,7 @@ from piste.client.pipelines.history import MAX_RUNS
 from piste.client.pipelines.pending_files import HeldFiles
 from piste.client.pipelines.step_times import DEFAULT_DAYS, MAX_DAYS
 from piste.contract.audit import FAILED, SKIPPED
-from piste.wording import counted
+from piste.wording import counted, some
 
 MAX_FILES_SHOWN = 5
 
@@ -115,8 +115,7 @@ def _show_status(status: Status, gap: str) -> None:
     if status.next_run:
         _field("Next run", f"{times.shown(status.next_run, status.zone)}, {_how_soon(status.next_run - status.now)}")
     if status.executing:
-        more = len(status.executing) - MAX_FILES_SHOWN
-        _field("Running", ", ".join(status.executing[:MAX_FILES_SHOWN]) + (f" and {more:,} more" if more > 0 else ""))
+        _field("Running", some(status.executing, MAX_FILES_SHOWN))
     _field("Last runs", "" if status.runs else "none")
     detailed = next((record for record in status.runs if record.outcome != SKIPPED), None)
     for record in status.runs:

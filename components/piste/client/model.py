@@ -50,6 +50,11 @@ class Task:
             raise ClientError(f"task {self.name}: {error}") from None
 
     @property
+    def users_sql(self) -> str:
+        """What the user wrote, without what Piste generates around it."""
+        return _script(self.description.users_sql) if self.description else self.body
+
+    @property
     def step(self) -> str | None:
         """The name of the step that it runs. A task that was added by hand is a step of its own name."""
         if self.description:
@@ -232,7 +237,7 @@ def _step(task: Task, graph: int, above: set[str], earlier: Steps, taken: set[st
         name=description.step,
         kind=declared.kind,
         parents=tuple(sorted(above.union(name for name in declared.after if name in earlier))),
-        sql=_script(description.users_sql),
+        sql=task.users_sql,
         tables=tuple(declared.owns),
         condition=declared.when or None,
         task=task.name,

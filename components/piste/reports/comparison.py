@@ -9,9 +9,11 @@ from typing import get_args
 from piste.client.comparisons.results import ColumnChange, Comparison, Outcome, SampleRow, TableComparison
 from piste.reports.review.markup import code, prose, row, table_head
 from piste.reports.review.sections import MAX_CHARACTERS, Section, fitted, listing
-from piste.wording import counted
+from piste.wording import counted, some
 
 MAX_COLUMNS = 30  # in one line
+
+_some = partial(some, most=MAX_COLUMNS)
 
 Quote = Callable[[str], str]  # for users' text
 
@@ -119,8 +121,3 @@ def _column(change: ColumnChange, quote: Quote) -> str:
         return f"{name} added as {quote(new)}" if new else f"{name} removed"
     renamed = f" renamed from {quote(change.renamed_from)}" if change.renamed_from else ""
     return f"{name}{renamed}" if old == new else f"{name}{renamed} {quote(old)} → {quote(new)}"
-
-
-def _some(items: list[str]) -> str:
-    more = f" and {len(items) - MAX_COLUMNS:,} more" if len(items) > MAX_COLUMNS else ""
-    return ", ".join(items[:MAX_COLUMNS]) + more

@@ -1,7 +1,6 @@
 """Each command as an operator or a monitor would use it."""
 
 import re
-import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -13,6 +12,7 @@ from piste.client import DeployedPipeline
 from piste.client.pipelines import starting
 from piste.compile.pipelines import parts
 from tests.runtime.test_grammar import shape
+from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.own_account
 
@@ -22,13 +22,6 @@ JSON = "--format", "json"
 
 def outcomes(document):
     return {step["name"]: step["outcome"] for step in document["steps"]}
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def statements_in(pipeline, action, monkeypatch):

@@ -3,9 +3,11 @@
 from datetime import UTC, datetime, timedelta
 from graphlib import TopologicalSorter
 
+from piste import Pipeline
 from piste.client import RunRecord, StepResult
-from piste.client.model import Step
+from piste.client.model import PipelineModel, Step, previewed_graphs
 from piste.reports.drawing.drawing import Drawing
+from tests.support.pipelines import record
 
 BEGAN = datetime(2030, 1, 1, tzinfo=UTC)
 
@@ -30,6 +32,12 @@ def random_parents(random, names, most=3):
 def steps_of(parents, sql=lambda name: f"select * from {name}"):
     order = TopologicalSorter(parents).static_order()
     return {name: Step(name, "transform", tuple(parents[name]), sql(name)) for name in order}
+
+
+def of_program(*steps):
+    resources, _ = record(lambda: Pipeline("shop", steps=steps, database="DB", warehouse="WH").handle)
+    graphs = previewed_graphs(each.fields for each in resources if "tasks" in each.fields)
+    return Drawing("shop", PipelineModel("shop", graphs).steps, database="DB")
 
 
 def after_a_run(steps, seconds, errors=None):

@@ -13,8 +13,9 @@ from piste.client import ClientError
 from piste.client.model import HANDOVER, Step
 from piste.reports.drawing.diagrams import dot, mermaid, past_limits
 from piste.reports.drawing.drawing import Drawing
-from piste.reports.drawing.labels import MAX_LABEL, label
-from piste.reports.drawing.page import MAX_LANES, lay_out, page
+from piste.reports.drawing.labels import MAX_LABEL, distinct_labels, label
+from piste.reports.drawing.layout import MAX_LANES, lay_out
+from piste.reports.drawing.page import page
 from piste.reports.drawing.tree import MAX_DEPTH, tree
 from tests.reports.drawing.samples import after_a_run, awkward_names, random_parents, steps_of
 
@@ -34,6 +35,14 @@ def test_a_label_is_one_printable_line_that_keeps_both_ends():
     assert all(label(name).isprintable() for name in NAMES)
     assert label("雪\n\x1b\u202e") == r"雪\n\x1b\u202e"
     assert re.fullmatch(r"firstx+…x+last", long := label(f"first{'x' * 300}last")) and len(long) == MAX_LABEL
+
+
+def test_names_that_differ_only_in_the_middle_get_labels_that_differ():
+    names = [f"{'a' * 50}{middle}{'z' * 90}" for middle in ("one", "two")]
+    labels = distinct_labels([*names, "b" * 200])
+    assert ["one" in labels[names[0]], "two" in labels[names[1]], len(labels["b" * 200])] == [True, True, MAX_LABEL]
+    steps = [*map(Step, names)]
+    assert "two" in mermaid(steps) and "two" in dot("shop", steps, {})
 
 
 def test_mermaid_has_only_plain_words_and_codes_in_a_label():
@@ -94,7 +103,7 @@ def test_the_tree_of_a_deep_ladder_has_short_lines():
 
 @pytest.mark.parametrize("lanes", [0, 10, MAX_LANES])
 def test_no_steps_overlap_and_every_edge_points_to_the_right(monkeypatch, lanes):
-    monkeypatch.setattr("piste.reports.drawing.page.MAX_LANES", lanes)
+    monkeypatch.setattr("piste.reports.drawing.layout.MAX_LANES", lanes)
     for seed in range(60):
         parents = [[int(name[1:]) for name in above] for above in some_graph(seed).values()]
         laid, columns = lay_out(parents), defaultdict(list)
@@ -125,6 +134,19 @@ def test_the_critical_path_goes_through_a_handover():
     drawing = after_a_run(steps, lambda name: 5 if name == "slow" else 1)
     assert drawing.critical_path == ["slow", "last"]
     assert "graph 2" not in drawing.outcomes
+
+
+def test_between_two_steps_of_a_run_in_flight_the_critical_path_leads_to_one_that_waits():
+    steps = steps_of({"first": (), "second": ("first",), "unrelated": ()})
+    drawing = after_a_run(steps, {"first": 2, "second": 9, "unrelated": 3}.get)
+    ended = [result for result in drawing.run.steps if result.name != "second"]
+    assert replace(drawing, run=replace(drawing.run, outcome="running", steps=ended)).critical_path == ["first"]
+
+
+def test_past_a_handover_a_step_is_stopped_by_the_failure_that_it_follows():
+    steps = steps_of({"a": (), "b": (), "graph 2": ("a", "b"), "c": ("graph 2", "b"), "d": ("graph 2",)})
+    steps["graph 2"] = replace(steps["graph 2"], kind=HANDOVER)
+    assert after_a_run(steps, len, {"a": "no", "b": "no"}).stopped_by == {"c": ["b"], "d": ["a", "b"]}
 
 
 def test_a_page_refuses_too_many_steps():

@@ -50,7 +50,13 @@ class Program:
             raise ClientError(f"the program compiles pipeline {name!r} with another version of Piste; use one for both")
         home = graphs[0]["database"]
         tables = (child["inputs"] for child in children if child["type"] == TableSpec.token())
-        return cls(model, model.gate, None if home in HIDDEN else parse_name(home)[0], dict(_columns(tables, home)))
+        return cls(model, model.gate, database_of(model), dict(_columns(tables, home)))
+
+
+def database_of(model: PipelineModel) -> str | None:
+    """The stored name of a previewed pipeline's database, unless that is a secret or an unknown output."""
+    home = model.graphs[0].inputs["database"]
+    return None if home in HIDDEN else parse_name(home)[0]
 
 
 def previewed_model(name: str, stack: str | None = None, project: Path | str = ".") -> PipelineModel:

@@ -45,6 +45,8 @@ class RunRecord:
     steps: list[StepResult] = field(default_factory=list)
     own_tasks: list[StepResult] = field(default_factory=list)
     last_group: tuple[str, str] | None = None  # the root and run group of its first graph to fail, or else its last
+    groups: frozenset[str] = frozenset()  # the run groups of all of its graphs
+    failed_attempts: list[StepResult] = field(default_factory=list)  # after which a task ran again, oldest first
 
     @property
     def seconds(self) -> float | None:
@@ -162,6 +164,12 @@ def _record(graphs: Sequence[Graph], id: str, rows: list[Row], in_flight: bool, 
         steps=[step for step in tasks if step.task not in own],
         own_tasks=[step for step in tasks if step.task in own],
         last_group=(resumed[0]["TASK"], resumed[0]["GRAPH_RUN_GROUP_ID"]) if gates else (graphs[0].root, id),
+        groups=frozenset(row["GRAPH_RUN_GROUP_ID"] for row in rows),
+        failed_attempts=[
+            recorded_step(row)
+            for row in rows
+            if row["KIND"] != "run" and row["OUTCOME"] == FAILED and row is not latest[row["TASK"]]
+        ],
     )
 
 
@@ -185,6 +193,8 @@ def _plain_record(graph: Graph, id: str, rows: list[Row], in_flight: bool) -> Ru
         error=None if running else "\n".join(errors) or None,
         steps=steps,
         last_group=(graph.root, id),
+        groups=frozenset([id]),
+        failed_attempts=[task_result(row) for row in rows if _has_failed(row) and row is not latest[row["NAME"]]],
     )
 
 
@@ -196,8 +206,8 @@ def _unrecorded(graph: Graph, root: Row, in_flight: bool) -> RunRecord:
     return RunRecord(id, FAILED, began, ended, error=f"gate: {error}", last_group=(graph.root, id))
 
 
-def _has_failed(root: Row) -> bool:
-    return TASK_OUTCOMES.get(root["STATE"]) == FAILED
+def _has_failed(attempt: Row) -> bool:
+    return TASK_OUTCOMES.get(attempt["STATE"]) == FAILED
 
 
 def _last_seen(record: RunRecord) -> datetime:

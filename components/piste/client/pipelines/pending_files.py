@@ -39,6 +39,7 @@ class PendingFiles:
     unmatched: HeldFiles = HeldFiles()  # none will
     rejected: HeldFiles = HeldFiles()
     behind: dict[str, str] = field(default_factory=dict)  # the loads that lack one, with the reason
+    awaited: frozenset[str] = frozenset()  # the loads for which one waits
 
 
 class _File(NamedTuple):
@@ -74,7 +75,8 @@ def pending_files(graph: Graph) -> PendingFiles:
     rejected = _rejected(graph)
     advice = f"was rejected; deliver it again, use `piste replay {graph.handle.name}`, or remove it from {REJECTED}"
     lacks += [_Lack(file.path, claim, advice) for file in rejected for claim in _loads_for(file.path, gate)]
-    return PendingFiles(_held(waiting), _held(strays), _held(rejected), _behind(graph, lacks))
+    awaited = frozenset(claim.step for file in waiting for claim in _loads_for(file.path, gate))
+    return PendingFiles(_held(waiting), _held(strays), _held(rejected), _behind(graph, lacks), awaited)
 
 
 def _incoming(graph: Graph, gate: Gate) -> tuple[list[_File], list[_File], list[_Lack]]:

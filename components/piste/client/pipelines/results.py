@@ -46,6 +46,11 @@ class StepResult:
         return self.details.get("reason", "its condition was false") if self.outcome == SKIPPED else None
 
     @property
+    def returned(self) -> str | None:
+        """What it returned, unless that only counts its rows."""
+        return self.details.get("value") if self.outcome == SUCCEEDED and not self.rows else None
+
+    @property
     def warnings(self) -> list[str]:
         """What it passed over, the expectations with `warn=True` that did not hold, and why it is still behind."""
         broken = (finding(result) for result in self.details.get("expectations", ()) if result["outcome"] == "warned")

@@ -78,6 +78,7 @@ class Status:
     old_logic: Sequence[str] = ()  # the steps whose older rows were made by other logic
     unfinished: str | None = None  # the command of a correction that began and has not succeeded
     undelivered: Sequence[str] = ()  # notifications
+    loads_with_files: frozenset[str] = frozenset()  # those that the waiting files are for
 
     @property
     def in_flight(self) -> list[RunRecord]:
@@ -173,6 +174,7 @@ def read_status(graphs: Sequence[Graph], runs: int) -> Status:
         unfinished=None if flights else found[PIPELINE].correction or None,
         clone=_cloned(first),
         undelivered=undelivered(first, found),
+        loads_with_files=files.awaited,
     )
 
 

@@ -103,7 +103,7 @@ class Lineage:
             for link in _matching(into, at):
                 if link.target.column == SAME:
                     yield from () if is_known else [_named(link, at.column)]
-                elif not (is_known and link.role == "value" and self._is_of_rest(link)):
+                elif not (is_known and link.role == "value" and self.is_of_rest(link)):
                     yield link
 
         return _walk(start, links_of, lambda link: link.source)
@@ -117,7 +117,8 @@ class Lineage:
 
         return _walk(start, links_of, lambda link: link.target)
 
-    def _is_of_rest(self, link: Link) -> bool:
+    def is_of_rest(self, link: Link) -> bool:
+        """Whether a value flows only into the columns of its target that are not known."""
         return link.target.column == ANY and link.target.table not in self.steps[link.step].code_writes
 
     def _index(self, end: Callable[[Link], TableColumn]) -> dict[str, dict[str, list[Link]]]:

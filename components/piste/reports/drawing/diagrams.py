@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from piste.client.model import HANDOVER, Step
-from piste.reports.drawing.labels import COLOURS, INK, label
+from piste.reports.drawing.labels import COLOURS, INK, distinct_labels, label
 
 # Mermaid's defaults for maxTextSize and maxEdges, which a diagram cannot raise for itself.
 MAX_CHARACTERS = 50_000
@@ -27,8 +27,9 @@ def mermaid(steps: Iterable[Step], classes: Mapping[str, str] | None = None) -> 
     """`classes` gives a key of COLOURS by step. Edges from steps that are not among `steps` are left out."""
     drawn = list(steps)
     ids = {step.name: f"n{number}" for number, step in enumerate(drawn)}
-    lines = ["flowchart LR"]
-    lines += ["  " + ids[step.name] + _SHAPES.get(step.kind, '["{}"]').format(_text(step.name)) for step in drawn]
+    lines, labels = ["flowchart LR"], distinct_labels(ids)
+    for step in drawn:
+        lines.append("  " + ids[step.name] + _SHAPES.get(step.kind, '["{}"]').format(_text(labels[step.name])))
     lines += [f"  {ids[parent]} --> {ids[step.name]}" for step in drawn for parent in step.parents if parent in ids]
     for name, (fill, border) in COLOURS.items():
         if members := [id for step, id in ids.items() if (classes or {}).get(step) == name]:
@@ -47,8 +48,8 @@ def past_limits(diagram: str) -> str | None:
     return None
 
 
-def _text(name: str) -> str:
-    return _PLAIN_OR_NOT.sub(lambda found: found[1] or f"#{ord(found[0])};", label(name) or " ")
+def _text(text: str) -> str:
+    return _PLAIN_OR_NOT.sub(lambda found: found[1] or f"#{ord(found[0])};", text or " ")
 
 
 def dot(pipeline: str, steps: Iterable[Step], classes: Mapping[str, str]) -> str:
@@ -56,12 +57,14 @@ def dot(pipeline: str, steps: Iterable[Step], classes: Mapping[str, str]) -> str
     drawn = list(steps)
     ids = {step.name: f"n{number}" for number, step in enumerate(drawn)}
     lines = ["rankdir=LR", f'node [shape=box, style=filled, fillcolor=white, fontname=Helvetica, fontcolor="{INK}"]']
+    labels = distinct_labels(ids)
     for step in drawn:
         colours = ', fillcolor="{}", color="{}"'.format(*COLOURS[classes[step.name]]) if step.name in classes else ""
-        lines.append(f"{ids[step.name]} [label={_quoted(step.name)}{_DOT_SHAPES.get(step.kind, '')}{colours}]")
+        shape = _DOT_SHAPES.get(step.kind, "")
+        lines.append(f"{ids[step.name]} [label={_quoted(labels[step.name])}{shape}{colours}]")
     lines += [f"{ids[parent]} -> {ids[step.name]}" for step in drawn for parent in step.parents]
-    return "".join([f"digraph {_quoted(pipeline)} {{\n", *(f"  {line}\n" for line in lines), "}\n"])
+    return "".join([f"digraph {_quoted(label(pipeline))} {{\n", *(f"  {line}\n" for line in lines), "}\n"])
 
 
-def _quoted(name: str) -> str:
-    return f'"{label(name).translate(_ESCAPES)}"'
+def _quoted(text: str) -> str:
+    return f'"{text.translate(_ESCAPES)}"'

@@ -1,5 +1,8 @@
 """What the pictures have in common: one line of text for a name, and a colour for a class."""
 
+from collections import Counter
+from collections.abc import Iterable
+
 MAX_LABEL = 80
 
 # Fill and border. The text on them is always dark, so they read on a light page and on a dark one.
@@ -26,3 +29,13 @@ def label(name: str, most: int = MAX_LABEL) -> str:
     """A long name loses its middle, since its end tends to set it apart."""
     text, head = printable(name), most // 4
     return text if len(text) <= most else f"{text[:head]}…{text[head + 1 - most :]}"
+
+
+def distinct_labels(names: Iterable[str], most: int = MAX_LABEL) -> dict[str, str]:
+    """Labels by name. Those that would be equal are made longer, until they differ."""
+    labels = {name: label(name, most) for name in names}
+    while True:
+        uses, most = Counter(labels.values()), most + most // 8
+        if not (alike := [name for name, text in labels.items() if uses[text] > 1 and text != printable(name)]):
+            return labels
+        labels |= {name: label(name, most) for name in alike}

@@ -1,44 +1,66 @@
 // Pan and zoom, and the small map that shows where the view is.
 
-const MARGIN = 24, COMFORTABLE = 0.8, READABLE = 0.55, FAR = 0.3, MAP_SIZE = 170;
+const MARGIN = 20, COMFORTABLE = 0.9, READABLE = 0.77, MAP_SIZE = 130;
 
-const view = { x: 0, y: 0, scale: 1 };
+// From afar, a very tall or very wide graph is stretched to use the room, so `across` or `down` may exceed `scale`.
+const view = { x: 0, y: 0, scale: 1, across: 1, down: 1 };
 const frame = () => byId("canvas").getBoundingClientRect();
+const onScreen = (x, y) => [view.x + x * view.across, view.y + y * view.down];
 const mapSteps = document.createElement("canvas");
 
-function fittingScale() {
+/** The scales at which the graph fills the width, and the height above the buttons. */
+function fillingScales() {
   const { width, height } = frame();
-  return Math.max(Math.min((width - 2 * MARGIN) / drawn.width, (height - 2 * MARGIN) / drawn.height, 1.15), 1e-4);
+  return [(width - 2 * MARGIN) / drawn.width, (height - 3.5 * MARGIN) / drawn.height].map((scale) => Math.max(scale, 1e-4));
+}
+const fittingScale = () => Math.min(...fillingScales(), 1.15);
+
+/** Puts a point of the graph at a point of the frame. */
+function moveTo(x, y, left, top, scale) {
+  const [wide, tall] = scale < READABLE ? fillingScales() : [0, 0];
+  const across = Math.max(scale, Math.min(wide, READABLE)), down = Math.max(scale, Math.min(tall, 1.1));
+  Object.assign(view, { x: left - x * across, y: top - y * down, scale, across, down });
+  redraw();
 }
 
-function moveTo(x, y, scale) {
-  Object.assign(view, { x, y, scale });
-  byId("world").setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
-  byId("world").classList.toggle("far", scale < FAR);
-  showOnMap();
+function redraw() {
+  const isFar = view.scale < READABLE, room = frame();
+  showOnMap(room);
+  byId("world").setAttribute("transform", `translate(${view.x} ${view.y}) scale(${view.across} ${view.down})`);
+  byId("world").classList.toggle("far", isFar);
+  drawCaptions(isFar, room);
 }
 
-const pan = (right, down) => moveTo(view.x + right, view.y + down, view.scale);
-const centre = (x, y, scale) => moveTo(frame().width / 2 - x * scale, frame().height / 2 - y * scale, scale);
+const centre = (x, y, scale) => moveTo(x, y, frame().width / 2, frame().height / 2 - 0.75 * MARGIN, scale);
 const fit = () => centre(drawn.width / 2, drawn.height / 2, fittingScale());
 
-function zoom(factor, x = frame().width / 2, y = frame().height / 2) {
+function pan(right, down) {
+  Object.assign(view, { x: view.x + right, y: view.y + down });
+  redraw();
+}
+
+/** Zooms about a point of the frame, which moves on by `right` and `down`. */
+function zoom(factor, left = frame().width / 2, top = frame().height / 2, right = 0, down = 0) {
   const scale = Math.min(Math.max(view.scale * factor, Math.min(fittingScale() / 2, view.scale)), 3);
-  const change = scale / view.scale;
-  moveTo(x - (x - view.x) * change, y - (y - view.y) * change, scale);
+  moveTo((left - view.x) / view.across, (top - view.y) / view.down, left + right, top + down, scale);
+}
+
+function canBeRead(step) {
+  const { width, height } = frame(), [left, top] = onScreen(step.x, step.y);
+  const inside = left > 0 && top > 0 && left + step.width * view.across < width && top + BOX * view.down < height;
+  return inside && !step.hidden && view.scale >= READABLE;
 }
 
 /** Brings a step into view, large enough to read, with as little empty space around the graph as can be. */
 function reveal(step) {
-  const { width, height } = frame(), left = view.x + step.x * view.scale, top = view.y + step.y * view.scale;
-  const inside = left > 0 && top > 0 && left + step.width * view.scale < width && top + BOX * view.scale < height;
-  if (inside && view.scale >= READABLE) return;
-  const scale = Math.max(view.scale, COMFORTABLE);
+  if (canBeRead(step)) return;
+  const { width, height } = frame();
+  const scale = Math.max(Math.min(Math.max(view.scale, COMFORTABLE), (width - 10) / step.width), READABLE);
   const within = (middle, whole, room) => {
     const half = (room / 2 - MARGIN) / scale;
     return whole < 2 * half ? whole / 2 : Math.min(Math.max(middle, half), whole - half);
   };
-  centre(within(step.x + step.width / 2, drawn.width, width), within(step.y + BOX / 2, drawn.height, height), scale);
+  centre(within(step.x + step.width / 2, drawn.width, width), within(step.y + BOX / 2, drawn.height, height - 1.5 * MARGIN), scale);
 }
 
 /** The map stretches a very tall or very wide graph, so that it can still be clicked. */
@@ -47,39 +69,45 @@ function drawMap() {
   const [width, height] = [drawn.width, drawn.height].map((size) => Math.ceil(Math.max(size * scale, MAP_SIZE / 3)));
   for (const canvas of [mapSteps, byId("map")]) Object.assign(canvas, { width, height });
   const pen = mapSteps.getContext("2d"), across = width / drawn.width, down = height / drawn.height;
-  const failed = drawn.steps.filter((step) => step.result?.outcome === "failed");
-  for (const [colour, group, least] of [["#8c959f", drawn.steps, 0.5], ["#e5484d", failed, 3]]) {
+  const bad = drawn.steps.filter((step) => step.face.tone === "bad");
+  for (const [colour, group, least] of [["#8c959f", drawn.steps, 0.5], ["#e5484d", bad, 3]]) {
     pen.fillStyle = colour;
     for (const { x, y, width } of group) pen.fillRect(x * across, y * down, Math.max(width * across, least), Math.max(BOX * down, least));
   }
 }
 
-function showOnMap() {
-  const map = byId("map"), pen = map.getContext("2d"), { width, height } = frame();
-  const across = map.width / drawn.width / view.scale, down = map.height / drawn.height / view.scale;
+function showOnMap({ width, height }) {
+  const map = byId("map"), pen = map.getContext("2d");
+  const across = map.width / drawn.width / view.across, down = map.height / drawn.height / view.down;
   map.hidden = view.scale <= fittingScale() * 1.2;
   pen.clearRect(0, 0, map.width, map.height);
   pen.drawImage(mapSteps, 0, 0);
-  Object.assign(pen, { strokeStyle: getComputedStyle(map).color, lineWidth: 2 });
+  Object.assign(pen, { strokeStyle: "#388bfd", lineWidth: 2 });
   pen.strokeRect(-view.x * across, -view.y * down, width * across, height * down);
 }
 
-/** `onClick` gets the step under a press that did not become a drag, if there is one. */
-function followPointer(onClick) {
-  const canvas = byId("canvas"), map = byId("map");
-  let press = null;
-  canvas.onpointerdown = (event) => {
-    if (event.button || !event.isPrimary) return;
-    press = { x: event.x, y: event.y, step: event.target.closest(".step")?.step, dragged: false };
-    canvas.setPointerCapture(event.pointerId);
+/** One pointer drags, and two pinch. `onClick` gets the step under a press that became neither, if there is one. */
+function followPointers(onClick) {
+  const canvas = byId("canvas"), map = byId("map"), pointers = new Map();
+  let click = null;
+  canvas.onpointerdown = ({ button, pointerId, x, y, target }) => {
+    if (button) return;
+    click = pointers.size ? null : { step: target.closest(".step, .caption")?.step };
+    pointers.set(pointerId, { x, y });
+    canvas.setPointerCapture(pointerId);
   };
-  canvas.onpointermove = ({ x, y, isPrimary }) => {
-    if (!press || !isPrimary || !(press.dragged || Math.hypot(x - press.x, y - press.y) > 4)) return;
-    pan(x - press.x, y - press.y);
-    Object.assign(press, { x, y, dragged: true });
+  canvas.onpointermove = ({ pointerId, x, y }) => {
+    const last = pointers.get(pointerId), other = [...pointers.values()].find((each) => each !== last);
+    if (!last || (click && Math.hypot(x - last.x, y - last.y) <= 4)) return;
+    if (other) {
+      const apart = (point) => Math.max(Math.hypot(point.x - other.x, point.y - other.y), 1), { left, top } = frame();
+      zoom(apart({ x, y }) / apart(last), (last.x + other.x) / 2 - left, (last.y + other.y) / 2 - top, (x - last.x) / 2, (y - last.y) / 2);
+    } else pan(x - last.x, y - last.y);
+    Object.assign(last, { x, y });
+    click = null;
   };
-  canvas.onpointerup = () => press && !press.dragged && onClick(press.step);
-  canvas.onlostpointercapture = () => (press = null);
+  canvas.onpointerup = ({ pointerId }) => pointers.has(pointerId) && click && onClick(click.step);
+  canvas.onlostpointercapture = ({ pointerId, target }) => target === canvas && pointers.delete(pointerId);
   const onWheel = (event) => {
     event.preventDefault();
     const pixels = event.deltaY * (event.deltaMode ? 30 : 1), { left, top } = frame();
@@ -88,6 +116,6 @@ function followPointer(onClick) {
   };
   canvas.addEventListener("wheel", onWheel, { passive: false });
   map.onpointerdown = map.onpointermove = ({ buttons, offsetX, offsetY }) => {
-    if (buttons) centre((offsetX / map.width) * drawn.width, (offsetY / map.height) * drawn.height, view.scale);
+    if (buttons) centre((offsetX / map.clientWidth) * drawn.width, (offsetY / map.clientHeight) * drawn.height, view.scale);
   };
 }

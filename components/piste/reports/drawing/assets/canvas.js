@@ -1,51 +1,23 @@
-// Draws the steps and their edges. The layout gives columns and rows; here they become pixels.
-
-const BOX = 42, ROW = 54, PADDING = 10, INDENT = run ? 26 : PADDING;
+// Places the steps and draws their edges. The layout gives columns and rows; here they become pixels.
 
 let drawn = { steps: [], edges: [], width: 0, height: 0 };
 
-function about({ kind, result }) {
-  if (!result || result.seconds == null) return joined(kind, result?.outcome);
-  const written = result.rows.filter(([action]) => action !== "read" && action !== "rejected");
-  const rows = written.length && counted(written.reduce((sum, [, count]) => sum + count, 0), "row");
-  return joined(kind, duration(result.seconds), result.outcome === "succeeded" ? rows : result.outcome);
-}
-
-function createSteps() {
-  const ruler = (size) => Object.assign(document.createElement("canvas").getContext("2d"), { font: `${size} system-ui, sans-serif` });
-  const large = ruler("600 13px"), small = ruler("11px");
-  for (const step of steps) {
-    const outcome = step.result?.outcome;
-    step.needs = INDENT + Math.max(large.measureText(step.label).width, small.measureText(about(step)).width) + PADDING;
-    step.box = svg("rect", { class: "box", height: BOX, rx: step.kind === "load" ? 14 : 5 });
-    step.element = svg(
-      "g", { class: `step ${step.kind}`, "data-outcome": outcome },
-      svg("title", {}, step.name),
-      step.box,
-      outcome && svg("text", { class: "mark", x: 9, y: 18 }, MARKS[outcome]),
-      svg("text", { class: "name", x: INDENT, y: 18 }, step.label),
-      svg("text", { class: "about", x: INDENT, y: 33 }, about(step)),
-    );
-    step.element.step = step;
-    byId("steps").append(step.element);
-  }
-}
-
 /** Places all of the steps, or only these, in their order and with the gaps between them closed. */
 function arrange(only) {
-  const columns = [];
+  const stacks = [];
   for (const step of steps) {
-    step.element.classList.toggle("hidden", !!only && !only.has(step));
-    if (!only || only.has(step)) (columns[step.place[0]] ??= []).push(step);
+    step.hidden = !!only && !only.has(step);
+    step.element.classList.toggle("hidden", step.hidden);
+    if (!step.hidden) (stacks[step.place[0]] ??= []).push(step);
   }
   let rows = 0;
-  columns.forEach((column) => {
+  stacks.forEach((column) => {
     column.sort((a, b) => a.place[1] - b.place[1]);
     rows = Math.max(rows, only ? column.length : column.at(-1).place[1] + 1);
   });
-  const gap = Math.min(48 + 2 * rows, 140); // the taller the graph, the steeper its edges
+  const gap = Math.min(44 + 2 * rows, only ? 80 : 140); // the taller the graph, the steeper its edges
   let x = 0;
-  columns.forEach((column) => {
+  stacks.forEach((column) => {
     const width = Math.ceil(Math.max(...column.map((step) => step.needs)));
     column.forEach((step, number) => {
       const row = only ? number + (rows - column.length) / 2 : step.place[1];
@@ -56,14 +28,14 @@ function arrange(only) {
     x += width + gap;
   });
   const shown = only ? edges.filter(({ from, to }) => only.has(from) && only.has(to)) : edges;
-  for (const edge of shown) edge.path = pathOf(edge, only ? [] : edge.lane, columns);
-  drawn = { steps: columns.flat(), edges: shown, width: Math.max(x - gap, 1), height: Math.max(rows - 1, 0) * ROW + BOX };
+  for (const edge of shown) edge.path = pathOf(edge, only ? [] : edge.lane, stacks);
+  drawn = { steps: stacks.flat(), edges: shown, width: Math.max(x - gap, 1), height: Math.max(rows - 1, 0) * ROW + BOX };
   const nextOnPath = new Map(criticalPath.map((step, number) => [step, criticalPath[number + 1]]));
   drawEdges("edges", () => true);
   drawEdges("edges-critical", ({ from, to }) => nextOnPath.get(from) === to);
 }
 
-function pathOf({ from, to }, lane, columns) {
+function pathOf({ from, to }, lane, stacks) {
   let x = from.x + from.width, y = from.y + BOX / 2, path = `M${x} ${y}`;
   const bend = (nextX, nextY, onward) => {
     const middle = (x + nextX) / 2;
@@ -71,7 +43,7 @@ function pathOf({ from, to }, lane, columns) {
     [x, y] = [nextX + onward, nextY];
   };
   lane.forEach((row, number) => {
-    const [beside] = columns[from.place[0] + 1 + number];
+    const [beside] = stacks[from.place[0] + 1 + number];
     bend(beside.x, row * ROW + BOX / 2, beside.width);
   });
   bend(to.x - 7, to.y + BOX / 2, 6);
@@ -83,15 +55,32 @@ function drawEdges(id, wanted) {
   byId(id).setAttribute("d", drawn.edges.filter(wanted).map((edge) => edge.path).join(""));
 }
 
-/** Dims all but the steps that a search found, or else all but the selected one and those above and below it. */
-function highlight(selected, found) {
-  const [above, below] = ["parents", "children"].map((way) => (selected && !found ? reached(selected, way).add(selected) : new Set()));
+/** A step may read a table whose step it waits for only through others, so these are not taken from the edges. */
+function lineagePath(links, wanted) {
+  const paths = new Set();
+  for (const { source, step: to } of links.filter(wanted)) {
+    const from = tables.get(source.table)?.step;
+    if (!from || from.x >= to.x || from.hidden || to.hidden) continue;
+    paths.add(to.edges.get(from)?.path ?? pathOf({ from, to }, []));
+  }
+  return [...paths].join("");
+}
+
+/** Dims all but what a search found, or else a column's way, or else the selected step and those above and below it. */
+function highlight(selected, found, lineage) {
+  const kin = (way) => (selected && !found && !lineage ? reached(selected, way).add(selected) : new Set());
+  const above = kin("parents"), below = kin("children");
   for (const step of steps) {
+    step.lit = found ? found.has(step) : lineage ? lineage.parts.has(step) : above.has(step) || below.has(step);
     step.element.classList.toggle("selected", step === selected);
     step.element.classList.toggle("found", !!found?.has(step));
-    step.element.classList.toggle("lit", !!found?.has(step) || above.has(step) || below.has(step));
+    step.element.classList.toggle("lit", step.lit);
   }
-  byId("world").classList.toggle("dimmed", !!(selected || found));
+  byId("canvas").classList.toggle("dimmed", !!(selected || found || lineage));
   drawEdges("edges-above", ({ to }) => above.has(to));
   drawEdges("edges-below", ({ from }) => below.has(from));
+  const { upstream = [], downstream = [] } = lineage ?? {}, flows = ({ role }) => role === "value";
+  if (lineage) byId("edges-above").setAttribute("d", lineagePath(upstream, flows));
+  if (lineage) byId("edges-below").setAttribute("d", lineagePath(downstream, flows));
+  byId("edges-deciding").setAttribute("d", lineagePath([...upstream, ...downstream], (link) => !flows(link)));
 }
