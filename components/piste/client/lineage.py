@@ -114,7 +114,7 @@ def _add_write(facts: StepFacts, description: TableWrite, database: str) -> None
     if write.strategy == "Scd2" and not write.stated:
         added = {"valid_from": moment, "valid_to": moment, "is_current": ""}
         facts.added = {single_name(str(write.options.get(name, name))): copied for name, copied in added.items()}
-        facts.compares_all = not description.tracked
+    facts.compares_all = write.strategy == "Scd2" and not description.tracked
     if isinstance(description, Load):
         facts.declared = [*(field.column for field in description.fields), *description.computed]
         users = {name: sql for name, sql in description.computed.items() if sql.startswith("(")}

@@ -22,6 +22,7 @@ class DerivedTable(Part):
     renamed_from: str | None = None
     allow_data_loss: bool = False
     adopt: bool = False
+    on_schema_change: str | None = Field(None, description="The step's, unless it adds columns.")
     columns: tuple[str, ...] = Field((), description="Their names, if the query tells them.")
     renamed_columns: dict[str, str] = Field(default_factory=dict, description="The name that each of them had.")
     kept_columns: tuple[str, ...] = Field((), description="Set by Piste: those that the query no longer returns.")
@@ -33,7 +34,11 @@ class DerivedTable(Part):
         renames = carried_renames(old.renamed_columns, self.columns) | self.renamed_columns
         properties = with_policies_kept(self.properties, under_new_names(old.properties, renames), self.columns)
         table = self.replace(renamed_columns=renames, properties=properties)
-        return table.replace(kept_columns=() if self.allow_data_loss else tuple(table.lacking(old)))
+        return table.replace(kept_columns=() if self.drops_columns else tuple(table.lacking(old)))
+
+    @property
+    def drops_columns(self) -> bool:
+        return self.allow_data_loss or self.on_schema_change == "sync"
 
     def lacking(self, old: Self) -> list[str]:
         """The columns of `old` that the query is known not to return."""

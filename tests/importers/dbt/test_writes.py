@@ -65,6 +65,18 @@ def test_stated_writes_are_checked_before_they_commit_and_can_be_rebuilt(read, d
     assert sqlfluff.parse(f"{max(merges, key=len)};\n", dialect="snowflake")
 
 
+def test_a_snapshot_is_restored_to_when_all_its_versions_were_current(read, deploy, sql):
+    sql("create table src as select 1 as id, 'a' as v")
+    shop = deploy(*read(node("h", "select * from dev.public.src", kind="snapshot", config=CHECK)).values())
+    assert shop.run().error is None
+    before = shop.rows("mart.h")
+    sql("update src set v = 'b'")
+    second = shop.start().result()
+    assert len(shop.rows("mart.h")) == 2
+    assert shop.restore(second.id, allow_data_loss=True).outcome == "succeeded"
+    assert shop.rows("mart.h") == before
+
+
 @pytest.mark.parametrize(
     ("size", "start", "is_empty", "first", "count"),
     [

@@ -116,7 +116,8 @@ def _rehearse(program: Program, declared: Step, step: StepDescription, run: Run,
             case Statements():
                 for statement in step.sql:
                     rehearsal.expect(statement, run.values)
-                run_statements(run, replace(step, followed=None))
+                view = step.view and replace(step.view, columns={})  # types are known only at run time
+                run_statements(run, replace(step, followed=None, view=view))
             case Handler():
                 rehearsal.note("What the Python function sends is known only when it runs.")
                 run_handler(run, step)
@@ -125,7 +126,9 @@ def _rehearse(program: Program, declared: Step, step: StepDescription, run: Run,
                 rehearsal.columns = _query_columns(step, rehearsal)
                 if step.owner:
                     rehearsal.note(f"If {step.table} exists, its columns are altered to fit the query.")
-                run_transform(run, step)
+                if step.batches:
+                    rehearsal.note(f"The write is repeated for each {step.batches.size}, with that as its window.")
+                run_transform(run, replace(step, batches=None, on_schema_change="add"))
             case Load():
                 rehearsal.note(
                     f"Shown for one file, {EXAMPLE_FILE!r}, that is laid out as declared and has no bad row.\n"

@@ -110,8 +110,9 @@ def _facts(step: Step, pipeline: Pipeline, linked: Linked, altered: _Altered) ->
         write = step.write
         facts.keys = [*map(stored_column, (*write.columns, *write.tracked))]
         facts.delete_when = expression("delete_when=", write.deletes) if write.deletes else None
+        facts.compares_all = write.keeps_versions and not write.tracked
         if isinstance(write, Scd2):
-            moment, facts.compares_all = stored_column(write.timestamp) if write.timestamp else "", not write.tracked
+            moment = stored_column(write.timestamp) if write.timestamp else ""
             facts.added = dict(zip(map(stored_column, write.added_columns), (moment, moment, ""), strict=True))
         if step.types:
             facts.declared = [name for name in map(stored_column, step.table_columns) if name not in facts.added]

@@ -77,6 +77,8 @@ def _is_own(step: TableWrite, column: str) -> bool:
     """Whether the column comes from the step's rows, unlike the end of a version under Scd2."""
     if isinstance(step, Load):
         return column in step.written_columns or not step.keeps_versions
+    if step.strategy.stated and identifier(column) == step.strategy.options.get("valid_to"):
+        return False
     return not (isinstance(step, Transform) and column in step.added)
 
 

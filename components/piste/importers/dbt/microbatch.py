@@ -42,8 +42,11 @@ def filtered(manifest: Manifest, node: Node, findings: Findings) -> Node:
     if used := manifest.mentions(node, r"\b(?:is_incremental|model\.batch)\b"):
         findings.unsupported(used, "would be the same for every batch; take it out")
     sql = node.compiled_code or ""
-    for parent in filter(None, map(manifest.nodes.get, dict.fromkeys(node.depends_on.nodes))):
+    parents = list(filter(None, map(manifest.nodes.get, dict.fromkeys(node.depends_on.nodes))))
+    for parent in parents:
         if parent.config.get("event_time") and not _opts_out(manifest, node, parent):
+            if parent.relation_name and [each.relation_name for each in parents].count(parent.relation_name) > 1:
+                raise ValueError(f"reads {parent.relation_name} under two names; put one of the two in a view")
             sql = _with_filter(sql, node, parent)
     return node.model_copy(update={"compiled_code": sql}) if sql else node
 

@@ -51,7 +51,7 @@ class DerivedTablesKind(Kind[DerivedTablesSpec]):
         return self.replacement_losses(old, new) + [
             Loss.of(Harm.COLUMN_DROPPED, True, column=column, table=name)
             for name, before, table in _continued(old, new)
-            for column in (table.lacking(before) if table.allow_data_loss else ())
+            for column in (table.lacking(before) if table.drops_columns else ())
         ]
 
     def replacement_losses(self, old: DerivedTablesSpec, new: DerivedTablesSpec) -> list[Loss]:
@@ -139,9 +139,10 @@ def _column_summary(name: str, before: DerivedTable, table: DerivedTable) -> Ite
     held = (*before.columns, *before.kept_columns)
     renames = due_renames(table.renamed_columns, held)
     yield from (f"renames column {former} of {name} to {column}" for former, column in renames.items())
+    adder = "only a rebuild" if table.on_schema_change in ("ignore", "fail") else "the next run"
     for column in table.columns if held else ():
         if column not in (*held, *renames.values()):
-            yield f"the next run adds column {column} to {name}"
+            yield f"{adder} adds column {column} to {name}"
     for column in table.kept_columns:
         if column not in before.kept_columns:
             yield f"keeps column {column} of {name}, though its query no longer returns it"

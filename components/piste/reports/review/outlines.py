@@ -9,7 +9,7 @@ from typing import Any
 from piste.client.model import Inputs, Step
 from piste.client.stack.previews import HIDDEN
 from piste.contract import query_tags, session
-from piste.contract.descriptions import Check, Handler, Load, Rollup, Statements, TableWrite, Write
+from piste.contract.descriptions import Check, Handler, Load, Rollup, Statements, TableWrite, Transform, Write
 from piste.contract.schedules import Schedule
 from piste.contract.upstream import UPSTREAM_KEY
 from piste.reports.review.properties import property_settings
@@ -39,6 +39,10 @@ def step_outline(step: Step, version: Version, parents: Collection[str]) -> list
         settings += property_settings(asdict(description.properties))
     if step.declared and step.declared.write:
         settings.append(("write", _write(step.declared.write)))
+    if isinstance(description, Transform) and description.on_schema_change != "add":
+        settings.append(("on_schema_change", description.on_schema_change))
+    if isinstance(description, Statements) and description.view:
+        settings += [("column", f"{name} {kind}") for name, kind in description.view.columns.items()]
     if step.declared and step.declared.idempotent:
         settings.append(("idempotent", "yes"))
     if isinstance(description, TableWrite | Statements):

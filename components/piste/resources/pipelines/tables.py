@@ -110,6 +110,8 @@ def _spelling(step: TableStep) -> dict[str, Any]:
 
 def _known_columns(step: TableStep) -> dict[str, Any]:
     known: dict[str, Any] = {}
+    if isinstance(step, Transform) and step.on_schema_change != "add":
+        known["on_schema_change"] = step.on_schema_change
     if step.former_names:
         known["renamed_columns"] = {identifier(name): identifier(was) for name, was in step.former_names.items()}
     if isinstance(step, Transform) and (names := step.select.column_names):
