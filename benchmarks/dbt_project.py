@@ -147,12 +147,14 @@ def report(title: str, differences: dict[str, str], total: int, failed: dict[str
     return not differences
 
 
-def compare(project: Path, theirs: Side, ours: Side, run: Dbt, runs: int) -> bool:
+def compare(project: Path, theirs: Side, ours: Side, run: Dbt, runs: int, change: str) -> bool:
     nodes: list[dict[str, Any]] = []
     verdicts = []
     for number in range(runs):
         for seed in (node for node in nodes if node["resource_type"] == "seed"):
             change_seed(Path(seed["root_path"], seed["original_file_path"]), number)
+        for side in (theirs, ours) if number else ():
+            side.served.connection.execute_string(change)
         theirs.starts.append(datetime.now(UTC))
         failing, stale = build_with_dbt(run, project, is_first=not number)
         every = json.loads((project / "target/manifest.json").read_text("utf-8"))["nodes"].values()
@@ -198,16 +200,17 @@ def command() -> None:
     parser.add_argument("--vars", default="{}", help="dbt's")
     parser.add_argument("--database", default="ANALYTICS", help="the target's")
     parser.add_argument("--setup", type=Path, help="SQL for both accounts, such as for the project's sources")
+    parser.add_argument("--change", type=Path, help="SQL for both accounts before each run but the first")
     options = parser.parse_args()
     if not (options.folder / "dbt_project.yml").is_file():
         parser.error(f"{options.folder} has no dbt_project.yml")
-    setup = options.setup.read_text("utf-8") if options.setup else ""
+    setup, change = (file.read_text("utf-8") if file else "" for file in (options.setup, options.change))
     with tempfile.TemporaryDirectory() as scratch, Accounts() as accounts, accounts.serve() as a, accounts.serve() as b:
         project = shutil.copytree(options.folder, Path(scratch, "project"), ignore=shutil.ignore_patterns("target"))
         theirs, ours = Side(a, options.database, setup), Side(b, options.database, setup)
         with dbt_in(project, theirs, options.python.absolute(), options.vars) as run:
             try:
-                raise SystemExit(0 if compare(project, theirs, ours, run, options.runs) else 1)
+                raise SystemExit(0 if compare(project, theirs, ours, run, options.runs, change) else 1)
             except DeclarationError as error:
                 raise SystemExit(str(error)) from None
 
