@@ -7,10 +7,12 @@ from functools import cached_property
 
 from piste.declare.parsing import split
 from piste.declare.sources import Select
-from piste.importers.dbt.manifest import BUILT, Findings, Manifest, Node
+from piste.importers.dbt.manifest import BUILT, SILENT, Findings, Manifest, Node
 from piste.importers.dbt.places import Places
 
 _CLOCK = r"\b(?:run_started_at|modules\.datetime\.\w+\.(?:now|utcnow|today))\b"
+_FETCH = r"\b(?:run_query|statement|get_single_value|get_column_values|get_query_results_as_dict)\b"
+_QUERY_OF_THIS = re.compile(r"\{%-?\s*(set\s+\w+|call\b[^%]*)\s*-?%\}((?!\{%-?\s*end(set|call)).)*\bthis\b", re.DOTALL)
 _RELATION = re.compile(r"""\{\{-?\s*(?:this|(ref|source)\(((?:\s*(?:'[^']*'|"[^"]*")\s*,?)+)\s*\))\s*-?\}\}""")
 
 
@@ -73,6 +75,12 @@ class Code:
                 f"build the model once with `dbt run --select {node.name}`, and compile again",
             )
             return None
+        if fetch := self._fetch_from_own_table(node):
+            findings.unsupported(
+                fetch,
+                "reads the model's table as dbt compiles, so each run would start from that same value; "
+                "use a subquery, as in (select max(updated_at) from {{ this }})",
+            )
         return self._one(other.compiled_code)
 
     def hooks(self, node: Node, key: str, findings: Findings) -> list[str]:
@@ -85,12 +93,21 @@ class Code:
 
         statements = []
         for hook in node.config.get(key) or ():
-            sql = _RELATION.sub(relation, str(hook.get("sql", "") if isinstance(hook, dict) else hook))
+            sql = SILENT.sub("", str(hook.get("sql", "") if isinstance(hook, dict) else hook))
+            sql = _RELATION.sub(relation, sql)
             if jinja := re.search(r"\{[{%#].*", sql):
                 findings.unsupported(key, f"has {jinja[0]!r:.80}; only this, ref() and source() carry over in a hook")
             else:
                 statements += split(self._places.moved(sql))
         return statements
+
+    def _fetch_from_own_table(self, node: Node) -> str | None:
+        """The macro by which a model's Jinja asks its own table, as for the latest time that it has."""
+        fetch = self._manifest.mentions(node, _FETCH)
+        if not (fetch and self._manifest.mentions(node, r"\bthis\b")):
+            return None
+        is_in_sql = node.path in (found.parts for found in Select.parse(node.compiled_code or "").references)
+        return fetch if not is_in_sql or any(map(_QUERY_OF_THIS.search, self._manifest.jinja_of(node))) else None
 
     @cached_property
     def _jinja(self) -> set[str]:

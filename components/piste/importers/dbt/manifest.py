@@ -16,6 +16,9 @@ from piste.sql.quoting import parse_name
 VERSIONS = (11, 12, 20)  # dbt Core 1.7, its later versions and Fusion, and Fusion's previews
 MAX_BYTES = 2**30
 BUILT = ("model", "seed", "snapshot")
+# Jinja that leaves nothing in the SQL: comments, and messages whose arguments call nothing that could write.
+_MESSAGE = r"""(?:log|print)\((?:'[^']*'|"[^"]*"|\b(?:env_)?var\([^()]*\)|[^()'"])*\)"""
+SILENT = re.compile(rf"\{{#.*?#\}}|\{{(?:\{{-?|%-?\s*do)\s*{_MESSAGE}\s*-?[%}}]\}}", re.DOTALL)
 
 
 class _Part(BaseModel):
@@ -169,7 +172,7 @@ class Manifest:
     def mentions(self, node: Node, pattern: str) -> str | None:
         """The first match between Jinja's brackets in the code that the node reaches."""
         for code in self.jinja_of(node):
-            for tag in re.findall(r"\{#.*?#\}|(\{[{%].*?[%}]\})", code, re.DOTALL):
+            for tag in re.findall(r"\{[{%].*?[%}]\}", SILENT.sub("", code), re.DOTALL):
                 if found := re.search(pattern, tag):
                     return found[0]
         return None

@@ -140,7 +140,8 @@ def _column(title: str) -> str:
         return stored_column(title)
     except ValueError:
         raise ValueError(
-            f"its header has {title!r:.80}, which is not a plain name; set delimiter or quote_columns, or rename it"
+            f"its header has {title!r:.80}, which is not a plain name; "
+            "set delimiter or quote_columns, remove what is above the header, or rename the column"
         ) from None
 
 
