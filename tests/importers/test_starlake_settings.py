@@ -1,10 +1,11 @@
 """What Starlake's own samples use: bare variables, rows set aside, properties, schedules and other engines' SQL."""
 
 from decimal import Decimal
+from unittest.mock import Mock
 
 import pytest
 
-from piste import Column, Cron, Manual
+from piste import Changes, Column, Cron, HasData, Manual, OnChange
 from piste.importers import starlake
 from tests.importers.folders import problems_of, written
 from tests.importers.test_starlake import table
@@ -104,6 +105,7 @@ def test_a_default_that_a_column_cannot_have_is_an_error(tmp_path, attribute):
 
 def test_each_schedule_gets_a_pipeline(tmp_path, monkeypatch):
     monkeypatch.setattr(starlake, "assemble", lambda found, **_: ([s.name for s in found.steps], found.options))
+    monkeypatch.setattr(starlake, "ResourceOptions", Mock())
     assert starlake.pipelines(written(tmp_path, SCHEDULED), name="p") == {
         "p_daily": (["d.a", "k.own", "k.of_a"], {"trigger": Cron("0 0 * * *")}),
         "p_xby5_x_x_x_x": (["d.b"], {"trigger": Cron("*/5 * * * *")}),
@@ -111,6 +113,9 @@ def test_each_schedule_gets_a_pipeline(tmp_path, monkeypatch):
     (problem,) = problems_of(starlake.pipelines, written(tmp_path, BOTH), name="p")
     assert problem.startswith("transform/k/both.sl.yml: schedule: is missing")
     assert starlake.pipelines(tmp_path, name="p", trigger=Manual())["p"] == (["k.both"], {"trigger": Manual()})
+    written(tmp_path, {"transform/k/both.sql": "select id from d.a union select id from d.b"})
+    either = HasData(Changes("d.a_changes", of="d.a")) | HasData(Changes("d.b_changes", of="d.b"))
+    assert starlake.pipelines(tmp_path, name="p")["p"] == (["k.both"], {"trigger": OnChange(either)})
 
 
 def test_several_schedules_deploy(tmp_path, account, settings, database, sql):

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pulumi import Input
+from pulumi import Input, ResourceOptions
 
 from piste.declare.pipelines.changes import Changes
 from piste.declare.pipelines.pipeline import Trigger
@@ -95,7 +95,7 @@ def pipelines(
 ) -> dict[str, ImportedPipeline]:
     """Declares a pipeline for each schedule, such as `<name>_daily`, and gives them by name.
 
-    Steps that follow no one schedule make the pipeline `name`, which runs on `trigger`.
+    Steps that follow no one schedule make the pipeline `name`, which runs on `trigger`, or else when its loads write.
     """
     project, steps, parents = _read(path, env, variables, only, ignore, dialect, roles, policies)
     for argument in sorted(options.keys() & {"steps", "streams", "schema", "renamed_from"}):
@@ -115,7 +115,11 @@ def pipelines(
             part, options={**part.options, **_declaring(read_here)}, warnings=() if named else project.problems.warnings
         )
     project.problems.check()
-    return {own: assemble(found, name=own, adjust=adjust, **options) for own, found in named.items()}
+    made = {own: assemble(found, name=own, adjust=adjust, **options) for own, found in named.items() if own != name}
+    if name in named:  # its streams may be on the others' tables
+        options["opts"] = ResourceOptions.merge(options.get("opts"), ResourceOptions(depends_on=list(made.values())))
+        made[name] = assemble(named[name], name=name, adjust=adjust, **options)
+    return made
 
 
 def _read(

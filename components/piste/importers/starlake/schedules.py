@@ -5,14 +5,21 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from graphlib import TopologicalSorter
+from operator import or_
 from typing import Any
 
+from piste.declare.pipelines.changes import Changes
+from piste.declare.pipelines.conditions import HasData
+from piste.declare.pipelines.on_change import OnChange
 from piste.declare.pipelines.pipeline import Trigger
 from piste.declare.pipelines.preloads import Ack, Imported, Pending, Preload
 from piste.declare.pipelines.steps import Step
+from piste.declare.pipelines.table_steps import Load
 from piste.declare.pipelines.triggers import Cron
 from piste.importers.assembly import Declarations
+from piste.importers.names import sql_name
 from piste.importers.starlake.settings import Settings
+from piste.sql.quoting import parse_name
 
 _PRESETS = {
     "hourly": "0 * * * *",
@@ -78,16 +85,24 @@ class Schedules:
     def split(
         self, steps: Sequence[Step], parents: Mapping[str, Sequence[str]], trigger: Trigger | None
     ) -> dict[str, Declarations]:
-        """The steps of each schedule, by its name. Under "" are those that follow no one schedule, on `trigger`."""
+        """The steps of each schedule, by its name. Under "" are those that follow no one schedule.
+
+        They run on `trigger`, or else as in Starlake, when any load that they read has written.
+        """
         followed: dict[str, set[Cron]] = {}
+        loads = {step.name for step in steps if isinstance(step, Load)}
+        watched: set[str] = set()
         for name in TopologicalSorter(parents).static_order():
             above = {cron for parent in parents[name] for cron in followed[parent]}
             followed[name] = {self._crons[name]} if name in self._crons else above
             if len(followed[name]) > 1 and not trigger:
-                names = " and ".join(sorted(map(self._name, above)))
-                self._steps[name].wrong(
-                    "schedule", f"is missing, and what it reads runs {names}; add one, or pass trigger= for such steps"
-                )
+                watched |= (scheduled := {parent for parent in parents[name] if len(followed[parent]) == 1})
+                if not scheduled <= loads:  # a task's table is not there for a stream until it has run
+                    names = " and ".join(sorted(map(self._name, above)))
+                    fix = "add one, or pass trigger= for such steps"
+                    self._steps[name].wrong("schedule", f"is missing, and what it reads runs {names}; {fix}")
+        if watched:
+            trigger = OnChange(functools.reduce(or_, (HasData(_changes(table)) for table in sorted(watched))))
         groups: dict[Cron | None, list[Step]] = defaultdict(list)
         for step in steps:
             groups[next(iter(crons)) if len(crons := followed[step.name]) == 1 else None].append(step)
@@ -104,3 +119,8 @@ class Schedules:
         presets = (name for name, text in self._presets.items() if text.split() == cron.expr.split())
         name = next(presets, cron.expr.translate(_CRON_WORDS))
         return re.sub(r"\W+", "_", name if cron.tz == self._zone else f"{name} {cron.tz}").lower()
+
+
+def _changes(table: str) -> Changes:
+    *place, name = parse_name(table)
+    return Changes(sql_name(*place, f"{name}_CHANGES"), of=table)
