@@ -27,6 +27,7 @@ from piste import (
     View,
 )
 from piste.client import ClientError, DeployedDataset
+from piste.contract import guards
 from piste.provider.errors import StatementFailed
 from tests.provider.test_clones import stacks  # noqa: F401
 from tests.resources.platform.conftest import act_as  # noqa: F401
@@ -216,7 +217,7 @@ def test_what_comes_from_a_policy_that_the_program_does_not_declare_is_not_copie
     found, runner = errors(own, copy)
     assert found == {}
     assert runner.run("mart.copy", "finalizer") == {}
-    assert not [text for text in runner.sent if text.startswith("SELECT GET_DDL")]
+    assert sum("GET_DDL" in text for text in runner.sent) == 1
     sql(f"alter table public.theirs modify column email set masking policy {HIDE}")
     problem = "since CONTACT may come from .*THEIRS.EMAIL, which is masked"
     assert re.search(problem, runner.run("mart.copy", "finalizer")["mart.copy"])
@@ -225,6 +226,9 @@ def test_what_comes_from_a_policy_that_the_program_does_not_declare_is_not_copie
     assert f"the policy {HIDE} hides" in runner.run("mart.copy", "finalizer")["mart.copy"]
     sql(f"alter masking policy {HIDE} set body -> iff({TRUSTED}, v, '***')")
     assert runner.run("mart.copy", "finalizer") == {}
+    sql(f"alter masking policy {HIDE} set body -> 'changed with no DDL'")
+    assert f"the policy {HIDE} hides" in runner.run("mart.copy", "finalizer")["mart.copy"]
+    sql(f"alter masking policy {HIDE} set body -> iff({TRUSTED}, v, '***')")
     assert sql("select count(*), min(contact) from mart.copy") == [(3, "ann@x.org")]
 
     stopped = [
@@ -249,6 +253,91 @@ def test_what_comes_from_a_policy_that_the_program_does_not_declare_is_not_copie
     assert found.keys() - {"finalizer"} == {step.name for step, _ in stopped}
     assert [words for step, words in stopped if words not in found[step.name]] == []
     assert (seen(analyst, "mart.masked"), seen(analyst, "bad.star")) == ({1, "***", "US"}, set())
+
+
+def test_a_policy_that_comes_later_and_changes_no_ddl_of_a_source_stops_its_readers(shop, sql, monkeypatch):
+    for statement in (
+        "create schema theirs",
+        "create tag gov.p.pii",
+        *(f"create table {name} as select 'ann@x.org' as email" for name in ("theirs.a", "public.b", "public.c")),
+        "create view public.behind as select email from b",
+    ):
+        sql(statement)
+    monkeypatch.setattr(guards, "MAX_WATCHED", 1)
+    own = Transform("own.people", "select 'ann@x.org' as email")
+    sources = {
+        "a": "theirs.a",
+        "own": "own.people",
+        "b": "public.behind",
+    }
+    sources["many"] = "public.c where exists (select 1 from public.plain)"
+    sql("create table public.plain as select 1 as n")
+    steps = [Transform(f"mart.{name}", f"select email from {read}", write=Append()) for name, read in sources.items()]
+    runner, names = Runner(shop.up(own, *steps), shop.connect), [step.name for step in steps]
+    sql("alter schema theirs set tag gov.p.pii = 'yes'")
+    assert runner.run(own.name, *names, "finalizer") == {}
+    sql("alter schema own set tag gov.p.pii = 'yes'")
+    sql(f"alter tag gov.p.pii set masking policy {HIDE}")
+    for table in ("b", "c"):
+        sql(f"alter table public.{table} modify column email set masking policy {HIDE}")
+    errors = runner.run(*names, "finalizer")
+    assert [name for name in names if "EMAIL, which is masked" not in errors.get(name, "")] == []
+
+
+def test_what_a_role_cannot_tell_stops_a_step_until_it_is_declared(stacks, database, sql):  # noqa: F811
+    platform = stacks.up("infra", lambda: Platform("firm").handle)
+    for statement in (
+        f"use database {database}",
+        *(f"create tag gov.p.{name}" for name in ("pii", "cost")),
+        f"alter tag gov.p.pii set masking policy {HIDE}",
+        f"create table public.masked (email string with masking policy {HIDE})",
+        "create table public.tagged (id int, email string with tag (gov.p.pii = 'yes'))",
+        "create table public.costed (email string) with tag (gov.p.cost = 'sales')",
+        "create secure view public.closed as select email from masked",
+        f"grant usage on database {database} to role firm_deployer",
+        "grant usage on schema public to role firm_deployer",
+        *(f"grant select on all {kind} in schema public to role firm_deployer" for kind in ("tables", "views")),
+    ):
+        sql(statement)
+
+    def copy(name, source, **options):
+        return Transform(f"mart.{name}", f"select email from {database}.public.{source}", write=Append(), **options)
+
+    steps = [
+        *(copy(name, name) for name in ("tagged", "costed", "closed")),
+        copy("opened", "closed", row_access=False),
+        copy("untagged", "tagged", columns={"email": Column(mask=False)}),
+    ]
+    stacks.up("shop", lambda: Pipeline("shop", steps=steps, platform=platform).handle)
+
+    sql(f"create table firm.mart.masked (email string with masking policy {DASHES})")
+    sql("grant ownership on table firm.mart.masked to role firm_deployer copy current grants")
+    steps.append(copy("masked", "masked", adopt=True))
+    shop = stacks.pipeline(stacks.up("shop", lambda: Pipeline("shop", steps=steps, platform=platform).handle))
+
+    def as_deployer(**options):
+        connection = stacks.connect(database="FIRM", role="FIRM_DEPLOYER", warehouse="FIRM_WH", **options)
+        connection.cursor().execute("use secondary roles none")  # as in a task
+        return connection
+
+    runner = Runner(shop, as_deployer)
+
+    def errors(*names):
+        found = runner.run(*(f"mart.{name}" for name in names), "finalizer")
+        return {name: found[f"mart.{name}"] for name in names if f"mart.{name}" in found}
+
+    found = errors("masked", "tagged", "costed", "closed", "opened", "untagged")
+    assert found.keys() == {"masked", "tagged", "closed"}
+    assert "FIRM_DEPLOYER APPLY on that mask" in found["masked"]
+    assert "GRANT APPLY MASKING POLICY ON ACCOUNT TO ROLE FIRM_DEPLOYER" in found["tagged"]
+    assert "cannot read the definition" in found["closed"]
+    for grant in ("usage on database gov", "usage on schema gov.p", f"apply on masking policy {HIDE}"):
+        sql(f"grant {grant} to role firm_deployer")
+    found = errors("masked", "tagged")  # Snowflake is now silent about the tag's mask, in place of refusing
+    assert ("whether a tag masks" in found["tagged"], found.get("masked")) == (True, None)
+    let_apply(sql, "firm_deployer")
+    found = errors("tagged", "costed")
+    assert ("which is masked" in found["tagged"], found.get("costed")) == (True, None)
 
 
 def test_a_dynamic_table_outside_a_pipeline_is_no_open_copy(stacks, database, sql):  # noqa: F811

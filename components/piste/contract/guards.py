@@ -4,7 +4,7 @@ A guard only ever repeats what the runtime would decide, for the usual run. A st
 row, so its task's success with no row is the record, which the finalizer then adds.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from ..sql.binding import replaced
@@ -13,12 +13,12 @@ from .audit import ABOVE, CLOSED, CONDITION, CURRENT, STOPPED, UP_TO_DATE, runs
 from .descriptions import Description, Finalizer, Gate, Load, Statements, StreamReader, TableWrite, Transform
 from .layout import Layout
 from .policy_probes import is_clear
-from .policy_sources import digest_of
-from .positions import DDL, NOTICES, PIPELINE, WATCHED, creation_and_rows, ddl_of, has_data, is_filled, version_of
+from .policy_sources import are_as_declared, of_ddl
+from .positions import DDL, NOTICES, PIPELINE, WATCHED, creation_and_rows, has_data, is_filled, version_of
 from .run_state import RunState, idle_reason
 
 MAX_NAMES = 500  # of tables, or of parents; a step with more is never left out
-MAX_WATCHED = 30  # a step with more tables looks at their policies only when it has changed itself
+MAX_WATCHED = 30  # a step with more tables asks about their policies in a statement of its own
 
 
 def steps_asked(description: Description) -> list[str]:
@@ -46,8 +46,8 @@ def facts_asked(description: Description, *, of_target: bool = True) -> dict[str
             facts["filled"] = is_filled(description.table)
         if readiness.forms:
             facts["form"] = form_of(readiness.forms, description.protection.probed)
-    if 0 < len(description.protection.watched) <= MAX_WATCHED:
-        facts["sources"] = digest_of(description.protection.watched)
+    if "form" not in facts and 0 < len(description.protection.watched) <= MAX_WATCHED:
+        facts["sources"] = are_as_declared(description.protection.watched, description.protection.foreseen)
     if of_target and isinstance(description, Load):
         facts["table"] = creation_and_rows(description.table)
     if of_target and description.protection.probes:
@@ -105,14 +105,12 @@ def _inputs(description: Description) -> list[str]:
     return definitions + readiness.tables if description.checks else definitions
 
 
-def form_of(names: Iterable[str], probed: int = 0) -> str:
+def form_of(names: Collection[str], probed: int = 0) -> str:
     """SQL for a digest of their DDL. NULL if a collation or a policy may make a table's values read differently.
 
     `probed` is how many of their policies the step is known to see through.
     """
-    special = " OR ".join(f"D ILIKE '%{words}%'" for words in ("collate", " tag ("))
-    special += f" OR REGEXP_COUNT(UPPER(D), ' POLICY ') > {probed}"
-    return f"(SELECT IFF({special}, NULL, SHA2(D)) FROM (SELECT {' || '.join(map(ddl_of, names))} AS D))"
+    return of_ddl(names, "SHA2(D)", f"D ILIKE '%collate%' OR REGEXP_COUNT(UPPER(D), ' POLICY ') > {probed}")
 
 
 def _is_stopped(description: Description) -> str | None:

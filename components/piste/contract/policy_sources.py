@@ -1,20 +1,21 @@
 """Finds the policies on a table, and behind a view, whoever has set them.
 
-POLICY_REFERENCES tells a role nothing of a policy on which it has no privilege. GET_DDL always shows that there is one.
+GET_DDL shows any role that a policy is set, and TAG_REFERENCES that a tag is, also on the schema or the database. Only
+POLICY_REFERENCES tells whether a tag brings a mask, and not to every role. What cannot be told counts as protected.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+import json
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..sql.errors import FIRST_ERROR_OF_DATA, code_of
-from ..sql.policies import Query, references
+from ..sql.policies import Query, policy_in, references
 from ..sql.quoting import literal, parse_name, qualified
 from ..sql.scanning import tokens
 from ..sql.table_access import Name, access_of
 from .positions import ddl_of
 
-NO_POLICY = "none"
 _MISHAPS = range(600, 700)  # Snowflake's numbers for a statement that it has stopped, rather than refused
 
 
@@ -25,6 +26,9 @@ class Shown:
     columns: list[str] = field(default_factory=list)
     masked: list[str] = field(default_factory=list)
     conditions: dict[str, list[str]] = field(default_factory=dict)  # the further columns that each mask is given
+    masks: dict[str, str] = field(default_factory=dict)  # the policies by column, if tags made it ask for them
+    in_doubt: list[str] = field(default_factory=list)  # columns of which this role cannot tell whether a tag masks them
+    is_unreadable: bool = False  # so it may have any policy, or read a table that has
     has_row_access: bool = False
     has_tags: bool = False
     is_view: bool = False
@@ -32,7 +36,7 @@ class Shown:
 
     @property
     def has_policy(self) -> bool:
-        return bool(self.masked or self.has_row_access)
+        return bool(self.masked or self.in_doubt or self.is_unreadable or self.has_row_access)
 
 
 def shown_in(ddl: str) -> Shown:
@@ -58,34 +62,66 @@ def shown_in(ddl: str) -> Shown:
     return shown
 
 
-def digest_of(tables: Iterable[str]) -> str:
-    """SQL for a digest of their DDL, or NO_POLICY if that shows no policy, and nothing that may bring one."""
-    may_have = " OR ".join(f"D ILIKE '% {word}%'" for word in ("policy ", "tag (", "view "))
-    return f"(SELECT IFF({may_have}, SHA2(D), '{NO_POLICY}') FROM (SELECT {' || '.join(map(ddl_of, tables))} AS D))"
+def of_ddl(tables: Collection[str], value: str, unless: str) -> str:
+    """SQL for a value from `D`, their DDL. NULL if `unless` holds, or if a tag reaches one of them."""
+    schemas = sorted({parse_name(table)[:-1] for table in tables})
+    tagged = "".join(f" OR (SELECT COUNT(*) FROM {tags_on_schema(schema)}) > 0" for schema in schemas)
+    ddl = " || ".join(map(ddl_of, tables))
+    return f"(SELECT IFF({unless} OR D ILIKE '% tag (%'{tagged}, NULL, {value}) FROM (SELECT {ddl} AS D))"
+
+
+def are_as_declared(tables: Collection[str], foreseen: int) -> str:
+    """SQL that is true if they have no more policies than the program sets, and no view but its own is among them."""
+    return of_ddl(tables, "TRUE", f"REGEXP_COUNT(UPPER(D), ' (POLICY|VIEW) ') <> {foreseen}")
+
+
+def tags_on_schema(schema: Name) -> str:
+    """A table of them. Those of its database are among them."""
+    return f"TABLE({_beside_catalog(schema[:-1], 'TAG_REFERENCES')}({literal(qualified(*schema))}, 'schema'))"
+
+
+def is_public(table: Name) -> bool:
+    """Whether it is Snowflake's own, whose DDL no role can read."""
+    return table[-2:-1] == ("INFORMATION_SCHEMA",) or table[:-2] in (("SNOWFLAKE",), ("SNOWFLAKE_SAMPLE_DATA",))
 
 
 def shown_on(query: Query, name: Name) -> Shown | None:
-    """None if the role cannot read its definition. A stream has the policies of its table."""
+    """None if the role sees no such table. A stream has the policies of its table."""
     table = qualified(*name)
-    if not (ddl := _read(query, ddl_of(table))):
-        stream = access_of(_read(query, f"GET_DDL('STREAM', {literal(table)}, TRUE)"))
-        return next((shown_on(query, _beside(name, source)) for source in stream.fills), None)
-    shown = shown_in(ddl)
-    if shown.has_tags and len(name) == 3:
-        with suppress(Exception):  # the role may apply none of them
-            rows = references(query, table, "VIEW" if shown.is_view else "TABLE")
-            masked = (row["REF_COLUMN_NAME"] for row in rows if row["POLICY_KIND"] == "MASKING_POLICY")
-            shown.masked = list(dict.fromkeys([*shown.masked, *masked]))
-    return shown
+    tags = f"TABLE({_beside_catalog(name[:-2], 'TAG_REFERENCES_ALL_COLUMNS')}({literal(table)}, 'table'))"
+    tagged = f"SELECT TO_JSON(ARRAY_AGG(DISTINCT COLUMN_NAME)) FROM {tags} WHERE TAG_DATABASE <> 'SNOWFLAKE'"
+    if found := _answer(query, f"SELECT {ddl_of(table)} AS DDL, ({tagged}) AS TAGGED"):
+        shown = shown_in(found[0]["DDL"] or "")
+        shown.is_unreadable = not shown.columns
+        if columns := json.loads(found[0]["TAGGED"] or "[]"):
+            _add_tag_masks(query, name, shown, columns)
+        return shown
+    if found := _answer(query, f"SELECT GET_DDL('STREAM', {literal(table)}, TRUE) AS DDL"):
+        sources = (shown_on(query, _beside(name, source)) for source in access_of(found[0]["DDL"]).fills)
+        return next((each or Shown(is_unreadable=True) for each in sources), Shown())
+    if found := _answer(query, f"DESCRIBE TABLE {table}"):
+        return Shown(columns=[row["name"] for row in found], is_unreadable=True)
+    return None
 
 
-def shown_behind(query: Query, tables: Iterable[Name]) -> Iterator[tuple[Name, Shown | None]]:
-    """The tables, and then all that their queries read."""
-    names = list(tables)
+def shown_behind(query: Query, tables: Iterable[Name]) -> dict[Name, Shown]:
+    """Those of the tables that exist, and then all that the views among them read."""
+    names, found = list(tables), {}
+    given = set(names)
     for name in names:
-        yield name, (shown := shown_on(query, name))
-        reads = access_of(shown.query).reads if shown else ()
-        names += sorted({_beside(name, read) for read in reads}.difference(names))
+        if not is_public(name) and ((shown := shown_on(query, name)) or name not in given):
+            found[name] = shown = shown or Shown(is_unreadable=True)
+            reads = access_of(shown.query).reads if shown.is_view else ()
+            names += sorted({_beside(name, read) for read in reads}.difference(names))
+    return found
+
+
+def mask_on(query: Query, table: Name, shown: Shown, column: str) -> str:
+    """The name of a masked column's policy. Raises if the role is not told."""
+    if column in shown.masks:
+        return shown.masks[column]
+    described = {row["name"]: row["policy name"] for row in query(f"DESCRIBE TABLE {qualified(*table)}")}
+    return qualified(*parse_name(described[column] or ""))
 
 
 def reached(column: str, view: Shown, behind: Mapping[Name, Shown]) -> list[str]:
@@ -109,21 +145,63 @@ def protected_source(query: Query, copy: Name, select: str) -> Name | None:
     """A table from which the query may take a masked column, or rows that are under a policy."""
     read = sorted(_beside(copy, name) for name in access_of(select).reads)
     own = Shown(columns=["*"], query=select)
-    found = {name: shown for name, shown in shown_behind(query, read) if shown}
+    found = shown_behind(query, read)
     for name, shown in found.items():
-        if shown.has_row_access or any(reached(column, own, found | {copy: own}) for column in shown.masked):
+        taken = (reached(column, own, found | {copy: own}) for column in (*shown.masked, *shown.in_doubt))
+        if shown.has_row_access or shown.is_unreadable or any(taken):
             return name
     return None
 
 
-def _read(query: Query, ddl: str) -> str:
+def _add_tag_masks(query: Query, name: Name, shown: Shown, tagged: list[str]) -> None:
+    bare = [column for column in shown.columns if column in tagged and column not in shown.masked]
     try:
-        return str(query(f"SELECT {ddl} AS DDL")[0]["DDL"] or "")
+        rows = references(query, qualified(*name), "VIEW" if shown.is_view else "TABLE")
+    except Exception as error:  # it has a policy on which the role has no privilege
+        _raise_mishap(error)
+        shown.in_doubt = bare
+        return
+    masks = {row["REF_COLUMN_NAME"]: policy_in(row) for row in rows if row["POLICY_KIND"] == "MASKING_POLICY"}
+    shown.masks = masks
+    shown.masked += [column for column in bare if column in masks]
+    if not (masks or _would_be_told(query, name)):
+        shown.in_doubt = bare
+
+
+def _would_be_told(query: Query, name: Name) -> bool:
+    """POLICY_REFERENCES is silent to a role with a privilege on the mask, unless it owns the table or may apply all."""
+    owners = query(
+        f"SELECT TABLE_OWNER, CURRENT_ROLE() AS ROLE FROM {_beside_catalog(name[:-2], 'TABLES')} "
+        f"WHERE TABLE_SCHEMA = {literal(name[-2])} AND TABLE_NAME = {literal(name[-1])}"
+    )
+    if any(row["TABLE_OWNER"] == row["ROLE"] for row in owners):
+        return True
+    if not _answer(query, "SHOW MASKING POLICIES IN ACCOUNT"):
+        return True
+    grants = _answer(query, "SHOW GRANTS ON ACCOUNT")
+    roles = [row["grantee_name"] for row in grants if row["privilege"] == "APPLY MASKING POLICY"]
+    roles += [row["TABLE_OWNER"] for row in owners if row["TABLE_OWNER"]]
+    tests = " OR ".join(f"IS_ROLE_IN_SESSION({literal(role)})" for role in ["ACCOUNTADMIN", *roles])
+    return bool(query(f"SELECT {tests} AS IS_TOLD")[0]["IS_TOLD"])
+
+
+def _answer(query: Query, sql: str) -> list[Any]:
+    """No rows if Snowflake refuses."""
+    try:
+        return list(query(sql))
     except Exception as error:
-        code = code_of(error) or 0
-        if code in _MISHAPS or not 0 < code < FIRST_ERROR_OF_DATA:
-            raise
-        return ""
+        _raise_mishap(error)
+        return []
+
+
+def _raise_mishap(error: Exception) -> None:
+    code = code_of(error) or 0
+    if code in _MISHAPS or not 0 < code < FIRST_ERROR_OF_DATA:
+        raise error
+
+
+def _beside_catalog(database: Name, name: str) -> str:
+    return qualified(*database, "INFORMATION_SCHEMA", name)
 
 
 def _beside(name: Name, other: Name) -> Name:

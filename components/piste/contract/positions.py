@@ -77,7 +77,6 @@ class Position:
     shape: str = ""  # a digest of the columns that its table was last fitted to
     exact: bool = False  # whether the table then had the query's own types
     form: str = ""  # a digest of all that decided its columns, when the table was last found to fit them
-    sources: str = ""  # a digest of all that decided whether it may copy what it reads, when it last could
     columns: list[str] = field(default_factory=list)  # of its table that it has written, and so may drop
     renamed: dict[str, str] = field(default_factory=dict)  # the names that some of those had
     rows: int = 0  # that it last left in its table, if it replaces them all

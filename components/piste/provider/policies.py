@@ -117,7 +117,7 @@ def refuse_open_copy(op: Operation, address: str, query: str, properties: TableP
         return
     if source := protected_source(op.account.query, parse_name(address), query):
         raise DeployError(
-            f"{address} would keep a copy from {qualified(*source)}, without the policies that protect it there. Give "
+            f"{address} would keep a copy from {qualified(*source)}, without any policy that protects it there. Give "
             "it row_access= and Column(mask=...), or False for those if anyone may see all of it; or use a View"
         )
 

@@ -66,7 +66,8 @@ def join_run(account: Account, description: Description, given: str = "") -> Con
     )
     if {"created", "rows"} <= (table := facts.get("table", {})).keys():
         run.table = EPOCH + timedelta(microseconds=table["created"]), table["rows"]
-    run.form, run.sources = facts.get("form") or "", facts.get("sources", "")
+    run.form = facts.get("form") or ""
+    run.sources_as_declared = bool(run.form or facts.get("sources"))
     run.position = context.positions[run.position_key]
     for row in found["audit"]:
         _take_in(context, row)

@@ -84,7 +84,7 @@ class Secrecy:
 
     def _finds_policy(self, query: Query) -> bool:
         try:
-            return any(shown and shown.has_policy for _, shown in shown_behind(query, map(parse_name, self._tables)))
+            return any(shown.has_policy for shown in shown_behind(query, map(parse_name, self._tables)).values())
         except Exception:
             return True
 

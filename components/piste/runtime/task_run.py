@@ -59,7 +59,7 @@ class Run:
     scheduled_at: datetime = EPOCH  # of the graph's first attempt, as Piste's own tasks know it
     table: tuple[datetime, int] | None = None  # when a load's was made, and its rows, if the task's start has told
     form: str = ""  # a digest of the DDL that a transform depends on, as its task began
-    sources: str = ""  # a digest of the DDL that may show a policy on what it reads, if that could be read
+    sources_as_declared: bool = False  # whether what it reads is known to have no policy but the program's
     position: Position = field(default_factory=Position)  # the step's, or the pipeline's in Piste's own tasks
     position_changed: bool = False  # so that it is recorded even if no step succeeds
     on_success: dict[str, Any] = field(default_factory=dict)  # what the step's success changes in its position

@@ -9,10 +9,10 @@ from piste.client.comparisons.declared import DeclaredTable
 from piste.client.comparisons.questions import ask_together
 from piste.client.errors import ClientError
 from piste.connection import OpenConnection
-from piste.contract.policy_sources import Shown, shown_in
+from piste.contract.policy_sources import Shown, shown_in, tags_on_schema
 from piste.contract.positions import ddl_of
 from piste.sql.batches import batches
-from piste.sql.quoting import identifier, literal, qualified
+from piste.sql.quoting import identifier, qualified
 from piste.sql.table_access import Name
 
 TAGS = "a tag, which may carry a mask"
@@ -23,7 +23,7 @@ def policies_on(connection: OpenConnection, tables: Mapping[Name, DeclaredTable]
     """A view has those of all that it reads. `tables` has parents first."""
     names = sorted({*tables, *(source for table in tables.values() for source in table.shows)})
     found: dict[Name, list[str]] = {}
-    tagged = ask_together(connection, {name[:2]: _tags_of(name[:2]) for name in names})
+    tagged = ask_together(connection, {name[:2]: f"SELECT TAG_NAME FROM {tags_on_schema(name[:2])}" for name in names})
     for batch in batches(names):
         answers = ask_together(connection, {name: f"SELECT {ddl_of(qualified(*name))} AS DDL" for name in batch})
         for name, answer in answers.items():
@@ -40,12 +40,6 @@ def policies_on(connection: OpenConnection, tables: Mapping[Name, DeclaredTable]
 def hides_values(policies: Iterable[str]) -> bool:
     """Whether one is sure to. The role that compares may see through it, and whoever reads its report may not."""
     return any(policy.startswith((_MASK, _ROW_ACCESS)) for policy in policies)
-
-
-def _tags_of(schema: Name) -> str:
-    """Those of its database are among them."""
-    function = f"{identifier(schema[0])}.INFORMATION_SCHEMA.TAG_REFERENCES({literal(qualified(*schema))}, 'schema')"
-    return f"SELECT TAG_NAME FROM TABLE({function})"
 
 
 def _attached(shown: Shown) -> Iterator[str]:

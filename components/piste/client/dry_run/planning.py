@@ -21,7 +21,6 @@ from piste.client.pipelines.requests import (
 )
 from piste.contract.descriptions import Gate, Handler, Load, Rollup, Statements, StepDescription, Transform
 from piste.contract.layout import Layout
-from piste.contract.policy_sources import NO_POLICY
 from piste.contract.requests import Request
 from piste.contract.run_state import RunState
 from piste.contract.schedules import EPOCH, Window
@@ -61,7 +60,7 @@ def plan(program: Program, request: Request, now: datetime | None = None) -> Dry
         if isinstance(step.description, StepDescription) and (chosen is None or step.name in chosen):
             rehearsal = Rehearsal(step.description)
             run = RehearsedRun(rehearsal.account, step.description, layout, RUN_ID, RUN_ID, step.task, now, window)
-            run.state, run.sources = state, NO_POLICY
+            run.state, run.sources_as_declared = state, True
             _rehearse(program, step, step.description, run, rehearsal)
             scripts.append(StepScript(step.name, step.kind, step.task, rehearsal.entries))
     return DryRun(program.model.name, *window, parameters, notes, scripts)

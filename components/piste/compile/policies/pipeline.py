@@ -12,6 +12,7 @@ from piste.compile.policies.origins import origins_of
 from piste.compile.policies.run_values import refuse_protected_values
 from piste.contract.descriptions import Protection
 from piste.contract.policy_probes import LISTING
+from piste.contract.policy_sources import is_public
 from piste.declare.datasets.replication import Rollup
 from piste.declare.pipelines.pipeline import Pipeline
 from piste.declare.pipelines.query_steps import DynamicTable, SqlView
@@ -101,7 +102,7 @@ class Policies:
         tables = (table for table in protection.filtered if not isinstance(self._makers[table], SqlView))
         counted = [] if lineage.is_opaque else list(tables)
         probes = protection.probes if kinds else ""
-        probed = sum(len(masked_columns(each)) + len(each.row_access) for each in put_on.values())
+        probed = _count(put_on.values())
         return replace(protection, probes=probes, policies=sorted(kinds), probed=probed, counted=counted)
 
     def _watching(self, step: Step, protection: Protection) -> Protection:
@@ -110,9 +111,15 @@ class Policies:
             return protection
         linked, written = self._linked[step.name], self.lineage.steps[step.name]
         read = self._opened(linked.queried | linked.read_by_functions if isinstance(step, Transform) else linked.reads)
-        watched = sorted(name for name in read - {written.table, *linked.touched.fills} if not _is_metadata(name))
+        watched = sorted(
+            name for name in read - {written.table, *linked.touched.fills} if not is_public(parse_name(name))
+        )
         opened = [name for name in watched if isinstance(self._makers.get(name), SqlView)]
-        return replace(protection, watched=watched, opened=opened, origins=origins_of(written, self.lineage, opened))
+        own = [self._makers[name] for name in watched if name in self._makers]
+        foreseen = _count(self.properties[each.name] for each in own)
+        foreseen += sum(isinstance(each, SqlView) and not isinstance(each, DynamicTable) for each in own)
+        origins = origins_of(written, self.lineage, opened)
+        return replace(protection, watched=watched, foreseen=foreseen, opened=opened, origins=origins)
 
     def _opened(self, names: Iterable[str]) -> set[str]:
         """With what the pipeline's views read, and with a stream's table in place of the stream."""
@@ -132,6 +139,5 @@ def protection_of(tables: Mapping[str, TableProperties], probes: str) -> Protect
     return Protection(masked=masked, filtered=filtered, probes=probes if masked or filtered else "", counted=filtered)
 
 
-def _is_metadata(table: str) -> bool:
-    *place, _ = parse_name(table)
-    return place[-1] == "INFORMATION_SCHEMA" or place[:-1] == ["SNOWFLAKE"]
+def _count(tables: Iterable[TableProperties]) -> int:
+    return sum(len(masked_columns(each)) + len(each.row_access) for each in tables)

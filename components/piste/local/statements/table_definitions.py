@@ -71,7 +71,8 @@ def _column(session: Session, entry: Entry, column: TableColumn) -> str:
     if entry.kind == "TABLE":
         default = f"DEFAULT {column.default}" if column.default else identity_of(column)
         text = " ".join(filter(None, [text, str(column.type), "" if column.nullable else "NOT NULL", default]))
-    for mask in protection.masks_of(session.engine.catalog, entry, column):
+    # The documentation promises no word of a mask that a tag brings.
+    for mask in protection.masks_of(session.engine.catalog, entry, column, by_tags=False):
         text += _with_policy(session, mask.policy)
         text += f" USING {_names(mask.columns)}" if len(mask.columns) > 1 else ""
     text += with_tags(session, column.tags)

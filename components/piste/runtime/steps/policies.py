@@ -1,11 +1,12 @@
 """Keeps a step from copying what is under a policy that no preview knew, and sets those that a deploy could not."""
 
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ...contract import policy_probes
-from ...contract.descriptions import Protection, digest
-from ...contract.policy_sources import NO_POLICY, Shown, reached, shown_behind, shown_on
+from ...contract.descriptions import Protection
+from ...contract.policy_sources import Shown, are_as_declared, mask_on, reached, shown_behind, shown_on
 from ...sql import policies
 from ...sql.errors import StepFailed, message_of
 from ...sql.quoting import identifier, identifiers, parse_name, qualified
@@ -14,46 +15,57 @@ from ...sql.tables import TableProperties
 from ..task_run import Run
 
 ANY = "*"
+_OPEN = "Column(mask=False) if anyone may see what this role sees of it"
 
 
 @dataclass(frozen=True)
 class _Unforeseen:
-    """A policy on a table that the step reads. A row access policy has no `column`."""
+    """A policy that a table which the step reads has, or may have. One that is about rows has no `column`."""
 
     table: Name
+    shown: Shown
     column: str = ""
     read_as: Collection[str] = ()  # the columns in which the step's query may get its values
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return self.shown.is_unreadable or self.column in self.shown.in_doubt
 
 
 def check_sources(run: Run, table: str, columns: Collection[str]) -> None:
     """Stops the step unless each of its table's columns that comes from a masked one has a mask or is declared safe.
 
-    Likewise for rows. It asks only when the step, or the DDL of what it reads, is not as at its last success.
+    Likewise for rows. Nothing is remembered, since a policy's body or a tag's mask changes with no change to any DDL.
     """
     protection, properties = run.description.protection, run.description.properties
-    state = digest(repr((run.layout.database, run.sources, protection, properties, list(columns))))
-    if run.form or run.sources == NO_POLICY or run.on_success.get("sources", run.position.sources) == state:
-        return
     found = list(_unforeseen(run, protection))
     live = (shown_on(run.account.run, _in_full(run, table)) if found else None) or Shown()
+    masks: dict[str, str] = {}  # that must hide nothing, each with a column that it is on
     for each in found:
-        if each.column:
-            _check_mask(run, each, [name for name in columns if _comes_from(protection, name, each.read_as)], live)
-        elif properties.rows_from or not properties.rows_safe:
-            _check_rows(run, each.table, live)
-    run.on_success["sources"] = state
+        derived = (name for name in columns if _comes_from(protection, name, each.read_as))
+        # What has only inherited its being safe has that from another source.
+        if kept := [name for name in derived if properties.of(name).mask_from or not properties.of(name).safe]:
+            label = f"{qualified(*each.table)}.{identifier(each.column)}"
+            masks.setdefault(_mask_on(run, each, label, kept, live), label)
+        elif not each.column and (properties.rows_from or not properties.rows_safe):
+            _check_rows(run, each, live)
+    for policy, label in masks.items():
+        _try_mask(run, policy, label)
 
 
 def refuse_protected_sources(run: Run) -> None:
     """For a dynamic table, which takes no policy."""
-    protection = run.description.protection
-    if run.sources != NO_POLICY and run.position.sources != (state := digest(repr((run.sources, protection)))):
-        for each in _unforeseen(run, protection):
+    for each in _unforeseen(run, run.description.protection):
+        source = qualified(*each.table)
+        if not each.is_in_doubt:
             raise StepFailed(
-                f"its rows come from {qualified(*each.table)}, whose policies would not protect the copy; "
-                "read them with a Transform"
+                f"its rows come from {source}, whose policies would not protect the copy; read them with a Transform"
             )
-        run.on_success["sources"] = state
+        if not run.description.properties.rows_safe:
+            raise StepFailed(
+                f"its rows come from {source}, and this role cannot tell whether a policy protects that. Read them "
+                "with a Transform, or pass row_access=False if anyone may see all that this role sees"
+            )
 
 
 def attach_missing(run: Run, table: str, wanted: TableProperties, columns: Collection[str]) -> None:
@@ -72,24 +84,24 @@ def attach_missing(run: Run, table: str, wanted: TableProperties, columns: Colle
 
 
 def _unforeseen(run: Run, protection: Protection) -> Iterator[_Unforeseen]:
-    for table in protection.watched:
+    if len(protection.watched) > 1 and not run.sources_as_declared:  # one question may spare one for each table
+        with suppress(Exception):
+            asked = are_as_declared(protection.watched, protection.foreseen)
+            run.sources_as_declared = bool(run.account.run(f"SELECT {asked}")[0][0])
+    for table in () if run.sources_as_declared else protection.watched:
         name = _in_full(run, table)
-        is_opened = table in protection.opened
-        found = {name: shown_on(run.account.run, name)} if is_opened else dict(shown_behind(run.account.run, [name]))
-        known = {each: shown for each, shown in found.items() if shown}
-        if unknown := [qualified(*each) for each in found if each not in known]:
-            run.warnings.append(
-                f"this role cannot tell whether {', '.join(unknown)} has a mask or a row access policy. If so, give "
-                "what comes from there its own"
-            )
-        for each, shown in known.items():
-            if shown.has_row_access and not (each == name and table in protection.filtered):
-                yield _Unforeseen(each)
-            for column in shown.masked:
+        if table in protection.opened:
+            found = {name: shown_on(run.account.run, name) or Shown()}
+        else:
+            found = shown_behind(run.account.run, [name])
+        for each, shown in found.items():
+            if shown.is_unreadable or (shown.has_row_access and not (each == name and table in protection.filtered)):
+                yield _Unforeseen(each, shown)
+            for column in (*shown.masked, *shown.in_doubt):
                 if each != name:
-                    yield _Unforeseen(each, column, reached(column, known[name], known))
+                    yield _Unforeseen(each, shown, column, reached(column, found[name], found))
                 elif column not in protection.masked.get(table, ()):
-                    yield _Unforeseen(each, column, [column])
+                    yield _Unforeseen(each, shown, column, [column])
 
 
 def _comes_from(protection: Protection, column: str, read: Collection[str]) -> bool:
@@ -97,45 +109,63 @@ def _comes_from(protection: Protection, column: str, read: Collection[str]) -> b
     return bool(read) and (ANY in origins or not origins.isdisjoint(read))
 
 
-def _check_mask(run: Run, source: _Unforeseen, derived: list[str], live: Shown) -> None:
-    properties, table = run.description.properties, qualified(*source.table)
-    # One that has only inherited its being safe has it from another source.
-    if not (derived := [name for name in derived if properties.of(name).mask_from or not properties.of(name).safe]):
-        return
-    label = f"{table}.{identifier(source.column)}"
-    if bare := [name for name in derived if not (properties.of(name).mask or name in live.masked)]:
+def _mask_on(run: Run, source: _Unforeseen, label: str, derived: list[str], live: Shown) -> str:
+    """Its name. Stops the step unless each column that comes from it has one too."""
+    if source.is_in_doubt:
+        raise StepFailed(
+            f"nothing was written, since {identifiers(derived)} may come from {label}, and this role cannot tell "
+            f"whether a tag masks that. Have an administrator run GRANT APPLY MASKING POLICY ON ACCOUNT TO ROLE "
+            f"{identifier(_role(run))}, or in columns= give each {_OPEN}"
+        )
+    if bare := [name for name in derived if not (run.description.properties.of(name).mask or name in live.masked)]:
         raise StepFailed(
             f"nothing was written, since {identifiers(bare)} may come from {label}, which is masked. In columns=, "
-            "give each Column(mask=...), or Column(mask=False) if anyone may see what this role sees of it"
+            f"give each Column(mask=...), or {_OPEN}"
         )
     try:
-        described = {row["name"]: row["policy name"] for row in run.account.run(f"DESCRIBE TABLE {table}")}
-        policy = described[source.column] or next(
-            policies.policy_in(row)
-            for row in policies.references(run.account.run, table)
-            if row["REF_COLUMN_NAME"] == source.column
-        )
+        return mask_on(run.account.run, source.table, source.shown, source.column)
+    except Exception as error:
+        raise _untried(run, label, error) from None
+
+
+def _try_mask(run: Run, policy: str, label: str) -> None:
+    try:
         problem = policy_probes.hidden_by(run.account.run, run.layout.path, policy, policies.MASKING)
     except Exception as error:
-        run.warnings.append(
-            f"cannot tell whether this role sees the real values of {label}, which takes APPLY on its mask: "
-            f"{message_of(error)}"
-        )
-        return
+        raise _untried(run, label, error) from None
     if problem:
         raise StepFailed(f"nothing was written, since {problem}")
 
 
-def _check_rows(run: Run, source: Name, live: Shown) -> None:
-    table = qualified(*source)
-    if not (run.description.properties.row_access or live.has_row_access):
+def _untried(run: Run, label: str, error: Exception) -> StepFailed:
+    return StepFailed(
+        f"nothing was written, since it cannot tell whether it sees the real values of {label}. Grant the role "
+        f"{identifier(_role(run))} APPLY on that mask and USAGE on its schema and database, or give what comes from "
+        f"there {_OPEN} ({message_of(error)})"
+    )
+
+
+def _check_rows(run: Run, source: _Unforeseen, live: Shown) -> None:
+    table, properties = qualified(*source.table), run.description.properties
+    if source.is_in_doubt:
+        if properties.rows_from or not properties.row_access:
+            raise StepFailed(
+                f"nothing was written, since this role cannot read the definition of {table}, and so cannot tell which "
+                "policies protect it. Give the step the masks that it needs, and row_access={policy: columns}; or "
+                "row_access=False if anyone may see the rows that this role sees"
+            )
+        return
+    if not (properties.row_access or live.has_row_access):
         raise StepFailed(
             f"nothing was written, since its rows come from {table}, which is under a row access policy. Give it "
             "row_access={policy: columns}, or row_access=False if anyone may see the rows that this role sees"
         )
     if policy_probes.hides_rows(run.account.run, table):
-        role = run.account.run("SELECT CURRENT_ROLE()")[0][0]
-        raise StepFailed(f"nothing was written, since {policy_probes.hides(f'on {table}', role)}")
+        raise StepFailed(f"nothing was written, since {policy_probes.hides(f'on {table}', _role(run))}")
+
+
+def _role(run: Run) -> str:
+    return str(run.account.run("SELECT CURRENT_ROLE()")[0][0])
 
 
 def _in_full(run: Run, table: str) -> Name:
