@@ -223,6 +223,28 @@ def test_a_clone_is_compared_with_its_original_as_it_was_cloned(
     assert (hidden.code, "what they hide looks equal" in hidden.out) == (3, True)
 
 
+def test_rows_are_not_matched_by_a_key_that_is_masked_from_the_role(deploy, sql, database):
+    sql("create masking policy public.hide as (v int) returns int -> v")
+    pipelines = []
+    for name, rows in (("old", "(1, 'a'), (2, 'b')"), ("new", "(1, 'a'), (3, 'c')")):
+        sql(f"create database {database}_{name}")
+        query = f"select column1 as id, column2 as v from values {rows}"
+        pipelines.append(
+            deploy(Transform("mart.t", query, write=Upsert("id")), name=name, database=f"{database}_{name}")
+        )
+        pipelines[-1].connection.cursor().execute(f"use database {database}_{name}")
+        pipelines[-1].run()
+        sql(f"alter table {database}_{name}.mart.t modify column id set masking policy {database}.public.hide")
+    old, new = pipelines
+    [seen] = new.compare(old).tables
+    sql(f"alter masking policy {database}.public.hide set body -> 0")
+    [hidden] = new.compare(old).tables
+    assert (seen.key, seen.notes, hidden.key, hidden.rows) == (["ID"], [], [], seen.rows)
+    assert "its key ID may be masked" in hidden.notes[0]
+    for name in ("old", "new"):
+        sql(f"drop database {database}_{name}")
+
+
 def test_row_policies_and_tags_are_found_through_views(sql, connect, database):
     for statement in (
         "create row access policy public.few as (n int) returns boolean -> false",

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from piste.client.comparisons.pairs import Pair, Table, choose, pair_tables
-from piste.client.comparisons.policies import hides_values, policies_on
+from piste.client.comparisons.policies import hidden_column, hides_values, policies_on
 from piste.client.comparisons.questions import ask_together
 from piste.client.comparisons.results import Comparison, Outcome, RowCounts, TableComparison
 from piste.client.comparisons.row_queries import RowQueries
@@ -94,6 +94,19 @@ class _Reading:
                 self.notes.append(f"a run or a deploy is under way in {side.called}, and has not reached every table")
         live = {name: side.declared[name] for side in self._sides for name in side.declared if name in side.live}
         self._policies = policies_on(self.reader.connection, live)
+        self._hidden_keys = {pair.label: column for pair in pairs if (column := self._hidden_key(pair))}
+        for pair in pairs:
+            if pair.label in self._hidden_keys:
+                pair.key, pair.valid_from = [], None
+
+    def _hidden_key(self, pair: Pair) -> str | None:
+        """Masked keys would match rows that have nothing to do with each other."""
+        connection, scratch = self.reader.connection, self.reader.handle.layout.path
+        for table, key in ((pair.new, pair.key), (pair.old, [pair.shared.get(name, name) for name in pair.key])):
+            is_protected = bool(table and self._policies.get(table.name))
+            if table and key and is_protected and (column := hidden_column(connection, table.name, key, scratch)):
+                return column
+        return None
 
     def compare(self, pairs: Sequence[Pair]) -> list[TableComparison]:
         made = [pair for pair in pairs if all(table.live for _, table in self._tables(pair))]
@@ -131,6 +144,11 @@ class _Reading:
             for side, _ in tables
             if rows and side not in travelling and self.at[side] < self.now
         ]
+        if column := self._hidden_keys.get(pair.label):
+            notes.append(
+                f"its key {identifier(column)} may be masked from {self.reader.role}, so whole rows were compared, and "
+                "more may differ; use --key, or a role that sees the values and may APPLY the mask"
+            )
         policies = sorted({each for _, table in tables for each in self._policies.get(table.name, ())})
         is_protected = hides_values(policies)
         if self._values and is_protected and rows and rows.differs:

@@ -3,15 +3,20 @@
 Nothing tells a role without privileges on a mask whether a tag carries it.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
 
 from piste.client.comparisons.declared import DeclaredTable
 from piste.client.comparisons.questions import ask_together
 from piste.client.errors import ClientError
+from piste.client.statements import rows_of
 from piste.connection import OpenConnection
-from piste.contract.policy_sources import Shown, shown_in, tags_on_schema
+from piste.contract.policy_probes import hidden_by
+from piste.contract.policy_sources import Shown, mask_on, reached, shown_behind, shown_in, tags_on_schema
 from piste.contract.positions import ddl_of
 from piste.sql.batches import batches
+from piste.sql.policies import MASKING
 from piste.sql.quoting import identifier, qualified
 from piste.sql.table_access import Name
 
@@ -40,6 +45,21 @@ def policies_on(connection: OpenConnection, tables: Mapping[Name, DeclaredTable]
 def hides_values(policies: Iterable[str]) -> bool:
     """Whether one is sure to. The role that compares may see through it, and whoever reads its report may not."""
     return any(policy.startswith((_MASK, _ROW_ACCESS)) for policy in policies)
+
+
+def hidden_column(connection: OpenConnection, table: Name, columns: Collection[str], scratch: Name) -> str | None:
+    """One of the columns that a mask may hide from the role. `scratch` is a schema for trying a mask."""
+    query = partial(rows_of, connection)
+    found = shown_behind(query, [table])
+    for name, shown in found.items():
+        for masked in (*shown.masked, *shown.in_doubt):
+            read_as = [masked] if name == table else reached(masked, found[table], found)
+            if column := next((each for each in columns if each in read_as), None):
+                with suppress(ClientError, ValueError):
+                    if not hidden_by(query, scratch, mask_on(query, name, shown, masked), MASKING):
+                        continue
+                return column
+    return None
 
 
 def _attached(shown: Shown) -> Iterator[str]:
