@@ -368,6 +368,18 @@ def test_a_cloned_platform_starts_no_graph_of_another_stack_and_leaves_the_bucke
         stacks.up("unaware", lambda: Pipeline("shop", steps=[Sql("a", "select 1")], **place).handle)
 
 
+def test_a_plain_graph_beside_a_cloned_pipeline_does_not_run_by_itself(stacks, database, empty, sql):
+    def program(database, **options):
+        place = {"database": database, "warehouse": stacks.account.warehouse}
+        TaskGraph("nightly", schema="public", tasks={"a": Task("select 1")}, schedule=Cron("0 0 29 2 *"), **place)
+        return Pipeline("shop", steps=steps()[:1], **place, **options).handle
+
+    handle = stacks.up("prod", lambda: program(database))
+    stacks.up("pr", lambda: program(empty, clone_of=handle))
+    [original], [copy] = (sql(f"show tasks in schema {name}.public") for name in (database, empty))
+    assert ("started" in original, "suspended" in copy) == (True, True)
+
+
 def test_a_clone_that_cannot_be_made_changes_nothing(stacks, database, empty, sql, role):
     def program(database, **options):
         return Pipeline("shop", steps=steps()[:1], database=database, **options).handle

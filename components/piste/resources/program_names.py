@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import pulumi
 
-Listing = Literal["holding data", "tables", "steps"]
+Listing = Literal["holding data", "tables", "steps", "clones"]
 
 _NAMES: WeakKeyDictionary[pulumi.Resource, dict[Listing, set[str]]] = WeakKeyDictionary()  # for each program
 

@@ -17,7 +17,9 @@ from piste.declare.pipelines.conditions import Condition, check_condition
 from piste.declare.pipelines.triggers import Cron, Every, Manual
 from piste.declare.secrets import public
 from piste.resources.base import SnowflakeObject
+from piste.resources.program_names import all_names
 from piste.resources.storage import Schema
+from piste.specs.base import CLONE
 from piste.specs.names import legal_name
 from piste.specs.task_graph import TaskGraphSpec
 from piste.sql.quoting import parse_name
@@ -89,7 +91,11 @@ class TaskGraph(SnowflakeObject):
             "parameters": parameters,
             "session": session,
         }
-        super().__init__(TaskGraphSpec, name, fields, resource_name, opts)
+        # One beside a cloned pipeline is a copy of the original's too. A component's own graphs follow the component.
+        beside_clone = {}
+        if not hasattr(opts and opts.parent, "_clone"):
+            beside_clone[CLONE] = all_names("clones", ()).apply(lambda clones: True if clones else None)
+        super().__init__(TaskGraphSpec, name, fields, resource_name, opts, beside_clone)
         self._label, self._warehouse = resource_name or name, warehouse
 
     @property

@@ -42,6 +42,7 @@ from piste.resources.pipelines.own_objects import own_storage, procedures, runne
 from piste.resources.pipelines.streams import stage_streams, table_streams
 from piste.resources.pipelines.tables import declared_tables, derived_tables, policy_probes, table_grants
 from piste.resources.platform import Platform, wiring
+from piste.resources.program_names import note_names
 from piste.resources.storage import Schema, Stream, Table
 from piste.resources.task_graph import ObjectNames, TaskGraph
 from piste.specs.clones import SAME_DATABASE
@@ -128,6 +129,7 @@ class Pipeline(pulumi.ComponentResource):
         if isinstance(warehouse, str) and not warehouse and platform is not None:
             warehouse = None
         if clone_of is not None:
+            note_names("clones", [name])
             subject = f"Pipeline {name!r}"
             original = original_handle(clone_of, subject, partial(checked_handle, f"{subject}: clone_of="))
             known = Output.all(original["database"], database, self._databases)
