@@ -1,8 +1,15 @@
-"""What SHOW DYNAMIC TABLES says."""
+"""What SHOW says of dynamic tables."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400}
+
+
+def is_dynamic(table: Mapping[str, Any]) -> bool:
+    """For a row of SHOW TABLES."""
+    return str(table.get("is_dynamic")).lower() in ("y", "true")
 
 
 def lag_seconds(target_lag: str) -> int:

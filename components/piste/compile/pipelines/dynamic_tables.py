@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from piste.compile.pipelines.edges import Linked
+from piste.compile.pipelines.sources import Sources
 from piste.compile.pipelines.uses import used_in
 from piste.compile.pipelines.values import values_used
 from piste.contract import descriptions
@@ -34,13 +35,10 @@ def describe_dynamic(step: DynamicTable, pipeline: Pipeline, linked: Linked, own
 def refuse_unprotected_copies(pipeline: Pipeline, linked: Mapping[str, Linked]) -> None:
     """No policy follows a column into a dynamic table, or through a function that reads its table."""
     made = {pipeline.locate(step.name).sql: step for step in pipeline.steps if isinstance(step, TableStep | SqlView)}
-    sources = {pipeline.locate(each.name).sql: pipeline.locate(each.of).sql for each in pipeline.all_streams}
+    sources = Sources(pipeline, linked, through_tables=True)
     for step in pipeline.steps:
         hidden = linked[step.name].reads if isinstance(step, DynamicTable) else linked[step.name].read_by_functions
-        seen = set(queue := sorted(hidden))
-        for table in queue:
-            if not (maker := made.get(sources.get(table, table))):
-                continue
+        for maker in (made[table] for table in sorted(sources.behind(hidden)) if table in made):
             properties = maker.properties
             if properties.row_access or any(column.mask for column in properties.columns.values()):
                 how = "is a dynamic table with" if isinstance(step, DynamicTable) else "calls a function that reads"
@@ -48,5 +46,3 @@ def refuse_unprotected_copies(pipeline: Pipeline, linked: Mapping[str, Linked]) 
                     f"step {step.name!r} {how} rows from {maker.name!r}, whose policies would not protect the copy; "
                     "read them with a Transform's own query"
                 )
-            queue += linked[maker.name].reads - seen
-            seen |= linked[maker.name].reads

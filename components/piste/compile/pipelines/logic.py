@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from piste.compile.pipelines.edges import Linked
+from piste.compile.pipelines.sources import Sources
 from piste.compile.pipelines.uses import used_in
 from piste.contract import descriptions
 from piste.contract.corrections import accumulates
@@ -28,7 +29,7 @@ class Logics:
         self._views = {name(step.name): step for step in pipeline.steps if isinstance(step, SqlView)}
         tables = [step for step in pipeline.steps if isinstance(step, TableStep)]
         self._columns = {name(step.name): step.former_names for step in tables}
-        self._sources = {name(stream.name): name(stream.of) for stream in pipeline.all_streams}
+        self._sources = Sources(pipeline, linked)
         renames = [(step.name, step.renamed_from) for step in tables]
         renames += [(stream.name, stream.renamed_from) for stream in pipeline.all_streams]
         self._former = {parse_name(name(new)): parse_name(name(old)) for new, old in renames if old}
@@ -37,7 +38,7 @@ class Logics:
         """With the digest of its logic, and that of the same under the names that its renames had."""
         if not (isinstance(step, descriptions.TableWrite) and step.declared and accumulates(step)):
             return step
-        read = self._read_by(step.step)
+        read = self._sources.behind(self._linked[step.step].queried)
         views = [self._query(self._views[name]) for name in read if name in self._views]
         columns = {new: old for name in (*read, step.table) for new, old in self._columns.get(name, {}).items()}
         texts = [*_texts(step), *views]
@@ -49,17 +50,6 @@ class Logics:
 
     def _query(self, view: SqlView) -> str:
         return self._linked[view.name].queries[view.select.text]
-
-    def _read_by(self, step: str) -> set[str]:
-        """Also through the pipeline's streams and views."""
-        found = set(self._linked[step].queried)
-        for name in (queue := list(found)):
-            inner = {self._sources[name]} if name in self._sources else set()
-            if name in self._views:
-                inner = set(self._linked[self._views[name].name].reads)
-            queue += inner - found
-            found |= inner
-        return found
 
 
 def _texts(step: descriptions.TableWrite) -> Iterator[str]:

@@ -6,6 +6,7 @@ from functools import partial
 
 from piste.compile.columns.declared import first_of, lineage_of, streams_of
 from piste.compile.pipelines.edges import Linked
+from piste.compile.pipelines.sources import Sources
 from piste.compile.policies.flows import WholeValues
 from piste.compile.policies.inheritance import Inheritance, Made
 from piste.compile.policies.origins import origins_of
@@ -34,6 +35,7 @@ class Policies:
     def __init__(self, pipeline: Pipeline, linked: Mapping[str, Linked], has_stand_ins: bool) -> None:
         self._pipeline, self._linked, self._streams = pipeline, linked, streams_of(pipeline)
         self._makers = {pipeline.locate(step.name).sql: step for step in pipeline.steps if isinstance(step, Maker)}
+        self._sources = Sources(pipeline, linked)
         self._inheritance = None
         if any(are_mentioned(step.properties) for step in self._makers.values()):
             made = {step.name: self._made(step) for step in self._makers.values()}
@@ -123,13 +125,7 @@ class Policies:
 
     def _opened(self, names: Iterable[str]) -> set[str]:
         """With what the pipeline's views read, and with a stream's table in place of the stream."""
-        found = {self._streams.get(name, name) for name in names}
-        for name in (queue := list(found)):
-            if isinstance(view := self._makers.get(name), SqlView):
-                inner = {self._streams.get(each, each) for each in self._linked[view.name].reads}
-                queue += inner - found
-                found |= inner
-        return found
+        return {name for name in self._sources.behind(names) if name not in self._streams}
 
 
 def protection_of(tables: Mapping[str, TableProperties], probes: str) -> Protection:

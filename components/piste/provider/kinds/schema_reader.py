@@ -12,6 +12,7 @@ from piste.provider.kinds.base import Kind, Live
 from piste.provider.operation import Operation
 from piste.provider.roles import future_grants, grants_on, is_role, revoke
 from piste.specs.grants import READABLE, SchemaReaderSpec
+from piste.sql.dynamic_tables import is_dynamic
 from piste.sql.quoting import identifier, parse_name, qualified
 
 _KEYWORDS = [plural.removesuffix("S") for plural in READABLE]
@@ -97,7 +98,7 @@ def _open(account: Account, schema: Path, role: str, withheld: set[Path]) -> Non
     name = qualified(*schema)
     targets = [f"ALL {plural} IN SCHEMA {name}" for plural in READABLE]
     if any(table[:2] == schema for table in withheld):
-        tables = [(*schema, row["name"]) for row in account.show("TABLES", schema) if row.get("is_dynamic") != "Y"]
+        tables = [(*schema, row["name"]) for row in account.show("TABLES", schema) if not is_dynamic(row)]
         targets.remove(f"ALL TABLES IN SCHEMA {name}")
         targets += [f"TABLE {qualified(*table)}" for table in tables if table not in withheld]
     selecting = [f"GRANT SELECT ON {target} TO ROLE {role}" for target in targets]

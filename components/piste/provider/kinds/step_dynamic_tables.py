@@ -4,12 +4,13 @@ from piste.provider.account import Row
 from piste.provider.errors import DeployError
 from piste.provider.operation import Operation
 from piste.specs.marks import Mark, marked, split_comment
+from piste.sql.dynamic_tables import is_dynamic
 from piste.sql.quoting import literal, parse_name
 
 
 def find_dynamic(op: Operation, address: str) -> Row | None:
     rows = op.account.find("TABLES", parse_name(address))
-    return next((row for row in rows if str(row.get("is_dynamic")).lower() in ("y", "true")), None)
+    return next((row for row in rows if is_dynamic(row)), None)
 
 
 def claiming_dynamic(op: Operation, address: str, row: Row, *, may_adopt: bool) -> list[str]:

@@ -13,6 +13,7 @@ from piste.specs.losses import Harm, Loss
 from piste.specs.marks import Mark, marked, split_comment
 from piste.specs.names import UNKNOWN
 from piste.specs.storage import StreamSpec
+from piste.sql.dynamic_tables import is_dynamic
 from piste.sql.quoting import literal, parse_name, qualified
 from piste.sql.stages import refresh_sql
 
@@ -222,7 +223,7 @@ def _source_kind(op: Operation, stream: StreamSpec) -> str:
     path = parse_name(stream.source)
     op.account.changed(path)  # it may be newer than the listing
     for row in op.account.find("OBJECTS", path):
-        if row.get("is_dynamic") != "Y":
+        if not is_dynamic(row):
             return "VIEW" if row["kind"] == "VIEW" else "TABLE"
         if stream.append_only:
             raise DeployError(

@@ -13,6 +13,7 @@ from piste.provider.operation import Operation
 from piste.provider.roles import future_grants, grants_on, is_role, revoke
 from piste.specs.grants import Access, TableGrantsSpec
 from piste.specs.marks import split_comment
+from piste.sql.dynamic_tables import is_dynamic
 from piste.sql.quoting import parse_name, qualified
 
 REVOKED = "revoked"
@@ -248,7 +249,7 @@ def _renames(op: Operation, tables: set[Path]) -> dict[Path, Path]:
 
 
 def _keyword_in(listing: str, row: Row) -> str:
-    if row.get("is_dynamic") == "Y":
+    if is_dynamic(row):
         return "DYNAMIC TABLE"
     return "MATERIALIZED VIEW" if str(row.get("is_materialized")).lower() == "true" else listing.removesuffix("S")
 

@@ -15,7 +15,7 @@ from piste.specs.marks import Mark, marked, split_comment
 from piste.specs.names import UNKNOWN
 from piste.specs.views import ViewSpec
 from piste.sql import column_changes
-from piste.sql.dynamic_tables import lag_seconds
+from piste.sql.dynamic_tables import is_dynamic, lag_seconds
 from piste.sql.quoting import identifier, literal
 from piste.sql.scanning import same_sql, tokens, trimmed
 from piste.sql.tables import TableProperties, view_columns
@@ -44,7 +44,7 @@ class ViewKind(ObjectKind[ViewSpec]):
                 live = self._defined(details, blank.replace(sort="materialized view"), like)
                 return replace(live, status=INVALID if _is_true(details["invalid"]) else "")
         for row in op.account.find("TABLES", like.path):
-            if not _is_true(row.get("is_dynamic")):
+            if not is_dynamic(row):
                 # Only the mark tells a refreshed table from one that holds somebody's data.
                 comment, mark = split_comment(row["comment"])
                 if not (mark and mark.query):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from ...contract.audit import runs
 from ...contract.descriptions import Transform
 from ...sql.clustering import ClusteringKey
+from ...sql.dynamic_tables import is_dynamic
 from ...sql.errors import StepFailed
 from ...sql.privileges import MISSING_CODES
 from ...sql.quoting import identifier, parse_name, qualified
@@ -38,7 +39,7 @@ def is_table(run: Run, name: str) -> bool:
 def table_kind(run: Run, table: str) -> str:
     """What CREATE STREAM calls it."""
     found = find_table(run, table)
-    return "DYNAMIC TABLE" if found and found.as_dict().get("is_dynamic") == "Y" else "TABLE"
+    return "DYNAMIC TABLE" if found and is_dynamic(found.as_dict()) else "TABLE"
 
 
 def has_rows(run: Run, table: str) -> bool:
