@@ -56,7 +56,7 @@ def rename(layout: Layout, former: str, name: str, created_at: datetime) -> str:
     return f"UPDATE {layout.name(DELETES)} SET TARGET = {literal(name)} WHERE {of_table(former, created_at)}"
 
 
-def copy(source: Layout, target: Layout, name: str, created_at: datetime) -> str:
+def copy(source: str, target: str, name: str, created_at: datetime) -> str:
+    """From one table of deletes to another."""
     names = identifiers(COLUMNS)
-    rows = f"SELECT {names} FROM {source.name(DELETES)} WHERE {of_table(name, created_at)}"
-    return f"INSERT INTO {target.name(DELETES)} ({names}) {rows}"
+    return f"INSERT INTO {target} ({names}) SELECT {names} FROM {source} WHERE {of_table(name, created_at)}"

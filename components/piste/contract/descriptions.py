@@ -135,6 +135,17 @@ class Protection:
 
 
 @dataclass(frozen=True, kw_only=True)
+class StreamRead:
+    """One of the pipeline's streams that a step consumes."""
+
+    name: str
+    source: str
+    of_view_step: bool = False
+    renamed_from: str = ""
+    in_first_sql: bool = False  # that query reads the source in place of the stream
+
+
+@dataclass(frozen=True, kw_only=True)
 class Description:
     kind: ClassVar[str]  # which handler runs it, and its KIND in the audit
     step: str
@@ -144,6 +155,7 @@ class Description:
     declared: Declared | None = None  # None in Piste's own tasks, such as the gate
     readiness: Readiness = field(default_factory=Readiness)
     properties: TableProperties = field(default_factory=TableProperties)  # of its table or view; a line of JSON
+    hook_streams: list[StreamRead] = field(default_factory=list)  # those that only its hooks consume
     query_tag: str = ""  # without the step and the run
     session: dict[str, Any] = field(default_factory=dict)  # those of its task's parameters that can change a result
     protection: Protection = field(default_factory=Protection)
@@ -330,17 +342,6 @@ class FollowedView:
     query: str
     statement: int  # the place of its CREATE among the step's
     streams: list[str]
-
-
-@dataclass(frozen=True, kw_only=True)
-class StreamRead:
-    """One of the pipeline's streams that a step consumes."""
-
-    name: str
-    source: str
-    of_view_step: bool = False
-    renamed_from: str = ""
-    in_first_sql: bool = False  # that query reads the source in place of the stream
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -73,9 +73,8 @@ def no_work(description: Description) -> str | None:
             if any(read.of_view_step for read in description.streams):
                 return None
             test += " AND FACTS:filled::BOOLEAN"
-        since = _object(
-            (read.name, f"GET(GATE:settings:streams, {literal(read.name)})") for read in description.streams
-        )
+        names = [read.name for read in (*description.streams, *description.hook_streams)]
+        since = _object((name, f"GET(GATE:settings:streams, {literal(name)})") for name in names)
         test += f" AND OWN:streams = {since}"
     return test
 

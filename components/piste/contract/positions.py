@@ -80,12 +80,14 @@ class Position:
     columns: list[str] = field(default_factory=list)  # of its table that it has written, and so may drop
     renamed: dict[str, str] = field(default_factory=dict)  # the names that some of those had
     rows: int = 0  # that it last left in its table, if it replaces them all
+    total: int = 0  # the rows that its table has, unless something else has written to it
     settled: bool = False  # whether it has nothing to do until one of those changes, or a file comes
     ran_at: datetime | None = None  # its last success; for the pipeline, the last with all steps
     changed_at: datetime | None = None  # its last success that may have changed a row
     inputs_changed_at: datetime | None = None  # when it first saw its inputs as they are
     streams: dict[str, str] = field(default_factory=dict)  # that it reads, and when each was made
     lost: str = ""  # why it lacks changes of a stream, and what to do about that
+    lost_to_hooks: str = ""  # likewise for a stream that only its hooks consume, which no rebuild makes up for
     filled: list[str] = field(default_factory=list)  # tables of stream readers, which may have work once they are empty
     warned: bool = False  # whether a check did when it last succeeded
     behind: str = ""  # why, until it next succeeds

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from ..sql.quoting import literal, parse_name, qualified
 from .audit import SUCCEEDED
 from .corrections import rebuild_command
-from .descriptions import StreamRead, StreamReader, Transform
+from .descriptions import Description, StreamRead, StreamReader, Transform
 from .layout import AUDIT, Layout
 from .positions import Position
 from .schedules import moment_label
@@ -102,11 +102,22 @@ def is_broken(read: StreamRead, stream: Listed) -> bool:
 
 
 def first_gap(
-    step: StreamReader, listed: Mapping[str, Listed], position: Position, succeeded_at: Callable[[], datetime | None]
+    step: Description,
+    listed: Mapping[str, Listed],
+    position: Position,
+    succeeded_at: Callable[[], datetime | None],
+    *,
+    of_hooks: bool = False,
 ) -> str:
-    """Why the step lacks changes of a stream, if it does, and what to do. `succeeded_at` asks the audit."""
-    gaps = (_gap(read, listed[read.name], position, succeeded_at) for read in step.streams if read.name in listed)
-    return next((with_repair(reason, step) for reason in gaps if reason), "")
+    """Why the step, or its hooks, lack changes of a stream, and what to do. `succeeded_at` asks the audit."""
+    reads = step.hook_streams if of_hooks else own_streams(step)
+    gaps = (_gap(read, listed[read.name], position, succeeded_at) for read in reads if read.name in listed)
+    return next((with_repair(reason, step, of_hooks=of_hooks) for reason in gaps if reason), "")
+
+
+def own_streams(step: Description) -> list[StreamRead]:
+    """Those that it consumes, apart from its hooks."""
+    return step.streams if isinstance(step, StreamReader) else []
 
 
 def _gap(read: StreamRead, stream: Listed, position: Position, succeeded_at: Callable[[], datetime | None]) -> str:
@@ -121,8 +132,8 @@ def _gap(read: StreamRead, stream: Listed, position: Position, succeeded_at: Cal
     return f"the stream {stream.name} was made again, without its unread changes" if is_new else ""
 
 
-def with_repair(reason: str, step: StreamReader) -> str:
-    if isinstance(step, Transform):
+def with_repair(reason: str, step: Description, *, of_hooks: bool = False) -> str:
+    if isinstance(step, Transform) and not of_hooks:
         command = rebuild_command(Layout(step.schema, step.prefix).pipeline, step.step)
         return f"{reason}; use `{command}`, which builds its table from the rows that exist"
     return (

@@ -215,11 +215,14 @@ class TableFiles:
         """How many of its files' rows someone is known to have deleted. Only an Append keeps them all."""
         return max(-self._surplus, 0) if self.load.appends and not self.own_hooks else 0
 
+    @property
+    def rows_loaded(self) -> int:
+        held = (file for file in self.files if file.outcome not in (UNLOADED, DUPLICATE))
+        return sum(max(record.good_rows or 0 for record in file.records) for file in held)
+
     @cached_property
     def _surplus(self) -> int:
-        held = (file for file in self.files if file.outcome not in (UNLOADED, DUPLICATE))
-        loaded = sum(max(record.good_rows or 0 for record in file.records) for file in held)
-        return int(self._account.run(f"SELECT COUNT(*) AS N FROM {self._table}")[0]["N"]) - loaded
+        return int(self._account.run(f"SELECT COUNT(*) AS N FROM {self._table}")[0]["N"]) - self.rows_loaded
 
     def come_back(self, recipe: Recipe) -> list[Delivered]:
         """The files whose rows had gone when someone emptied the table."""
@@ -241,7 +244,7 @@ class TableFiles:
             yield f"the rows of {some_names(missing)}, which the archive no longer has{parts}"
 
     def _lost_rows(self) -> Iterator[str]:
-        """The keys that no file has are found by the rebuild itself, which reads the files."""
+        """The rebuild itself finds the keys that no file has, and the rows that no hook explains."""
         records, load = self._records, self.load
         if load.overwrites and any(each.was_written for each in records):
             return

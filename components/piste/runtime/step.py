@@ -44,6 +44,8 @@ def run_step(context: Context, step: StepDescription, definition: str) -> Report
         follow_streams(context, step)
     elif isinstance(step, Statements | Handler) and run.state.selects(step.step):
         note_lost_changes(run, step)
+    if run.state.selects(step.step):
+        note_lost_changes(run, step, of_hooks=True)
     if report := reason_to_stop(context, step, declared) or reason_to_leave_out(context, step, definition):
         run.record(report)
         return report

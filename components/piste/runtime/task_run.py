@@ -112,6 +112,8 @@ class Run:
             rows.setdefault(POSITIONS, []).append(position.row(self.position_key))
             self.position = replace(self.position, serial=position.serial + 1)
         self.insert(rows)
+        if position:
+            self.position = replace(self.position, total=position.total)
 
     def record_position(self, report: Report | None = None) -> None:
         """Inserts only the position: as it stands, or as that report leaves it."""
@@ -152,7 +154,9 @@ class Run:
         if report.error and declared and declared.kind == "transform" and self.state.corrects(self.description.step):
             return None  # a rebuild records its position with its rows, so one that fails leaves nothing owed
         if declared:
-            position = replace(position, logic=_logic_after(position, declared, report.wrote))
+            gained = report.rows.get("inserted", 0) - report.rows.get("deleted", 0) if declared.write else 0
+            logic = _logic_after(position, declared, report.wrote)
+            position = replace(position, logic=logic, total=position.total + gained)
         if not declared or report.skipped:
             return position if self.position_changed or position != self.position else None
         # An attempt that died may have written what this one then found unchanged.

@@ -366,6 +366,45 @@ def test_new_rows_do_not_hide_those_that_other_logic_would_lose(deploy):
     assert "2 rows would be lost" in error_of(unproven.run())
 
 
+def test_rows_that_were_deleted_by_hand_from_a_transform_above_are_lost_only_with_consent(deploy, add):
+    def program(value):
+        return deploy(newer(), newer(value, name="mart.copy", source="mart.t"))
+
+    add(1, 2)
+    program("v").run()
+    shop = program("v * 10")
+    assert shop.plan_rebuild("mart.copy").losses == []
+    shop.sql("delete from mart.t where id = 1")
+    with pytest.raises(ClientError, match="what its sources no longer have"):
+        shop.rebuild("mart.copy")
+
+
+@pytest.mark.own_account
+def test_a_rebuild_that_remembers_deletes_goes_on_after_a_kill(account, deploy, sql, connect):
+    def program(below):
+        query = "select id, at, v from public.events where h = hour(convert_timezone('UTC', :window_start))"
+        write = Upsert("id", timestamp="at", delete_when=f"v < {below}")
+        return deploy(Transform("mart.live", query, write=write), trigger=Cron("0 * * * *"))
+
+    def remembered():
+        return sql("select key_values[0]::int from piste_shop.deletes where key_values is not null order by 1")
+
+    rows = "(0, 1, 5, 0), (0, 3, 5, -1), (1, 2, 5, 7), (2, 1, 4, 7)"  # the last is older than the first
+    sql(f"create table public.events (h, id, at, v) as select * from values {rows}")
+    program(0)
+    account.clock.advance_to(at("03:10"))
+    shop = program(1)
+    shop.pause()
+    runner = correcting(shop, connect, shop.plan_rebuild("mart.live"))
+    with patch.object(progress, "WINDOWS_PER_COMMIT", 2):
+        runner.run("mart.live", dies_after="COMMIT")
+        assert (shop.rows("mart.live"), remembered()) == ([(1, 5, 0), (2, 5, 7)], [(3,)])
+        assert runner.run("mart.live") == {}
+    assert sum(text.startswith("INSERT INTO") and "public.events" in text for text in runner.sent) == 1
+    assert (shop.rows("mart.live"), remembered()) == ([(2, 5, 7)], [(1,), (3,)])
+    assert sql("show tables like 'REBUILD%' in schema piste_shop") == []
+
+
 @pytest.mark.own_account
 def test_a_held_step_and_those_below_sit_out_and_their_windows_stay_owed(account, deploy, add, sql):
     def program(value):

@@ -204,6 +204,17 @@ def test_an_unload_refuses_to_lose_a_key_that_no_file_brought(shop):
     assert (shop.correct(plan, allow_data_loss=True), shop.table()) == ("", "1,a 2,a")
 
 
+@pytest.mark.parametrize(("write", "lost"), [(Upsert("id"), "1 key"), (Append(), "1 row")])
+def test_hooks_on_its_own_table_do_not_hide_a_row_that_was_added_by_hand(shop, write, lost):
+    marker = "insert into raw.t select 0, 'hook' where not exists (select 1 from raw.t where id = 0)"
+    shop.deploy(load(write, post_sql=marker))
+    shop.load({"1.csv": "1,a"})
+    assert shop.rebuild() == ""
+    shop.sql("insert into raw.t values (9, 'mine')")
+    assert f"{lost} that" in shop.rebuild()
+    assert shop.table() == "0,hook 1,a 9,mine"
+
+
 def test_a_load_that_has_moved_is_rebuilt_from_both_archives(settings, database, account, connect):
     stack = RecordedStack(settings, database)
 

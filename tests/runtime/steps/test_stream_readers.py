@@ -189,6 +189,35 @@ def test_a_step_whose_removal_is_reverted_is_behind_until_it_is_forced_by_name(d
     assert (after_run(shop, "public.log", steps=["copy"], force=True), behind(shop)) == ([1, 3], {})
 
 
+def test_a_step_whose_hook_has_missed_changes_is_behind_until_it_is_forced_by_name(deploy, add, sql):
+    sql("create table public.log (id int, v string)")
+    other = Changes("public.other", of="public.source")
+    hooked = Transform(
+        "mart.n", "select id from public.other", write=Append(), post_sql=f"insert into public.log {QUERY}"
+    )
+    shop = deploy(hooked, streams=[NEW, other])
+    add(1)
+    assert (after_run(shop, "public.log"), behind(shop)) == ([1], {})
+    add(2)
+    sql("create or replace stream public.new on table public.source")
+    assert "was made again" in behind(shop)["mart.n"]
+    assert after_run(shop, "mart.n") == [1, 2]
+    assert "piste run --step mart.n --force" in behind(shop)["mart.n"]
+    assert (after_run(shop, "public.log", steps=["mart.n"], force=True), behind(shop)) == ([1], {})
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        Load("raw.a", files="*.csv", columns=COLUMNS, post_sql=f"insert into mart.b {QUERY}"),
+        SqlView("mart.v", "select 1 as n", pre_sql=f"begin insert into mart.b {QUERY}; end"),
+    ],
+)
+def test_the_hooks_of_any_step_are_followed(step):
+    described = filter(None, (description_in(task.body) for task in compiled(step).graphs[0].values()))
+    assert [read.name for each in described for read in each.hook_streams] == ["PUBLIC.NEW"]
+
+
 @pytest.mark.parametrize(
     ("steps", "expected"),
     [

@@ -7,7 +7,7 @@ from datetime import UTC
 from piste.client.corrections.plan import Effect, Plan
 from piste.client.errors import ClientError
 from piste.client.pipelines.graph import Graph
-from piste.client.statements import StageRunner, rows_of
+from piste.client.statements import Row, StageRunner, rows_of
 from piste.contract.corrections import FileChoice
 from piste.contract.descriptions import Load
 from piste.contract.layout import INGESTING
@@ -16,10 +16,15 @@ from piste.sql.quoting import literal, parse_name, qualified
 from piste.wording import counted
 
 
-def files_of(graph: Graph, load: Load) -> TableFiles:
-    *schema, name = (graph.handle.database, *parse_name(load.table))[-3:]
+def listed(graph: Graph, table: str) -> Row:
+    """Its row of SHOW TABLES, which is empty if the role sees no such table."""
+    *schema, name = (graph.handle.database, *parse_name(table))[-3:]
     shown = rows_of(graph.connection, f"SHOW TABLES IN SCHEMA {qualified(*schema)} STARTS WITH {literal(name)}")
-    if not (created_at := next((row["created_on"] for row in shown if row["name"] == name), None)):
+    return next((row for row in shown if row["name"] == name), {})
+
+
+def files_of(graph: Graph, load: Load) -> TableFiles:
+    if not (created_at := listed(graph, load.table).get("created_on")):
         raise ClientError(
             f"the table {load.table} is gone, or this role cannot see it; run `pulumi up --refresh` to make it again"
         )

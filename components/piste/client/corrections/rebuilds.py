@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from piste.client.corrections.lineage import Lineage
-from piste.client.corrections.loads import files_of, with_loads
+from piste.client.corrections.loads import files_of, listed, with_loads
 from piste.client.corrections.plan import Effect, Plan
 from piste.client.errors import ClientError
 from piste.client.pipelines.behind import read_positions
@@ -17,6 +17,7 @@ from piste.contract.descriptions import Description, Load, TableWrite, Transform
 from piste.contract.positions import Positions
 from piste.contract.schedules import EPOCH
 from piste.sql.quoting import parse_name, qualified
+from piste.sql.redirecting import changes
 from piste.wording import some
 
 _ROW_ID = "METADATA$ROW_ID"
@@ -65,7 +66,7 @@ class Rebuilds:
     def __init__(self, graphs: Sequence[Graph], lineage: Lineage, named: Sequence[str], downstream: bool) -> None:
         self._graphs, self._lineage, self._pipeline = graphs, lineage, graphs[0].handle.name
         self.positions: Positions = read_positions(graphs[0])
-        self._whole_loads: dict[str, bool] = {}
+        self._unedited: dict[str, bool] = {}
         self._below = lineage.below(named)
         chosen = {*named, *(filter(lineage.is_derived, self._below) if downstream else ())}
         readers = [name for name in chosen if lineage.is_derived(name)]
@@ -180,20 +181,25 @@ class Rebuilds:
                     is_steady = bool(step.description and step.description.readiness.repeatable) and not every_row
                     keeps = is_steady and self._keep_all([name], every_row)
                 elif write and not every_row and write.strategy in ("Upsert", "Scd2"):
-                    keeps = not write.options.keys() & {"delete_when", "close_missing"}
-                elif isinstance(step.description, Load) and name not in self.steps:
-                    keeps = step.description.appends and self._has_all_its_rows(step.description)
+                    keeps = not write.options.keys() & {"delete_when", "close_missing"} and self._is_whole(name)
                 else:
-                    keeps = bool(write and write.strategy == "Append")
+                    keeps = bool(write and write.strategy == "Append") and self._is_whole(name)
                 if not keeps:
                     return False
         return True
 
-    def _has_all_its_rows(self, load: Load) -> bool:
-        if load.step not in self._whole_loads:
-            table = files_of(self._graphs[0], load)
-            self._whole_loads[load.step] = not (table.own_hooks or table.rows_gone)
-        return self._whole_loads[load.step]
+    def _is_whole(self, name: str) -> bool:
+        """Whether its table has just the rows that its write has left there, or gets those back in this correction."""
+        step, graph = self._lineage.steps[name].description, self._graphs[0]
+        assert isinstance(step, TableWrite)
+        if name not in self._unedited:
+            is_hooked = any(changes(sql, step.table, graph.handle.layout.path) for sql in step.users_sql)
+            self._unedited[name] = False
+            with suppress(ClientError):
+                rows = listed(graph, step.table).get("rows")
+                self._unedited[name] = not is_hooked and rows == self.positions[name].total
+        is_made_again = name in self.steps and (not isinstance(step, Transform) or self._has_whole_sources(step))
+        return is_made_again or self._unedited[name]
 
     def _notes(self, correction: Correction) -> Iterator[str]:
         lineage, taken = self._lineage, {*self.steps, *self.refreshed}

@@ -50,9 +50,11 @@ def held_by_streams(graphs: Sequence[Graph], found: Positions, listed: Mapping[s
     """The steps that lack changes that a stream has lost, whether or not a run has noticed yet."""
     held = {}
     for name, step in model_of(graphs).steps.items():
-        if isinstance(reader := step.description, StreamReader):
-            position, succeeded_at = found[name], partial(_succeeded_at, graphs[0], name)
-            if reason := position.lost or first_gap(reader, listed, position, succeeded_at):
+        if reader := step.description:
+            position = found[name]
+            gap = partial(first_gap, reader, listed, position, partial(_succeeded_at, graphs[0], name))
+            lost = position.lost if isinstance(reader, StreamReader) else ""
+            if reason := lost or gap() or position.lost_to_hooks or gap(of_hooks=True):
                 held[name] = reason
     return held
 

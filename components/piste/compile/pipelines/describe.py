@@ -55,7 +55,7 @@ def describe_step(
     declared = partial(descriptions.Declared, graph=graph, after=after, when=linked.condition or "", reads=reads)
     if isinstance(step, TableStep | SqlView):
         declared = partial(declared, allow_data_loss=step.allow_data_loss)
-        common["properties"] = properties
+        common |= {"properties": properties, "hook_streams": readers.read_by_hooks(step)}
     if isinstance(step, TableStep):
         declared = partial(declared, adopted=step.adopt, former_columns=step.former_names)
     if isinstance(step, TableStep) and step.renamed_from:

@@ -43,15 +43,27 @@ class StreamReaders:
     def tables_under(self, source: str) -> list[str]:
         return sorted(self._reads(self._views[source], 0)) if source in self._views else [source]
 
+    def read_by_hooks(self, step: TableStep | SqlView) -> list[StreamRead]:
+        """The pipeline's streams that its hooks consume, and its query does not."""
+        names = self._consumed_by(step)
+        if names and isinstance(step, Transform):
+            names -= {name for place in range(len(step.selects)) for name in self._reads(step, place)}
+        return self._described(names, set())
+
     def read_by(self, step: Transform | Sql | Python) -> list[StreamRead]:
         """The pipeline's streams that its rows come from."""
         if not self._made:
             return []
         if isinstance(step, Transform):
-            names, first = self._reads(step, 0), set() if step.first_sql is None else self._reads(step, 1)
-        else:
-            names, first = {name for name, reader in self.readers.items() if reader == step.name}, set()
-            names |= self._likely.get(step.name, set())
+            return self._described(self._reads(step, 0), set() if step.first_sql is None else self._reads(step, 1))
+        return self._described(self._consumed_by(step), set())
+
+    def _consumed_by(self, step: Step) -> set[str]:
+        certain = {name for name, reader in self.readers.items() if reader == step.name}
+        return certain | self._likely.get(step.name, set())
+
+    def _described(self, names: set[str], first: set[str]) -> list[StreamRead]:
+        """`first` is what its first_sql reads."""
         reads = []
         for name in sorted(names & self._made.keys()):
             source, former = self._pipeline.locate(self._made[name].of).sql, self._made[name].renamed_from
@@ -137,10 +149,7 @@ class StreamReaders:
 
 def _writing_statements(step: Step) -> Iterator[str]:
     """Only a statement that writes moves a stream's offset."""
-    statements = step.statements if isinstance(step, Sql) else []
-    if isinstance(step, TableStep | SqlView):
-        statements = [statement for hooks in step.hooks for statement in hooks]
-    for statement in statements:
+    for statement in _statements(step):
         from piste.declare.parsing import DML, first_word
 
         if first_word(statement) in (*DML, "COPY") or re.match(r"\s*create\s+(\w+\s+){0,3}table\b", statement, re.I):
@@ -149,9 +158,15 @@ def _writing_statements(step: Step) -> Iterator[str]:
 
 def _opaque_code(step: Step) -> str:
     """What may consume a stream in ways that its text does not show."""
-    if isinstance(step, Sql):
-        return "\n".join(sql for sql in step.statements if runs_code(sql) and not is_query(sql))
-    return step.source() if isinstance(step, Python) else ""
+    if isinstance(step, Python):
+        return step.source()
+    return "\n".join(sql for sql in _statements(step) if runs_code(sql) and not is_query(sql))
+
+
+def _statements(step: Step) -> list[str]:
+    if isinstance(step, TableStep | SqlView):
+        return [statement for hooks in step.hooks for statement in hooks]
+    return step.statements if isinstance(step, Sql) else []
 
 
 def _mentions(code: str, place: ObjectName) -> bool:

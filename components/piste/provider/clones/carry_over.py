@@ -3,14 +3,14 @@
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from typing import Any
 
 from piste.contract import audit, positions
 from piste.contract.clones import read_record
-from piste.contract.descriptions import StreamReader
 from piste.contract.layout import ARCHIVE, DELETES, FILES, POSITIONS, Layout
 from piste.contract.positions import PIPELINE, WATCHED, Position, Positions
 from piste.contract.schedules import EPOCH
-from piste.contract.streams import Listed, last_success, with_repair
+from piste.contract.streams import Listed, last_success, own_streams, with_repair
 from piste.provider.account import Account, Path
 from piste.provider.clones.copies import layouts_of
 from piste.provider.clones.original import Original, listed, versions_of
@@ -125,18 +125,22 @@ def hold_readers(account: Account, graph: TaskGraphSpec) -> None:
     record = read_record(account.query, graph.path[0])
     unread = {graph.reference(stream): stream for stream in record.unread} if record else {}
     steps = described(task.sql for task in graph.tasks.values()) if unread else ()
-    reasons, layout = {}, None
+    reasons: dict[str, dict[str, Any]] = {}
+    layout = None
     for step in steps:
-        own = [read.name for read in step.streams] if isinstance(step, StreamReader) else []
-        for name in (*own, *(step.declared.reads if step.declared else ())):
+        own, of_hooks = ([read.name for read in reads] for reads in (own_streams(step), step.hook_streams))
+        for name in (*own, *of_hooks, *(step.declared.reads if step.declared else ())):
             if stream := unread.get(graph.reference(name)):
                 layout = Layout(step.schema, step.prefix, graph.path[0])
                 reason = f"the stream {stream} had unread changes when it was cloned, and a clone cannot have those"
                 again = f"{reason}; destroy the clone, and make it again once the original has read them"
-                reasons[step.step] = with_repair(reason, step) if isinstance(step, StreamReader) and own else again
+                if name in of_hooks:
+                    reasons.setdefault(step.step, {})["lost_to_hooks"] = with_repair(reason, step, of_hooks=True)
+                else:
+                    reasons.setdefault(step.step, {})["lost"] = with_repair(reason, step) if own else again
     if layout:
         found = _positions(account, layout)
-        _store(account, layout, {step: replace(found[step], lost=reason) for step, reason in reasons.items()})
+        _store(account, layout, {step: replace(found[step], **lost) for step, lost in reasons.items()})
 
 
 def _positions(account: Account, layout: Layout) -> Positions:

@@ -86,7 +86,9 @@ class Records:
         for name, recorded_at in former._deletes_recorded_at(created_at).items():
             if recorded_at > own.get(name, EPOCH):
                 self._account.query(deletes.forget(self.layout, name, created_at))
-                self._account.query(deletes.copy(former.layout, self.layout, name, created_at))
+                self._account.query(
+                    deletes.copy(former.layout.name(DELETES), self.layout.name(DELETES), name, created_at)
+                )
 
     def _deletes_recorded_at(self, created_at: datetime) -> dict[str, datetime]:
         rows = self._account.query(deletes.headings(self.layout, created_at))

@@ -8,8 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from piste.contract.descriptions import Description, LaterFormat, StreamReader, UnreadableDescription, description_in
+from piste.contract.descriptions import Description, LaterFormat, UnreadableDescription, description_in
 from piste.contract.layout import Layout
+from piste.contract.streams import own_streams
 from piste.contract.upstream import UPSTREAM_KEY, Source
 from piste.provider.account import Account, Path
 from piste.provider.graph.definitions import Definition
@@ -112,7 +113,7 @@ def renamed_in_tasks(account: Account, path: Path) -> Iterator[tuple[Path, Mark]
     for row in account.everywhere("TASKS", path[:2]):
         mark = split_comment(row["comment"])[1]
         for step in described([row["definition"]]):
-            names = {read.name: read.renamed_from for read in step.streams} if isinstance(step, StreamReader) else {}
+            names = {read.name: read.renamed_from for read in (*own_streams(step), *step.hook_streams)}
             if step.declared:
                 names |= dict.fromkeys(step.declared.owns, step.declared.renamed_from)
             for name, former in names.items():

@@ -29,6 +29,11 @@ def record_correction(run: Run, report: Report) -> None:
     run.record(report, also={POSITIONS: rows})
 
 
+def note_total(run: Run, table: str) -> None:
+    """For a table that a correction has just made whole."""
+    run.on_success["total"] = int(run.account.run(f"SELECT COUNT(*) FROM {table}")[0][0])
+
+
 def hold(run: Run, why: str) -> None:
     """Keeps ordinary runs from the step until a correction of it is recorded."""
     run.move(settled=False, held=why, behind=why)
@@ -41,4 +46,4 @@ def follow_rename(run: Run, former_table: str) -> None:
     for step, position in Positions(run.account.run(positions.select(run.layout))).items():
         if position.logic and ("PUBLIC", *parse_name(step))[-2:] == former:
             held = position.held.replace(f" {step} --", f" {run.description.step} --")
-            run.move(logic=position.logic, changed_at=position.changed_at, held=held)
+            run.move(logic=position.logic, changed_at=position.changed_at, held=held, total=position.total)

@@ -29,7 +29,7 @@ from ..steps.reading.reader import File
 from ..steps.writing import run_after_commit, run_hooks
 from ..task_run import Report, Run
 from .aside import Aside
-from .holds import record_correction
+from .holds import note_total, record_correction
 from .losses import refusal
 
 MAX_FAULTS_NAMED = 10
@@ -143,8 +143,6 @@ def _rewrite(run: Run, load: Load, history: History, table: TableFiles, recipe: 
         raise _FilesFail(run, faults, faulty[0])
     source = Source(run, load, rows, len(files), plan.loaded_at())
     source.prepare(writing := plan.writing())
-    if load.strategy.key and not own:
-        _refuse_other_keys(run, load, source, files, recipe)
     if not is_whole:
         aside.create(UNWANTED)
         writing = plan.writing(without=set(_copies(recipe.subtracted or ())))
@@ -156,7 +154,15 @@ def _rewrite(run: Run, load: Load, history: History, table: TableFiles, recipe: 
             _keep_others(aside, plan, source, recipe)
         if writing.rounds:
             _write_aside(writer, plan, source, writing)
+        if load.strategy.key:
+            _refuse_other_keys(aside, load, source, files, recipe)
+            source.clear()
+            source.accept(writing)  # for the record of its bad rows
+        elif load.appends and own:
+            _refuse_other_rows(aside, table, writing)
         report = aside.apply(elsewhere, checks if writing.rounds or not is_whole else ())
+        if is_whole:
+            note_total(run, load.table)
         report.rows |= {
             "read": sum(file.rows for file in writing.files),
             "rejected": sum(file.bad_rows for file in writing.files),
@@ -178,15 +184,17 @@ def _copies(files: Iterable[Delivered]) -> list[str]:
     return [RECALLED + file.path for file in files]
 
 
-def _refuse_other_keys(run: Run, load: Load, source: Source, files: list[File], recipe: Recipe) -> None:
+def _refuse_other_keys(aside: Aside, load: Load, source: Source, files: list[File], recipe: Recipe) -> None:
     """Someone else has written those, or else an unloaded file that cannot be read."""
+    run = aside.run
     assert run.state.correction
     if run.state.correction.allow_data_loss:
         return
     key = ", ".join(load.strategy.key)
     filled = " AND ".join(f"{column} IS NOT NULL" for column in load.strategy.key)  # as a new column is not
-    others = f"SELECT DISTINCT {key} FROM {load.table} WHERE {filled}"
+    others = f"SELECT DISTINCT {key} FROM {load.table} WHERE {filled} MINUS SELECT {key} FROM {aside.rows}"
     if readable := [file for file in files if file.rows and not file.fault]:
+        source.clear()
         source.accept(Writing([Round([readable], run.started_at)]))
         others += f" MINUS SELECT {key} FROM {source.query()}"
     if count := run.execute(f"SELECT COUNT(*) FROM ({others})")[0][0]:
@@ -194,8 +202,14 @@ def _refuse_other_keys(run: Run, load: Load, source: Source, files: list[File], 
         unread = [file for file in recipe.unloaded if RECALLED + file.path not in known]
         doubt = f", which may or may not be from {some_names(unread)}, since that cannot be read" if unread else ""
         raise refusal(run, f"the rows of {counted(count, 'key')} that no archived file has would be lost{doubt}")
-    if readable:
-        source.clear()
+
+
+def _refuse_other_rows(aside: Aside, table: TableFiles, writing: Writing) -> None:
+    """Hooks may add or delete rows, so only the rows aside tell how many the table should have."""
+    assert aside.run.state.correction
+    given_up = table.rows_loaded - sum(file.rows - file.bad_rows for file in writing.files if not file.duplicate)
+    if not aside.run.state.correction.allow_data_loss and (count := aside.rows_fewer() - given_up) > 0:
+        raise refusal(aside.run, f"{counted(count, 'row')} that its files and hooks do not make again would be lost")
 
 
 def _keep_others(aside: Aside, plan: _Rewrite, source: Source, recipe: Recipe) -> None:

@@ -1,9 +1,9 @@
 """Gives a transform's table what today's logic makes of all the data. One transaction changes its rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
-from datetime import UTC
+from datetime import UTC, datetime
 
 from ...contract import deletes, scratch
 from ...contract.corrections import Correction
@@ -23,7 +23,7 @@ from ..steps.writing import evaluate, run_after_commit, run_hooks, write
 from ..task_run import Report, Run
 from . import losses, progress, replay
 from .aside import Aside
-from .holds import hold, record_correction
+from .holds import hold, note_total, record_correction
 from .stream_sources import StreamSources
 
 
@@ -90,30 +90,31 @@ class _Rebuild:
 
     def write(self) -> Report:
         run, step = self._run, self._step
-        # Remembered deletes are kept in a table that ordinary runs use, so they cannot be made aside.
-        if len(self._windows) <= progress.WINDOWS_PER_COMMIT or deletes.are_remembered(step.strategy):
-            return self._commit(Aside.of(run, step.table), self._windows)
-        made = progress.Progress(run, step.table, self._windows)
-        with made.kept_if_cut_short():
-            for lot in made.lots():
-                with self._transaction(made.aside):
-                    self._fill(made.aside, lot)
-                    made.record(lot)
-            return self._commit(made.aside, [])
-
-    def _commit(self, aside: Aside, windows: Sequence[Window]) -> Report:
-        """`windows` are those that are not aside yet."""
-        run, step = self._run, self._step
         found = find_table(run, step.table)
         assert found
         created_at = found["created_on"].astimezone(UTC)
+        if len(self._windows) <= progress.WINDOWS_PER_COMMIT:
+            return self._commit(Aside.of(run, step.table), created_at)
+        made = progress.Progress(run, step, self._windows, created_at, keeps_deletes=self._is_same_logic)
+        with made.kept_if_cut_short():
+            for lot in made.lots():
+                with self._transaction(made.aside):
+                    self._fill(made.aside, lot, made.stand_ins)
+                    made.record(lot)
+            return self._commit(made.aside, created_at, made)
+
+    def _commit(self, aside: Aside, created_at: datetime, made: progress.Progress | None = None) -> Report:
+        """`made` has all windows aside already."""
+        run, step = self._run, self._step
         streams = self._sources.mend()
         with self._transaction(aside):
-            if deletes.are_remembered(step.strategy):
+            if made:
+                made.apply_deletes()
+            elif deletes.are_remembered(step.strategy):
                 # Other logic, or corrected sources, may not delete the same keys.
                 reset = deletes.keep_while_empty if self._is_same_logic else deletes.forget
                 run.account.run(reset(run.layout, step.table, created_at))
-            self._fill(aside, windows)
+            self._fill(aside, [] if made else self._windows)
             losses.refuse_lost_rows(aside, step, self._is_same_logic)
             self._sources.consume()
             run.window = self._windows[-1] if self._windows else run.window
@@ -121,10 +122,11 @@ class _Rebuild:
             report = aside.apply((sql for sql in step.post_sql if sql not in own), step.checks)
             report.warnings = run.warnings
             run.on_success |= {"shape": "", "form": "", "rows": 0, "lost": "", "table_created_at": created_at}
-            run.on_success |= {"streams": streams, "filled": [step.table] if streams else []}
+            run.on_success |= {"streams": run.position.streams | streams, "filled": [step.table] if streams else []}
             if step.readiness.windowed:
                 run.on_success["settled"] = False  # rows may wait for the next window
             run.window = Window(run.started_at, run.started_at)
+            note_total(run, step.table)
             record_correction(run, report)
         return report
 
@@ -174,9 +176,9 @@ class _Rebuild:
             self._run.account.run(f"CREATE OR REPLACE TEMPORARY TABLE {scratch.SOURCE} ({column_definitions(staging)})")
         return self._sources.transaction()
 
-    def _fill(self, aside: Aside, windows: Sequence[Window]) -> None:
+    def _fill(self, aside: Aside, windows: Sequence[Window], stand_ins: Mapping[str, str] | None = None) -> None:
         """Writes each window aside, without the `post_sql` that is about other tables."""
-        step, writer = self._step, aside.writer(self._sources.stand_ins)
+        step, writer = self._step, aside.writer({**self._sources.stand_ins, **(stand_ins or {})})
         own = self._own(step.post_sql)
         each = replace(step, post_sql=own, checks=[check for check in step.checks if check.before_write])
         types = {name: kind.partition(" COLLATE")[0] for name, kind in aside.types.items()}

@@ -38,6 +38,7 @@ from .file_history import History
 from .load_source import Source
 from .reading.intake import report_left_out, take_in
 from .reading.reader import File
+from .streams import missed_changes
 from .target_table import find_table
 from .writing import CheckFailed, evaluate, row_counts, run_after_commit, run_hooks, settle, write
 
@@ -210,7 +211,7 @@ def _commit(run: Run, load: Load, plan: Plan, source: Source, details: dict[str,
             if names := [name_of(path) for path in outcomes if outcomes[path] == outcome]:
                 report.details[key] = names[:MAX_FILES_REPORTED]
         rows = list(_file_rows(run, load, plan, writing, outcomes))
-        report.warnings += _warnings(plan, rows)
+        report.warnings += _warnings(plan, rows) + missed_changes(run)
         report.error = "\n".join(filter(None, [*faults, report.error])) or None
         forget_bad_rows(run, [*filter(None, (file_paths.archived_as(file.path) for file in files if not file.fault))])
         if any(file.bad_rows for file in writing.files):

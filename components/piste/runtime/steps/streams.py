@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from functools import cache, partial
 
 from ...contract import audit, positions
-from ...contract.descriptions import Handler, Statements, StreamRead, Transform
+from ...contract.descriptions import Description, StreamRead, Transform
 from ...contract.kept_grants import Securable, with_note, without_note
 from ...contract.positions import Positions, version_of
-from ...contract.streams import Listed, first_gap, is_broken, last_success, list_streams
+from ...contract.streams import Listed, first_gap, is_broken, last_success, list_streams, own_streams
 from ...sql.errors import StepFailed
 from ...sql.quoting import literal
 from ..context import Context
@@ -24,7 +24,7 @@ def follow_streams(context: Context, step: Transform) -> None:
     run = context.run
     # A view's step may have made its streams again since the gate saw them.
     at_gate = {read.name: None if read.of_view_step else run.state.streams.get(read.name) for read in step.streams}
-    if context.target_has_rows and at_gate == run.position.streams:
+    if context.target_has_rows and at_gate == _known(run, step.streams):
         return
     listed, table = find_streams(run, [read.name for read in step.streams]), find_table(run, step.table)
     created_at = table["created_on"].astimezone(UTC) if table else None
@@ -46,23 +46,36 @@ def follow_streams(context: Context, step: Transform) -> None:
         listed = find_streams(run, list(listed))
     elif any(is_broken(read, listed[read.name]) for read in step.streams):
         raise StepFailed(run.position.lost or "a stream does not follow its view yet; run all steps with --force")
-    run.move(streams={name: stream.made_at for name, stream in listed.items()}, filled=[step.table])
+    run.move(streams=_known(run, step.hook_streams) | _made_at(listed), filled=[step.table])
 
 
-def note_lost_changes(run: Run, step: Statements | Handler) -> None:
+def note_lost_changes(run: Run, step: Description, *, of_hooks: bool = False) -> None:
     """Only the user can make up for what their own code has missed. They say so by forcing the step by name."""
-    state = run.state
-    if step.streams and {read.name: state.streams.get(read.name) for read in step.streams} != run.position.streams:
-        listed = find_streams(run, [read.name for read in step.streams])
-        lost = run.position.lost or first_gap(step, listed, run.position, partial(succeeded_at, run))
-        run.move(lost=lost, streams={name: stream.made_at for name, stream in listed.items()})
-    if not step.streams or (state.force and state.steps and not state.chosen):
-        run.move(lost="")
+    state, reads, others = run.state, own_streams(step), step.hook_streams
+    lost = run.position.lost_to_hooks if of_hooks else run.position.lost
+    if of_hooks:
+        reads, others = others, reads
+    if {read.name: state.streams.get(read.name) for read in reads} != _known(run, reads):
+        listed = find_streams(run, [read.name for read in reads])
+        lost = lost or first_gap(step, listed, run.position, partial(succeeded_at, run), of_hooks=of_hooks)
+        run.move(streams=_known(run, others) | _made_at(listed))
+    if not reads or (state.force and state.steps and not state.chosen):
+        lost = ""
+    run.move(**{"lost_to_hooks" if of_hooks else "lost": lost})
 
 
 def missed_changes(run: Run) -> list[str]:
-    """The warning of a step that runs though it lacks changes."""
-    return [f"rows are missing, since {lost}"] if (lost := run.on_success.get("lost")) else []
+    """The warnings of a step that runs though it lacks changes."""
+    reasons = run.on_success.get("lost"), run.position.lost_to_hooks
+    return [f"rows are missing, since {lost}" for lost in reasons if lost]
+
+
+def _known(run: Run, reads: list[StreamRead]) -> dict[str, str]:
+    return {read.name: run.position.streams[read.name] for read in reads if read.name in run.position.streams}
+
+
+def _made_at(listed: dict[str, Listed]) -> dict[str, str]:
+    return {name: stream.made_at for name, stream in listed.items()}
 
 
 def succeeded_at(run: Run) -> datetime | None:
