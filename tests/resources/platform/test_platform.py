@@ -89,6 +89,10 @@ def test_a_pipeline_deploys_and_runs_with_only_its_roles_grants(engine, name, co
     shop.put("orders_3.csv", "id\n3\n")
     assert set(shop.run().outcomes.values()) == {"succeeded"}
     assert shop.status().runs[0].outcome == "succeeded"
+    assert shop.restore(shop.history(1)[0].id).outcome == "succeeded"
+    assert shop.rows("raw.orders") == [(1,), (2,)]
+    assert shop.run().error is None
+    assert shop.rows("mart.log") == [(1,), (2,), (3,)]
     assert rung.run().error is None
     assert rung.pause().changed
     assert rung.resume().changed

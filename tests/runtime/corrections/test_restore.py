@@ -1,6 +1,8 @@
 """After a restore and a revert, the tables are those that the right program would have made."""
 
 from datetime import timedelta
+from threading import Event
+from unittest.mock import patch
 
 import pytest
 
@@ -19,7 +21,9 @@ from piste import (
     Upsert,
 )
 from piste.client import ClientError
+from piste.compile.pipelines import parts
 from piste.contract.requests import Request
+from piste.local.core.session import Session
 from tests.runtime.steps.test_crashes import crash_points
 from tests.support.in_process import Runner, some_of
 
@@ -253,6 +257,49 @@ def test_windows_are_owed_again_and_what_is_out_of_reach_is_refused(account, dep
     with pytest.raises(ClientError, match=r"time travel on \w+\.MART\.HOURS does not reach .* no run can be restored"):
         shop.restore(runs[2])
     assert state() == right
+
+
+def test_the_tables_of_chained_graphs_go_back_together(deploy, monkeypatch):
+    monkeypatch.setattr(parts, "MAX_TASKS", 3)
+    shop = with_readers(deploy, [load()], [reader("log", "raw.a")])
+    shop.load("a1.csv", "id,v\n1,1\n")
+    shop.load("a2.csv", "id,v\n2,2\n")
+    plan = shop.plan_restore(last_run(shop))
+    assert len(plan.graphs) == 2
+    restore(shop, last_run(shop))
+    assert (shop.rows("raw.a"), shop.rows("mid.log")) == ([(1, 1, 1)], [(1, 1)])
+    assert shop.run().error is None
+    assert (shop.rows("mid.log"), behind(shop)) == ([(1, 1), (2, 2)], {})
+
+
+def test_a_restore_waits_for_a_run_that_may_overlap_and_takes_it_back_too(deploy):
+    shop = deploy(Transform("mart.log", "select 1 as n", write=Append()), trigger=Cron("0 0 29 2 *"), overlap=True)
+    shop.run()
+    shop.run()
+    plan, dispatch, is_writing, is_awaited, asked = (
+        shop.plan_restore(last_run(shop)),
+        Session.dispatch,
+        Event(),
+        Event(),
+        [],
+    )
+
+    def overlapping(session, text):
+        if session.task_run and not is_writing.is_set() and text.startswith("INSERT INTO MART.LOG"):
+            is_writing.set()
+            is_awaited.wait(120)
+        elif session.task_run and is_writing.is_set():
+            if asked[-1:] == [text]:  # the restore's gate asks again for the runs in flight
+                is_awaited.set()
+            asked.append(text)
+        return dispatch(session, text)
+
+    with patch.object(Session, "dispatch", overlapping):
+        slow = shop.start()
+        assert is_writing.wait(120)
+        restored = plan.start(is_awaited.set).result()
+    assert (is_awaited.is_set(), slow.result().outcome, restored.outcome) == (True, "succeeded", "succeeded")
+    assert shop.rows("mart.log") == [(1,)]
 
 
 def test_a_dropped_table_or_a_pruned_file_names_the_earliest_run_that_works(deploy):
