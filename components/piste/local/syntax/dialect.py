@@ -18,6 +18,7 @@ _DIALECT = Snowflake()
 _LONGEST_CACHED = 20_000
 _UNREADABLE = re.compile(r"\b(RESAMPLE|SEMANTIC_VIEW)\s*\(", re.IGNORECASE)  # valid, but not to sqlglot
 _NOT_NULL_MEMBERS = re.compile(r"\b(ARRAY|MAP)\s*\((?:[^()]|\([^()]*\))*\bNOT\s+NULL\s*\)", re.IGNORECASE)  # likewise
+_AFTER_EXPRESSIONS = {TokenType.COMMA, TokenType.R_PAREN, TokenType.ALIAS}
 _PARTS = {
     "when": "time travel",
     "match": "MATCH_RECOGNIZE",
@@ -142,6 +143,11 @@ class _Parser(SnowflakeParser):
         if values and (pivots := self._parse_pivots()):
             values.set("pivots", pivots)
         return values
+
+    def _parse_disjunction(self) -> exp.Expr | None:
+        """Most expressions are one name or constant, which need not pass through every level of precedence."""
+        atom = self._parse_atom() if self._next.token_type in _AFTER_EXPRESSIONS else None
+        return super()._parse_disjunction() if atom is None else atom
 
     def _parse_expression(self) -> exp.Expr | None:
         first = self._curr
