@@ -100,7 +100,8 @@ def test_a_poll_takes_two_statements_however_many_tasks_end(deploy, monkeypatch)
     monkeypatch.setattr(run.graphs[0].connection, "cursor", lambda: opened.append(1) or cursor())
     polls, polled = following.polls, []
     monkeypatch.setattr(following, "polls", lambda: (polled.append(1) or waited for waited in polls()))
-    assert [step.outcome for step in run.result().steps] == ["succeeded"] * 100
+    assert [step.outcome for step in run.steps()] == ["succeeded"] * 100
+    assert len(run.result().steps) == 100
     assert 0 < len(opened) <= 2 * (len(polled) + 1)
 
 

@@ -75,9 +75,7 @@ class Stacks:
         self.up(name, lambda: None)
 
     def pipeline(self, handle):
-        deployed = Deployed(handle, self.connect(database=handle["database"]))
-        deployed.account = self.account
-        return deployed
+        return Deployed(handle, self.connect(database=handle["database"]))
 
 
 @pytest.fixture

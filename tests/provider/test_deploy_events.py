@@ -35,7 +35,6 @@ class Shop:
             lambda: Pipeline(name, steps=steps, streams=[changes], trigger=Cron("0 3 1 1 *"), **options).handle
         )
         self.pipeline = Deployed(handle, self.connection)
-        self.pipeline.account = self.account
         return resources
 
     def up(self, *more, **options):

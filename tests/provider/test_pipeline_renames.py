@@ -32,10 +32,7 @@ class Pipelines:
     def up(self, **pipelines):
         resources, handles = self.program(**pipelines)
         self.stack.up(*resources)
-        deployed = [Deployed(handle, self.connection) for handle in handles]
-        for each in deployed:
-            each.account = self.account
-        return deployed
+        return [Deployed(handle, self.connection) for handle in handles]
 
 
 @pytest.fixture

@@ -32,7 +32,7 @@ from piste.provider.errors import StatementFailed
 from tests.provider.test_clones import stacks  # noqa: F401
 from tests.resources.platform.conftest import act_as  # noqa: F401
 from tests.runtime.test_statement_counts import counts, sent_by
-from tests.support.in_process import Runner
+from tests.support.in_process import Runner, crash_points
 from tests.support.pipelines import Deployed, RecordedStack, record
 from tests.support.stack import Killed, Refused
 
@@ -87,9 +87,7 @@ class Shop:
         place = {"database": self.stack.database, "warehouse": self.account.warehouse}
         self.resources, handle = record(lambda: Pipeline("shop", steps=steps, streams=streams, **place).handle)
         self.stack.up(*self.resources, **mishap)
-        deployed = Deployed(handle, self.connect())
-        deployed.account = self.account
-        return deployed
+        return Deployed(handle, self.connect())
 
     def assert_settled(self):
         assert self.stack.preview(*self.resources) == {}
@@ -413,12 +411,12 @@ def test_a_crash_after_any_statement_of_a_first_run_or_a_widening_exposes_nothin
         for table in ("raw.people", "mart.a"):
             assert seen(analyst, table) <= {1, "***", "EU", None}
 
-    def crash_throughout(deployed, reset):
-        """The crash comes one statement later each time."""
+    def crash_throughout(deployed, reset, counted=list):
+        """The crash comes one counted statement later each time."""
         runner = Runner(deployed, shop.connect)
         for count in itertools.count(1):
             assert runner.run() == {}
-            errors = runner.run("mart.a", dies_after=count, retry=True)
+            errors = runner.run("mart.a", dies_after=lambda sent, n=count: len(counted(sent)) == n, retry=True)
             assert_hidden()
             if errors != {"mart.a": "died"}:
                 break
@@ -429,7 +427,7 @@ def test_a_crash_after_any_statement_of_a_first_run_or_a_widening_exposes_nothin
     deployed = shop.up(*steps())
     deployed.put("p1.csv", "id,email,region,born\n1,ann@x.org,EU,2001-02-03\n2,bob@x.org,US,2002-03-04\n")
     assert Runner(deployed, shop.connect).run("raw.people", "finalizer") == {}
-    assert crash_throughout(deployed, lambda: sql("drop table if exists mart.a")) > 5
+    assert crash_throughout(deployed, lambda: sql("drop table if exists mart.a"), crash_points) > 4
     assert seen(analyst, "mart.a") == {1, "***", "EU", None}
     assert date(2002, 3, 4) in seen(sql, "mart.a")
 

@@ -61,7 +61,7 @@ def shop(stack, account, database, connect):
         stack.refresh()
         assert stack.preview(*program) == {}
         deployed = Deployed(handle, connect())
-        deployed.account, deployed.program = account, program
+        deployed.program = program
         return deployed
 
     return deploy

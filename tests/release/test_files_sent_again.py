@@ -11,9 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from piste.local.account import LocalAccount
 from tests.release.first_release import upgrade
-from tests.support.accounts import open_connection, settings_for
+from tests.support.accounts import local_account, open_connection, settings_for
 from tests.support.paths import ROOT
 from tests.support.pipelines import Deployed
 
@@ -46,9 +45,8 @@ def test_a_file_of_any_format_is_still_a_duplicate(released, tmp_path):
     settings.write_text(json.dumps(json.loads(settings.read_text()) | {"password": secrets.token_hex(24)}))
     state = released("load_in", str(folder), {name: content.hex() for name, content in files.items()})
 
-    with LocalAccount(folder, triggers=False) as account, open_connection(account, database="LOCAL") as connection:
+    with local_account(folder, triggers=False) as account, open_connection(account, database="LOCAL") as connection:
         shop = Deployed(upgrade(account, settings_for(account), "LOCAL", state, "formats"), connection)
-        shop.account = account
         shop.put(files)
         assert shop.run().error is None
         outcomes = {name: [] for name in files}

@@ -12,10 +12,9 @@ from pulumi.runtime.proto import provider_pb2 as pb
 
 from piste import Append, Changes, Load, Pipeline, Transform
 from piste.client import ClientError, DeployedDataset, DuplicateKey, KeyReused, TransactionError
-from piste.local.account import LocalAccount
 from piste.local.core.folder import FORMAT
 from tests.release.stored import BUCKET, name_of
-from tests.support.accounts import open_connection, settings_for, warm_workers
+from tests.support.accounts import local_account, open_connection, settings_for, warm_workers
 from tests.support.engine import Engine, encoded
 from tests.support.pipelines import Deployed, RecordedStack, record
 from tests.support.stack import Declared, Refused
@@ -40,9 +39,7 @@ class Opened:
         return self.connection.cursor().execute(text).fetchall()
 
     def pipeline(self, name):
-        pipeline = Deployed(self.stored.handle(name), self.connection)
-        pipeline.account = self.account
-        return pipeline
+        return Deployed(self.stored.handle(name), self.connection)
 
     def insert_ann(self):
         dataset = DeployedDataset(self.stored.handle("data"), self.connection)
@@ -70,7 +67,7 @@ def opened(stored, tmp_path):
     settings.write_text(json.dumps(json.loads(settings.read_text()) | {"password": secrets.token_hex(24)}))
     # Time goes on from where it stopped, or the streams would be stale within weeks of the release.
     then = datetime.fromisoformat(stored.read("release")["stopped_at"])
-    with LocalAccount(tmp_path, resume_at=then) as account, open_connection(account, database="ACME") as connection:
+    with local_account(tmp_path, resume_at=then) as account, open_connection(account, database="ACME") as connection:
         account.engine.services["workers"] = warm_workers()
         yield Opened(stored, account, connection)
 

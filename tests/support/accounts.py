@@ -19,6 +19,7 @@ from functools import cache
 import pytest
 
 START = "2030-01-01T00:00Z"
+ENGINES = []  # of the local accounts that are open in this process
 
 
 def pytest_addoption(parser):
@@ -71,7 +72,11 @@ def local_account(folder, **options):
 
     with LocalAccount(folder, **options) as local:
         local.engine.services["workers"] = warm_workers()
-        yield local
+        ENGINES.append(local.engine)
+        try:
+            yield local
+        finally:
+            ENGINES.remove(local.engine)
 
 
 @pytest.fixture(scope="session")

@@ -15,14 +15,24 @@ from piste.sql.errors import StepFailed
 from piste.sql.quoting import literal, read_literal
 
 SEED = int(os.environ.get("PISTE_TEST_SEED", "1"))
+EVERY_STATEMENT = bool(os.environ.get("PISTE_TEST_EVERY_STATEMENT"))
+LEAVES_NOTHING = re.compile(r"SELECT|LIST|SHOW|DESCRIBE|CREATE OR REPLACE TEMP|(COPY|INSERT) INTO PISTE_\w+ ")
 telemetry.PS_UTIL_AVAILABLE = False  # as in a procedure's worker
 
 
 def some_of(points, always=(), count=2):
     """The points for a kill that are `always` tried, and a few others by the seed; or all, if that is asked."""
-    if os.environ.get("PISTE_TEST_EVERY_STATEMENT"):
+    if EVERY_STATEMENT:
         return list(points)
     return sorted({*always, *Random(SEED).sample([point for point in points if point not in always], count)})
+
+
+def crash_points(statements):
+    """The statements to die after, by number.
+
+    Dying after one that only reads, or that fills a temporary table, leaves what dying before it does.
+    """
+    return [number for number, sql in enumerate(statements, 1) if EVERY_STATEMENT or not LEAVES_NOTHING.match(sql)]
 
 
 class Died(BaseException):
@@ -54,7 +64,7 @@ class TaskSession:
 class Runner:
     """`sent` has the last run's statements. With `dies_after=n`, the task that sends its nth goes no further.
 
-    `dies_after` may also be a statement's text.
+    `dies_after` may also be a statement's text, or a function of the statements sent so far.
     """
 
     config = "{}"
@@ -71,11 +81,16 @@ class Runner:
     def run(self, *steps, dies_after=None, retry=False):
         """The gate and then these steps, or with `retry` just these in the same run. Gives the errors by step."""
         self.sent, errors = [], {}
+
+        def is_last(text):
+            self.sent.append(text)
+            return dies_after(self.sent) if callable(dies_after) else dies_after in (len(self.sent), text)
+
         if not retry:
             self.group = str(uuid.uuid4())
         for step in steps if retry else ("gate", *steps):
             try:
-                self._call(step, lambda text: self.sent.append(text) or dies_after in (len(self.sent), text))
+                self._call(step, is_last)
             except StepFailed as error:
                 errors[step] = str(error)
             except Died:

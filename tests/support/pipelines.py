@@ -9,13 +9,14 @@ import pytest
 from pulumi import export
 
 from piste import Pipeline
-from piste.client import DeployedPipeline
+from piste.client import DeployedPipeline, Run
 from piste.contract.file_paths import name_of
 from piste.local.tasks.scheduler import scheduler_of
 from piste.provider.wire import Secrets
 from piste.sql.stages import path_in_stage
 from piste.testing import recording
 from piste.testing.recording import SPECS
+from tests.support.accounts import ENGINES
 from tests.support.stack import Declared, Stack
 
 
@@ -61,8 +62,6 @@ class Outcome:
 
 
 class Deployed(DeployedPipeline):
-    account = None
-
     def sql(self, text):
         return self.connection.cursor().execute(text).fetchall()
 
@@ -77,15 +76,7 @@ class Deployed(DeployedPipeline):
 
     def run(self):
         """Also holds the audit to what Snowflake says of the run."""
-        run = self.start()
-        if engine := getattr(self.account, "engine", None):
-            # Polling would cost as much as the run. tests/cli and tests/operating follow runs as they go.
-            with engine.catalog.lock:
-                flights = scheduler_of(engine).in_progress()
-            for flight in flights:
-                if flight.run.graph_run_group_id == run.id:
-                    flight.done.wait()
-        result = run.result()
+        result = self.start().result()
         assert result.finalizer.error is None
         outcome, error = self.last_audit("outcome, error", None)
         assert outcome == result.outcome
@@ -113,6 +104,25 @@ class Deployed(DeployedPipeline):
         return {stage: names for stage, names in found.items() if names}
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _results_without_polling():
+    """Polling costs as much as a run, so `result` first waits for the end. Commands follow runs as they go."""
+    result = Run.result
+
+    def result_at_the_end(run):
+        for engine in ENGINES:
+            with engine.catalog.lock:
+                flights = scheduler_of(engine).in_progress()
+            for flight in flights:
+                if flight.run.graph_run_group_id == run.id:
+                    flight.done.wait()
+        return result(run)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Run, "result", result_at_the_end)
+        yield
+
+
 @pytest.fixture
 def deploy(account, settings, database, connect):
     """Deploys steps as a pipeline. Calling it again with the same name updates that pipeline."""
@@ -122,9 +132,7 @@ def deploy(account, settings, database, connect):
         options = {"database": database, "warehouse": account.warehouse, **options}
         resources, handle = record(lambda: Pipeline(name, steps=steps, **options).handle)
         stacks.setdefault(name, RecordedStack(settings, database)).up(*resources)
-        deployed = Deployed(handle, connect())
-        deployed.account = account
-        return deployed
+        return Deployed(handle, connect())
 
     deploy.destroy = lambda name="shop": stacks[name].destroy()
     return deploy

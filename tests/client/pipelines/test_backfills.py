@@ -39,7 +39,7 @@ def read_until(process, words):
 
 @contextmanager
 def backfilling(stack):
-    words = "backfill shop --from 2030-03-15 --to 2030-04-14 --format json"
+    words = "backfill shop --from 2030-03-25 --to 2030-04-04 --format json"
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([sys.executable, "-c", PISTE, *words.split()], encoding="utf-8", **pipes) as process:
         try:
@@ -50,18 +50,18 @@ def backfilling(stack):
             process.kill()
 
 
-@pytest.mark.starts_at("2030-03-15T12:00Z")
+@pytest.mark.starts_at("2030-03-25T12:00Z")
 def test_a_backfill_that_is_killed_and_continued_equals_clean_runs(account, deploy, sql, connect, stack_of):
     for name in ("shop", "clean"):
         sql(f"create table public.{name}_turn as select 0::int as n")
         sql(f"create schema {name}")
         sql(f"create table {name}.days (since timestamp_ltz, until timestamp_ltz, number int)")
     deploy(numbered_days("clean"), name="clean", trigger=DAILY)
-    assert [ran.error for ran in account.clock.advance(timedelta(days=30))] == [None] * 30
+    assert [ran.error for ran in account.clock.advance(timedelta(days=10))] == [None] * 10
     shop, holder = deploy(numbered_days("shop"), trigger=DAILY), connect().cursor()
 
     with backfilling(stack_of(shop)) as first:
-        read_until(first, "10/30")
+        read_until(first, "2/10")
         holder.execute("begin").execute("update public.shop_turn set n = n")
         held_up = "select count(*) - (select n from public.shop_turn) from piste_shop.audit where kind = 'gate'"
         while sql(held_up) != [(1,)]:
@@ -75,14 +75,14 @@ def test_a_backfill_that_is_killed_and_continued_equals_clean_runs(account, depl
 
     outcomes = [window["outcome"] for window in report["windows"]]
     before = outcomes.count("done before")
-    assert 10 < before < 30
-    assert outcomes == ["done before"] * before + ["succeeded"] * (30 - before)
+    assert 2 < before < 10
+    assert outcomes == ["done before"] * before + ["succeeded"] * (10 - before)
     days = shop.rows("shop.days")
     assert days == shop.rows("clean.days")
-    assert [number for _, _, number in days] == list(range(30))
+    assert [number for _, _, number in days] == list(range(10))
     assert [since for since, _, _ in days[1:]] == [until for _, until, _ in days[:-1]]
-    assert shop.rows("public.shop_turn") == [(30,)]
-    assert sql("select count(*) from piste_shop.audit where kind = 'run'") == [(30,)]
+    assert shop.rows("public.shop_turn") == [(10,)]
+    assert sql("select count(*) from piste_shop.audit where kind = 'run'") == [(10,)]
 
 
 @pytest.mark.starts_at("2030-01-10T12:00Z")

@@ -24,8 +24,7 @@ from piste.client import ClientError
 from piste.compile.pipelines import parts
 from piste.contract.requests import Request
 from piste.local.core.session import Session
-from tests.runtime.steps.test_crashes import crash_points
-from tests.support.in_process import Runner, some_of
+from tests.support.in_process import Runner, crash_points, some_of
 
 COLUMNS = {"id": "int", "v": "int"}
 WRITES = {

@@ -207,14 +207,14 @@ def test_a_role_needs_the_integration_and_its_secret(account, deploy, sql, told,
     assert events(told()) == ["is overdue: no run has succeeded for 4 h"]
 
 
-def test_chained_graphs_tell_once(deploy, sql, told, monkeypatch):
+def test_chained_graphs_tell_once(account, deploy, sql, told, monkeypatch):
     monkeypatch.setattr("piste.compile.pipelines.parts.MAX_TASKS", 3)
     shop = deploy(WORK, Sql("z", "select 1", after=WORK), notify=[ONCALL])
     assert len(shop.start().graphs) == 2
-    shop.account.clock.advance(timedelta(0))
+    account.clock.advance(timedelta(0))
     sql("update public.divisor set n = 1")
     shop.start()
-    shop.account.clock.advance(timedelta(0))
+    account.clock.advance(timedelta(0))
     assert events(told()) == ["failed at work", "has recovered"]
 
 

@@ -1,23 +1,9 @@
-"""A task dies after each of its statements, and the next attempt ends as a clean run does.
-
-Dying after a statement that only reads, or that fills a temporary table, leaves what dying before it does. Those are
-tried too with PISTE_TEST_EVERY_STATEMENT=1.
-"""
-
-import os
-import re
+"""A task dies after each of its statements, and the next attempt ends as a clean run does."""
 
 import pytest
 
 from piste import Append, Changes, Load, NotNull, Scd2, Sql, Transform
-from tests.support.in_process import Runner
-
-LEAVES_NOTHING = re.compile(r"SELECT|LIST|SHOW|DESCRIBE|CREATE OR REPLACE TEMP|(COPY|INSERT) INTO PISTE_\w+ ")
-
-
-def crash_points(statements):
-    every = os.environ.get("PISTE_TEST_EVERY_STATEMENT")
-    return [number for number, sql in enumerate(statements, 1) if every or not LEAVES_NOTHING.match(sql)]
+from tests.support.in_process import Runner, crash_points
 
 
 def recover(runner, step, errors, retry):
