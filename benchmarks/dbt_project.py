@@ -123,10 +123,12 @@ def change_seed(file: Path, number: int) -> None:
 
 def build_with_dbt(run: Dbt, project: Path, is_first: bool) -> tuple[list[str], set[str]]:
     """Gives the tests that fail, and the stale sources. Tests come last, so that a failure stops no model."""
-    built = run("seed") | run("build", "--exclude", "resource_type:test", "resource_type:seed", "test_type:unit")
+    built = run("seed") | run(
+        "build", "--indirect-selection=empty", "-s", "resource_type:model", "resource_type:snapshot"
+    )
     if errors := [f"{name}: {message}" for name, (status, message) in built.items() if status == "error"]:
         raise SystemExit("dbt cannot build the project:\n" + "\n".join(errors))
-    tests, sources = run("test", "--exclude", "test_type:unit"), run("source", "freshness")
+    tests, sources = run("test", "-s", "test_type:generic", "test_type:singular"), run("source", "freshness")
     if is_first:
         run("compile", "--full-refresh")
         (project / "target/full").mkdir()
