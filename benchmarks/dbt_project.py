@@ -75,10 +75,10 @@ class Side:
 
 
 @contextmanager
-def dbt_in(project: Path, side: Side, python: Path, variables: str) -> Iterator[Dbt]:
+def dbt_in(project: Path, side: Side, python: Path, variables: str, schema: str) -> Iterator[Dbt]:
     login = side.served.account.connection_parameters()
     target = {name: login[name] for name in ("account", "host", "port", "protocol", "user", "password", "warehouse")}
-    target |= {"type": "snowflake", "database": side.database, "schema": "analytics", "threads": 1}
+    target |= {"type": "snowflake", "database": side.database, "schema": schema, "threads": 1}
     profile = yaml.safe_load((project / "dbt_project.yml").read_text("utf-8"))["profile"]
     (project / "profiles.yml").write_text(json.dumps({profile: {"target": "dev", "outputs": {"dev": target}}}))
     env = os.environ | {"DO_NOT_TRACK": "1", "DBT_PROFILES_DIR": str(project)}
@@ -201,6 +201,7 @@ def command() -> None:
     parser.add_argument("--python", type=Path, default=REPOSITORY / ".venv/dbt/bin/python", help="one that has dbt")
     parser.add_argument("--vars", default="{}", help="dbt's")
     parser.add_argument("--database", default="ANALYTICS", help="the target's")
+    parser.add_argument("--schema", default="ANALYTICS", help="the target's")
     parser.add_argument("--setup", type=Path, help="SQL for both accounts, such as for the project's sources")
     parser.add_argument("--change", type=Path, help="SQL for both accounts before each run but the first")
     options = parser.parse_args()
@@ -210,7 +211,7 @@ def command() -> None:
     with tempfile.TemporaryDirectory() as scratch, Accounts() as accounts, accounts.serve() as a, accounts.serve() as b:
         project = shutil.copytree(options.folder, Path(scratch, "project"), ignore=shutil.ignore_patterns("target"))
         theirs, ours = Side(a, options.database, setup), Side(b, options.database, setup)
-        with dbt_in(project, theirs, options.python.absolute(), options.vars) as run:
+        with dbt_in(project, theirs, options.python.absolute(), options.vars, options.schema) as run:
             try:
                 raise SystemExit(0 if compare(project, theirs, ours, run, options.runs, change) else 1)
             except DeclarationError as error:

@@ -128,6 +128,7 @@ def test_only_a_change_of_the_code_is_a_change_of_logic(read):
         (model("py", "return ("), "is not Python"),
         (model("py", "pass", {"a": "__dbt__cte__a"}), "reads the ephemeral model a"),
         (model("py", "pass", config={"materialized": "view"}), "language: 'python' does not carry over"),
+        (model("py", "pass", config={"materialized": "incremental", "overwrite_columns": ["a"]}), "only in SQL"),
         (model("py", "pass", config={"secrets": {"key": "a.b"}}), "secrets"),
         (model("py", "pass", config={"python_version": "three"}), "python_version"),
     ],

@@ -88,3 +88,18 @@ def test_fusions_checksums_tell_an_edit(read, tmp_path):
     (tmp_path / "models/a.sql").write_text("select\n  2 as id\n")
     assert "a.checksum: was edited" in problems(read, node("a", checksum=checksum))
     assert "lacks the code of a" in problems(read, node("a", raw_code="--placeholder--"))
+
+
+def test_a_source_stays_in_the_database_that_it_names_though_an_old_manifest_does_not_say(read, tmp_path):
+    (tmp_path / "raw.yml").write_text("sources: [{name: raw, database: dev}, {name: own}]")
+    common = {"kind": "source", "original_file_path": "raw.yml"}
+    sources = (node(name, source_name=name, relation_name=f"dev.{name}.t", **common) for name in ("raw", "own"))
+    old = json.loads(manifest(node("a", "select 1 as id from dev.raw.t, dev.own.t"), *sources, version=11))
+    old["metadata"]["dbt_version"] = "1.7.20"
+    assert read(text=json.dumps(old))["MART.A"].sql == "select 1 as id from dev.raw.t, own.t"
+
+
+def test_newer_settings_are_refused_only_if_they_change_what_is_built(read):
+    idle = {"on_error": "skip_children", "freshness": {"build_after": {"count": 4, "period": "hour"}}}
+    assert read(node("a", config=idle | {"latest_version_pointer": {"enabled": None}})) == read(node("a"))
+    assert "a.on_error: 'continue' does not carry over" in problems(read, node("a", config={"on_error": "continue"}))

@@ -11,6 +11,7 @@ from piste.importers.dbt.code import Code
 from piste.importers.dbt.manifest import load
 from piste.importers.dbt.models import Models
 from piste.importers.dbt.places import Places
+from piste.importers.dbt.source_files import add_named_databases
 from piste.importers.dbt.steps import Steps
 from piste.importers.problems import Problems
 
@@ -46,8 +47,10 @@ def read(
     steps: list[Step] = []
     if manifest and (other or not full_refresh):
         with problems.at(manifest.file):
+            folder = Path(project) if project else None
+            add_named_databases(manifest, folder)
             places = Places(manifest.nodes.values(), databases or {})
-            code, folder = Code(manifest, other, places), Path(project) if project else None
+            code = Code(manifest, other, places)
             models = Models(manifest, places, code, folder, database, adopt, allow_data_loss)
             steps = Steps(models, [skip] if isinstance(skip, str) else skip, problems).all()
     problems.check()

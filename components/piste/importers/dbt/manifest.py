@@ -128,7 +128,8 @@ class Node(Entry):
         return parts
 
 
-class _Metadata(BaseModel):
+class _Metadata(_Part):
+    dbt_version: str = ""
     adapter_type: str | None = None
     project_name: str | None = None
     invocation_id: str | None = None
@@ -151,6 +152,7 @@ class Manifest:
     invocation_id: str | None
     nodes: dict[str, Node]
     macros: dict[str, Macro]
+    dbt_version: str
 
     def folder_of(self, package: str, project: Path | None) -> Path | None:
         """Where a package's files are: in `project`, or else in the project around the manifest."""
@@ -234,4 +236,4 @@ def _checked(file: Path, content: Any, problems: Problems) -> Manifest | None:
     with_sql = [node for node in nodes.values() if node.resource_type == "model" and node.is_built]
     if with_sql and not any(node.compiled_code for node in with_sql):
         raise ValueError("has no compiled SQL, as after `dbt parse`, `dbt ls` or `dbt seed`; run `dbt compile`")
-    return Manifest(file, metadata.project_name, metadata.invocation_id, nodes, document.macros)
+    return Manifest(file, metadata.project_name, metadata.invocation_id, nodes, document.macros, metadata.dbt_version)

@@ -57,7 +57,7 @@ class Models:
         hooks = {key: self.code.hooks(node, key, findings) for key in ("pre-hook", "post-hook")}
         types: dict[str, str] = {}
         python: dict[str, Any] = {}
-        if is_microbatch(node):
+        if is_microbatch(node) and node.language == "sql":
             node = filtered(self.manifest, node, findings)
         if kind == "seed":
             types, sql, python = seed_rows(self._seed_file(node), node.file, config)

@@ -34,6 +34,7 @@ HONOURED = {
 }
 _DEFAULTS = (
     ("initialize", "on_create"),
+    ("on_error", "skip_children"),
     ("refresh_mode", "auto"),
     ("store_failures_as", "ephemeral"),
     ("table_format", "default"),
@@ -138,6 +139,8 @@ def target_lag(config: dict[str, Any]) -> timedelta:
 
 def is_on(key: str, value: Any) -> bool:
     """Whether a setting asks for anything."""
+    if key == "freshness" and isinstance(value, dict):  # only dbt's own scheduler reads build_after
+        return any(limit for name, limit in value.items() if name != "build_after")
     if isinstance(value, dict):
         return bool(value.get("enforced") if key == "contract" else any(value.values()))
     return bool(value) and (key, str(value).lower()) not in _DEFAULTS

@@ -20,6 +20,8 @@ def python_model(node: Node, compiled: str, places: Places) -> tuple[str, str, d
     """The queries that stand for a full and for an incremental run, and the arguments of a `PythonTransform`."""
     if node.language != "python" or node.config.get("materialized") not in ("table", "incremental"):
         raise ValueError(f"language: {node.language!r} does not carry over here; use SQL, or Python for a table")
+    if node.config.get("incremental_strategy") == "microbatch" or node.config.get("overwrite_columns"):
+        raise ValueError("microbatch and overwrite_columns carry over only in SQL; name the model in skip=")
     code, _, added = compiled.rpartition(_DBTS_PART)
     try:
         tree, facts = ast.parse(code), _facts(added)
