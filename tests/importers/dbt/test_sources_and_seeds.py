@@ -103,3 +103,9 @@ def test_newer_settings_are_refused_only_if_they_change_what_is_built(read):
     idle = {"on_error": "skip_children", "freshness": {"build_after": {"count": 4, "period": "hour"}}}
     assert read(node("a", config=idle | {"latest_version_pointer": {"enabled": None}})) == read(node("a"))
     assert "a.on_error: 'continue' does not carry over" in problems(read, node("a", config={"on_error": "continue"}))
+
+
+def test_a_packages_settings_for_other_warehouses_change_nothing(read):
+    others = {"sort": "id", "dist": "id", "partition_by": {"field": "id"}}
+    assert read(node("a", config=others)) == read(node("a"))
+    assert "a.table_format" in problems(read, node("a", config=others | {"table_format": "iceberg"}))

@@ -25,6 +25,12 @@ _SETTLED = """
     access alias copy_grants database docs enabled event_time group latest_version materialized meta
     on_configuration_change quoting schema static_analysis tags target_database target_schema tmp_relation_type where
 """
+# Packages set these for other warehouses. dbt-snowflake reads partition_by only for Iceberg, which is refused.
+_FOR_OTHER_ADAPTERS = """
+    backup bind buckets clustered_by dist file_format hours_to_expiration indexes labels liquid_clustered_by
+    location_root partition_by partition_expiration_days partitions require_partition_filter sort sort_type
+    tblproperties unlogged
+"""
 # dbt does not read these for another kind of node, so they may be set for a whole folder.
 _READ_BY = {
     "any": "post-hook pre-hook snowflake_warehouse",
@@ -44,7 +50,7 @@ _READ_BY = {
     """,
     "test": "error_if fail_calc limit severity warn_if",
 }
-_KNOWN = frozenset(" ".join([_SETTLED, *_READ_BY.values()]).split())
+_KNOWN = frozenset(" ".join([_SETTLED, _FOR_OTHER_ADAPTERS, *_READ_BY.values()]).split())
 _OF_TABLES = ("automatic_clustering", "cluster_by", "transient")
 _WITHOUT_THOSE = ("view", "ephemeral", "test", "seed")
 _FIXES = {
