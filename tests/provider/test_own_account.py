@@ -128,6 +128,7 @@ def test_with_pulumi_a_platform_changes_nothing_in_another_account(project, sql,
 
 
 @pytest.mark.own_account
+@pytest.mark.cold_start  # the provider must be a child of the Pulumi CLI
 def test_with_pulumi_a_platform_is_neither_dropped_nor_forgotten_in_another_account(project, sql, tmp_path):
     def resources():
         return json.loads(project.pulumi("stack", "export").stdout)["deployment"]["resources"]
@@ -146,6 +147,7 @@ def test_with_pulumi_a_platform_is_neither_dropped_nor_forgotten_in_another_acco
         login, own = other.connection_parameters(), project.env
         project.env = own | {"SNOWFLAKE_PORT": str(login["port"]), "SNOWFLAKE_PASSWORD": login["password"]}
         assert is_refused("refresh")
+        assert is_refused("refresh", "--skip-preview")
     project.env = own
     assert is_refused("destroy", "--skip-preview", "--continue-on-error")
     project.write_program("pass")

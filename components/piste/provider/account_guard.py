@@ -2,6 +2,7 @@
 
 It depends on all that a component makes with that provider. Pulumi deletes it before those, and not them if it
 refuses. A refresh reads all resources at once, so there it is the failure of the preview that keeps state as it is.
+With no preview, the provider asks the guards in state as it starts.
 """
 
 import os

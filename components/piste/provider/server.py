@@ -28,7 +28,7 @@ from piste.provider.lifecycle import KINDS, Lifecycle, Urn
 from piste.provider.own_account import OwnAccount
 from piste.provider.plugin import Plugin, diff_response, message_of, without_secrets
 from piste.provider.secret_names import encoded, public_id
-from piste.provider.stack import RunningStack
+from piste.provider.stack import RunningStack, guards_of_unpreviewed_refresh
 from piste.provider.wire import HIDDEN, Secrets
 from piste.specs.base import ACCOUNT_GUARD, CHECK_ACCOUNT, ROLE, SAVED, Part, Spec
 
@@ -61,6 +61,11 @@ class Provider(Plugin):
         )
 
     def GetPluginInfo(self, request: Empty, context: Any) -> plugin_pb2.PluginInfo:
+        # A refresh reads all resources at once and saves what it finds. This is the last answer that it waits for.
+        with self._reporting(context):
+            for urn, state in guards_of_unpreviewed_refresh():
+                apart = Provider(self._config, self._warn)  # since this one is yet to be configured
+                AccountGuard(apart._guard_account).refresh(Urn(urn), state)
         # With no version in state, a stack always runs the Piste that is installed.
         return plugin_pb2.PluginInfo()
 

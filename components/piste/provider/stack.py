@@ -6,6 +6,7 @@ import subprocess
 import threading
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from piste.connection import ConnectionFailed
 from piste.connection.identity import DEPLOYED_TO
 from piste.connection.settings import SETTINGS, settings_from_config
 from piste.pulumi_cli import installed_pulumi, run_pulumi
+from piste.specs.base import ACCOUNT_GUARD
 
 _TIMEOUT_SECONDS = 60
 _PLATFORM = "piste:index:Platform"
@@ -81,6 +83,29 @@ class RunningStack:
         return {key: entry for key, entry in config.items() if key.startswith("snowflake:")}
 
 
+def guards_of_unpreviewed_refresh() -> list[tuple[str, dict[str, Any]]]:
+    """The URN and the state of each account guard, if the Pulumi CLI is about to refresh with no preview."""
+    words = _parent_words()
+    words += [f"--{flag}" for flag in ("refresh", "skip-preview") if os.environ.get(_variable_for(flag))]
+    if {"refresh", "--refresh", "-r"}.isdisjoint(words) or {"--skip-preview", "-f"}.isdisjoint(words):
+        return []
+    stack = next((value for flag, value in pairwise(words) if flag in ("--stack", "-s")), None)
+    try:
+        resources = _ask(["stack", "export", "--show-secrets"], stack)["deployment"].get("resources") or ()
+    except ConnectionFailed:  # the guards still refuse when they are read
+        return []
+    guards = (each for each in resources if each["type"] == ACCOUNT_GUARD and "::default" in each["provider"])
+    return [(each["urn"], {name: _revealed(value) for name, value in each["outputs"].items()}) for each in guards]
+
+
+def _variable_for(flag: str) -> str:
+    return f"PULUMI_OPTION_{flag.upper().replace('-', '_')}"
+
+
+def _revealed(value: Any) -> Any:
+    return json.loads(value["plaintext"]) if isinstance(value, dict) and "plaintext" in value else value
+
+
 def _ask(words: list[str], stack: str | None = None) -> Any:
     try:
         if not (program := installed_pulumi()):
@@ -94,13 +119,17 @@ def _ask(words: list[str], stack: str | None = None) -> Any:
 
 def _config_file() -> list[str]:
     """The `--config-file` that the Pulumi CLI was given, if any."""
-    words = [part for word in _parent_command() for part in word.split("=", 1)]
+    words = _parent_words()
     if "--config-file" not in words[:-1]:
         return []
     path = words[words.index("--config-file") + 1]
     if not Path(path).is_file():  # Pulumi would take it as empty
         raise ConnectionFailed(f"--config-file {path} is not in {Path.cwd()}; give its whole path")
     return [f"--config-file={path}"]
+
+
+def _parent_words() -> list[str]:
+    return [part for word in _parent_command() for part in word.split("=", 1)]
 
 
 def _parent_command() -> list[str]:
