@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
+from piste.sql.flags import is_true
 from piste.sql.quoting import identifier, parse_name, qualified
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def _smallest_first(connection: "SnowflakeConnection") -> Iterator[str]:
         cursor.execute("SHOW WAREHOUSES")
         rows = cursor.fetchall()
     for row in sorted(rows, key=_cost):
-        can_start = row["state"] != "SUSPENDED" or str(row["auto_resume"]).lower() == "true"
+        can_start = row["state"] != "SUSPENDED" or is_true(row["auto_resume"])
         if can_start and not row["name"].startswith("SYSTEM$"):
             yield identifier(row["name"])
 

@@ -4,7 +4,6 @@ A running graph keeps the bodies that it began with, while the procedure can cha
 read every earlier format. A field that an earlier release does not know needs a new FORMAT.
 """
 
-import hashlib
 import json
 import re
 import shlex
@@ -16,6 +15,7 @@ from typing import Any, ClassVar, Literal, get_args, get_origin
 from ..sql.quoting import read_literal
 from ..sql.tables import TableProperties
 from . import format_1
+from .hashing import short_hash
 from .layout import PROCEDURE
 from .schedules import Schedule
 
@@ -572,7 +572,7 @@ def read(text: str) -> Description:
 
 def digest(text: str) -> str:
     """Tells one definition from another, whichever stack has it."""
-    return hashlib.sha256(re.sub(NOT_DEFINING, "", text).encode()).hexdigest()[:16]
+    return short_hash(re.sub(NOT_DEFINING, "", text), 16)
 
 
 def description_in(task_body: str) -> Description | None:

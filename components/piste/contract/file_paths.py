@@ -8,7 +8,6 @@ Each of these folders is a time and some hex digits. In <sent> and <release> the
 All that follows <sent> is the sender's. Paths that an earlier release made have shorter folders in its place, or none.
 """
 
-import hashlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from functools import lru_cache
 from typing import Any
 
 from ..sql.stages import Stamp
+from .hashing import short_hash
 
 FROM_ARCHIVE = "_0again/"
 FROM_REJECTED = "_0retry/"
@@ -69,7 +69,7 @@ def folder(kind: str, moment: datetime, identity: str, number: int = 0) -> str:
 
 
 def identity_of(*facts: object) -> str:
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:10]
+    return short_hash(repr(facts), 10)
 
 
 def as_sent(path: str, stamp: Stamp, users_stage: str = "") -> str:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
+from ..sql.flags import is_true
 from ..sql.quoting import literal, parse_name, qualified
 
 _NOTE = re.compile(r" ?\[to grant ([^\s\]]+)\]")
@@ -49,7 +50,7 @@ class Securable:
 
     def grants(self) -> set[Grant]:
         return _kept(
-            (row["privilege"], row["granted_to"], row["grantee_name"], str(row["grant_option"]).lower() == "true")
+            (row["privilege"], row["granted_to"], row["grantee_name"], is_true(row["grant_option"]))
             for row in self.query(f"SHOW GRANTS ON {self.keyword} {self.name}")
         )
 

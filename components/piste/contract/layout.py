@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ..sql.quoting import parse_name, qualified
+from ..sql.quoting import in_full, parse_name, qualified
 
 OWN_SCHEMA = "PISTE_"  # and the pipeline's name, unless it is given a schema
 
@@ -52,6 +52,10 @@ class Layout:
     def name(self, own_object: str) -> str:
         """One of the objects above, as SQL."""
         return qualified(*self.path, self.prefix + own_object)
+
+    def locate(self, name: str) -> tuple[str, ...]:
+        """The stored database, schema and name of what a step calls `schema.name`."""
+        return in_full(name, self.database or "")
 
 
 def plain_handle(name: str, root: str, warehouse: str | None) -> dict[str, Any]:

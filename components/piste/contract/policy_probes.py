@@ -4,14 +4,15 @@ A probe is a view of known values that carries the policy. Snowflake applies the
 with its owner's rights, so the answer holds whatever the body reads and whoever has changed it.
 """
 
-import hashlib
 from collections.abc import Mapping, Sequence
 
+from ..sql.column_types import GEOSPATIAL
 from ..sql.errors import StepFailed, code_of, message_of
 from ..sql.policies import MASKING, Query, argument_types
 from ..sql.privileges import MISSING_CODES
 from ..sql.quoting import literal, literals, parse_name, qualified
 from .descriptions import Protection
+from .hashing import short_hash
 from .positions import creation_and_rows
 
 LISTING = "HIDING_POLICIES"  # the view that reads all of a pipeline's or a dataset's probes
@@ -30,16 +31,15 @@ _SAMPLES = {
     "BINARY": ("TO_BINARY('0A1B2C3D4E5F', 'HEX')", "TO_BINARY('F9', 'HEX')"),
     **dict.fromkeys(("VARIANT", "OBJECT"), _OBJECTS),
     "ARRAY": ("ARRAY_CONSTRUCT('a.b@example.com', 12347)", "ARRAY_CONSTRUCT('Zoe Roe')"),
-    **dict.fromkeys(("GEOGRAPHY", "GEOMETRY"), _POINTS),
+    **dict.fromkeys(GEOSPATIAL, _POINTS),
 }
-_SHAPES = ("GEOGRAPHY", "GEOMETRY")
 _ROWS = ((0, 0), (1, 1), (0, None))  # which sample the masked argument has, and which the others
 
 
 def probe_of(listing: str, policy: str) -> str:
     """The name of a policy's probe, beside the view that lists those which hide something."""
     *schema, name = parse_name(listing)
-    return qualified(*schema, f"{name}_{hashlib.sha256(policy.encode()).hexdigest()[:8].upper()}")
+    return qualified(*schema, f"{name}_{short_hash(policy, 8).upper()}")
 
 
 def creating(query: Query, view: str, policy: str, kind: str, options: str = "", sort: str = "VIEW") -> str:
@@ -131,5 +131,5 @@ def _row(samples: Sequence[int | None], types: Sequence[str]) -> str:
     values = []
     for sample, kind in zip(samples, types, strict=True):
         value = "NULL" if sample is None else _SAMPLES[kind][sample]
-        values.append(f"TO_{kind}({value})" if kind in _SHAPES else f"({value})::{kind}")
+        values.append(f"TO_{kind}({value})" if kind in GEOSPATIAL else f"({value})::{kind}")
     return f"SELECT {', '.join(values)}"

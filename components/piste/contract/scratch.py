@@ -47,7 +47,3 @@ def field(number: int) -> str:
 def variant(number: int) -> str:
     """In JSON and Parquet, the value that field(number) is the text of."""
     return f"D{number}"
-
-
-def is_nested(column_type: str) -> bool:
-    return column_type in ("VARIANT", "OBJECT", "ARRAY")

@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 from urllib.parse import unquote
 
+from ..sql.flags import is_true
 from ..sql.quoting import literal, parse_name, qualified
 from .audit import SUCCEEDED
 from .corrections import rebuild_command
@@ -36,7 +37,7 @@ class Listed:
 
     @property
     def is_stale(self) -> bool:
-        return str(self.row["stale"]).lower() == "true"
+        return is_true(self.row["stale"])
 
     @property
     def is_on_view(self) -> bool:

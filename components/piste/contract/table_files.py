@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from ..sql.binding import RUN_ID, names_used
-from ..sql.quoting import identifier, parse_name, qualified
+from ..sql.quoting import identifier, in_full, qualified
 from ..sql.redirecting import changes
 from ..sql.stages import Runner
 from ..wording import counted
@@ -104,7 +104,7 @@ class TableFiles:
     ) -> None:
         """`also` are stages whose files will be in the archive by the time that they are needed."""
         self._account, self._place, self.load = account, layout.path, load
-        self._table = qualified(*(*layout.path[:-1], *parse_name(load.table))[-3:])
+        self._table = qualified(*in_full(load.table, *layout.path[:-1]))
         self._queries = recorded.OfTable(layout, load.table, created_at)
         self._records = self._own(recorded.read(account, [self._queries.ever()]))
         taken = [record for record in self._queries.dated(account, self._records) if record.outcome != REFUSED]

@@ -4,12 +4,12 @@ Snowflake neither counts a grant nor says why it was made, and one stack cannot 
 comment of an unused file format beside the tables, since that needs no warehouse, and no reader sees or clones it.
 """
 
-import hashlib
 import json
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from piste.contract.hashing import short_hash
 from piste.provider.account import Account, Path
 from piste.provider.errors import DeployError
 from piste.specs.grants import Access
@@ -27,7 +27,7 @@ class Record:
 
 
 def record_name(stack: str, label: str) -> str:
-    return PREFIX + hashlib.sha256(f"{stack} {label}".encode()).hexdigest()[:12].upper()
+    return PREFIX + short_hash(f"{stack} {label}", 12).upper()
 
 
 def read_records(account: Account, databases: Iterable[str]) -> dict[Path, Record]:

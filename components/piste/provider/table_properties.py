@@ -17,12 +17,12 @@ from piste.specs.marks import marked, split_comment
 from piste.specs.properties import lifespan_in, lifespan_refusal, under_new_names
 from piste.sql import column_changes
 from piste.sql.clustering import ClusteringKey
+from piste.sql.column_types import SEMI_STRUCTURED
 from piste.sql.quoting import identifier, literal, parse_name, qualified, read_literal
 from piste.sql.tables import RETENTION, ColumnProperties, TableProperties, tag_values
 from piste.wording import counted
 
 _CONTAINERS = ("SCHEMA", "DATABASE", "ACCOUNT")  # whose tags an object inherits
-_SEMI_STRUCTURED = ("VARIANT", "OBJECT", "ARRAY")
 
 
 class LiveProperties:
@@ -172,7 +172,7 @@ class LiveProperties:
                 f"it is new, and the table has {counted(found['N'], 'row')}. "
                 "Give it a type and a default=, or leave out not_null=True until every row has a value"
             )
-        if described["type"] in _SEMI_STRUCTURED:
+        if described["type"] in SEMI_STRUCTURED:
             return f"Snowflake allows that for {described['type']} only in an empty table. Use expect=NotNull() instead"
         if nulls := found["N"] - found["FILLED"]:
             return f"it is NULL in {counted(nulls, 'row')}. Fill or delete those, or leave out not_null=True"

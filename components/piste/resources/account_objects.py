@@ -3,7 +3,6 @@
 That provider puts every name in quotes, so it is given stored names, while Piste's resources take names as SQL.
 """
 
-import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from pulumi.runtime.settings import get_monitor
 
 from piste.connection.identity import DEPLOYED_TO
 from piste.connection.official import OFFICIAL_KEYS
+from piste.contract.hashing import short_hash
 from piste.declare.platform import S3Access, ServiceUser, Warehouse, account_name
 from piste.declare.secrets import converted, fit_for_an_id, kept_secret
 from piste.specs.base import ACCOUNT_GUARD, CHECK_ACCOUNT, CLONE, GUARDED_CONFIG
@@ -142,7 +142,7 @@ class AccountObjects:
 
     def storage_integration(self, name: str, access: S3Access) -> Integration:
         """Makes the integration, with an external id from its name: Snowflake would pick a new one each time."""
-        external_id = access.external_id or f"piste-{hashlib.sha256(name.encode()).hexdigest()[:32]}"
+        external_id = access.external_id or f"piste-{short_hash(name, 32)}"
         made = self._make(
             self._sdk.StorageIntegrationAws,
             "storage",

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from piste.declare.errors import DeclarationError
 from piste.declare.model import explain
 from piste.specs.names import UNKNOWN, legal_name, strict_name
-from piste.sql.quoting import parse_name, qualified
+from piste.sql.quoting import in_full, parse_name, qualified
 from piste.sql.tables import TableProperties
 
 ROLE = "role"  # an input of every resource, but of no spec: the role that the provider acts as
@@ -116,7 +116,7 @@ class Spec(Part):
         parts = parse_name(name)
         if len(parts) > 3:
             raise ValueError(f"{text!r} has {len(parts)} parts; write 'schema.name' or 'database.schema.name'")
-        return qualified(*self.path[: 3 - len(parts)], *parts)
+        return qualified(*in_full(parts, *self.path))
 
 
 class AdoptableSpec(Spec):

@@ -1,12 +1,12 @@
 """Stored procedures and user-defined functions."""
 
-import hashlib
 import re
 from contextlib import suppress
 from typing import ClassVar, Literal, Self
 
 from pydantic import Field
 
+from piste.contract.hashing import short_hash
 from piste.specs.base import AdoptableSpec, Part, about
 from piste.specs.names import UNKNOWN, distinct, strict_name
 from piste.specs.storage import canonical_type
@@ -112,11 +112,11 @@ class RoutineSpec(AdoptableSpec):
     def code_folder(self) -> str:
         """Each has a folder of its own, so that removing one never takes another's code."""
         readable = re.sub(r"\W", "_", self.path[-1], flags=re.ASCII)[:40].lower()
-        return f"piste_code/{readable}_{_digest(qualified(*self.path) + self.signature)[:8]}/"
+        return f"piste_code/{readable}_{short_hash(qualified(*self.path) + self.signature, 8)}/"
 
     @property
     def code_path(self) -> str:
-        return f"{self.code_folder}code_{_digest(repr(sorted(self.code.items())))[:20]}.zip"
+        return f"{self.code_folder}code_{short_hash(repr(sorted(self.code.items())), 20)}.zip"
 
 
 class ProcedureSpec(RoutineSpec):
@@ -161,10 +161,6 @@ def return_type(text: str) -> str:
         columns = (f"{strict_name(name)} {parse_type(kind)}" for name, kind in names_and_types(table[1]))
         return f"TABLE ({', '.join(columns)})"
     return text if text == UNKNOWN else str(parse_type(text))
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
 
 
 class FunctionSpec(RoutineSpec):

@@ -25,6 +25,8 @@ _SYNONYMS = {
 _BASES = {synonym: base for base, synonyms in _SYNONYMS.items() for synonym in synonyms.split()}
 
 # base: (smallest, default, largest) of its first argument
+SEMI_STRUCTURED = ("VARIANT", "OBJECT", "ARRAY")
+GEOSPATIAL = ("GEOGRAPHY", "GEOMETRY")
 _SIZES = {
     "NUMBER": (1, MAX_PRECISION, MAX_PRECISION),
     "VARCHAR": (1, DEFAULT_TEXT_LENGTH, 134_217_728),
@@ -76,7 +78,7 @@ def is_declarable(column_type: str) -> bool:
 
 def comparable(value: str, column_type: str) -> str:
     """The value in a form that DISTINCT and IS DISTINCT FROM take."""
-    if column_type in ("GEOGRAPHY", "GEOMETRY"):
+    if column_type in GEOSPATIAL:
         return f"ST_ASEWKB({value})"
     return f"{value}::VARIANT" if is_structured(column_type) else value
 

@@ -4,12 +4,14 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from .flags import is_true
+
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400}
 
 
 def is_dynamic(table: Mapping[str, Any]) -> bool:
     """For a row of SHOW TABLES."""
-    return str(table.get("is_dynamic")).lower() in ("y", "true")
+    return is_true(table.get("is_dynamic"))
 
 
 def lag_seconds(target_lag: str) -> int:

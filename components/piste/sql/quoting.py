@@ -55,6 +55,16 @@ def parse_name(text: str) -> tuple[str, ...]:
     )
 
 
+def in_full(name: str | tuple[str, ...], *place: str) -> tuple[str, ...]:
+    """The stored parts of a name, with those that it lacks taken from `place`: a database, and perhaps a schema.
+
+    >>> in_full("raw.orders", "SHOP"), in_full("orders", "SHOP", "MART"), in_full("hr.raw.staff", "SHOP")
+    (('SHOP', 'RAW', 'ORDERS'), ('SHOP', 'MART', 'ORDERS'), ('HR', 'RAW', 'STAFF'))
+    """
+    parts = parse_name(name) if isinstance(name, str) else name
+    return (*place[: max(3 - len(parts), 0)], *parts)
+
+
 def single_name(text: str) -> str:
     """The stored form of a name that must have one part."""
     parts = parse_name(text)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from .quoting import identifier, parse_name
+from .quoting import identifier, in_full, parse_name
 from .scanning import scan
 
 _BEFORE_SOURCE = ("FROM", "JOIN", "USING", "UPDATE", ",")
@@ -24,7 +24,7 @@ def redirected(sql: str, stand_ins: Mapping[str, str], place: Sequence[str]) -> 
     >>> redirected("with t as (select 1) select * from t", {"S.T": "ASIDE"}, ("D", "S"))
     'with t as (select 1) select * from t'
     """
-    wanted = {_in_full(parse_name(name), place): stand_in for name, stand_in in stand_ins.items()}
+    wanted = {in_full(name, *place): stand_in for name, stand_in in stand_ins.items()}
     found = words(sql)
     texts = ["", *(sql[start:end].upper() for start, end, _ in found), "", ""]
     qualifiers = {parts[-2] for *_, parts in found if len(parts) > 1}
@@ -35,10 +35,10 @@ def redirected(sql: str, stand_ins: Mapping[str, str], place: Sequence[str]) -> 
         before, after = texts[at], texts[at + 2]
         if not parts or (len(parts) == 1 and (before not in _BEFORE_TABLE or parts in defined)):
             continue
-        if (stand_in := wanted.get(_in_full(parts, place))) and after != ".":
+        if (stand_in := wanted.get(in_full(parts, *place))) and after != ".":
             needs_alias = parts[-1] in qualifiers and before in _BEFORE_SOURCE and after in _NO_ALIAS
             text = f"{stand_in} AS {identifier(parts[-1])}" if needs_alias else stand_in
-        elif len(parts) > 2 and _in_full(parts[:-1], place) in wanted:  # a column
+        elif len(parts) > 2 and in_full(parts[:-1], *place) in wanted:  # a column
             text = ".".join(map(identifier, parts[-2:]))
         else:
             continue
@@ -55,14 +55,10 @@ def changes(sql: str, table: str, place: Sequence[str]) -> bool:
     >>> changes("begin truncate table if exists d.raw.t; end", "RAW.T", ("D", "S"))
     True
     """
-    found, wanted = words(sql), _in_full(parse_name(table), place)
+    found, wanted = words(sql), in_full(table, *place)
     texts = [sql[start:end].upper() for start, end, _ in found]
-    named = (at for at, (*_, parts) in enumerate(found) if parts and _in_full(parts, place) == wanted)
+    named = (at for at, (*_, parts) in enumerate(found) if parts and in_full(parts, *place) == wanted)
     return any(_BEFORE_TARGET.search(" ".join(texts[max(at - 4, 0) : at])) for at in named)
-
-
-def _in_full(parts: Sequence[str], place: Sequence[str]) -> tuple[str, ...]:
-    return (*place[: max(3 - len(parts), 0)], *parts)
 
 
 def words(sql: str) -> list[tuple[int, int, tuple[str, ...]]]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from snowflake.connector import SnowflakeConnection
 
-from piste.client.datasets.values import SEMI_STRUCTURED, column_type
+from piste.client.datasets.values import column_type
 from piste.client.errors import ClientError
 from piste.client.statements import rows_of
 from piste.contract.descriptions import Transform, description_in
@@ -14,8 +14,8 @@ from piste.declare.names import ObjectName
 from piste.specs.base import ROLE
 from piste.specs.task_graph import TaskGraphSpec
 from piste.sql.batches import batches
-from piste.sql.column_types import ColumnType
-from piste.sql.quoting import identifier, identifiers, literal, literals, parse_name, qualified
+from piste.sql.column_types import SEMI_STRUCTURED, ColumnType
+from piste.sql.quoting import identifier, identifiers, in_full, literal, literals, parse_name, qualified
 from piste.testing.recording import Declared
 from piste.testing.tables import GivenRow, as_dicts, key_of, misfit, position_of, stored_name
 from piste.testing.values import as_text, inferred_type
@@ -106,7 +106,7 @@ def _maker(path: tuple[str, ...], deployed: Iterable[Declared]) -> tuple[str, st
             if (
                 isinstance(step, Transform)
                 and step.owner
-                and (*parse_name(graph["database"]), *parse_name(step.table))[-3:] == path
+                and in_full(step.table, *parse_name(graph["database"])) == path
             ):
                 return step.owner, graph.get(ROLE)
     return "", None

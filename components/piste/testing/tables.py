@@ -7,11 +7,11 @@ from typing import Any
 from snowflake.connector import SnowflakeConnection
 from snowflake.connector.constants import FIELD_ID_TO_NAME
 
-from piste.client.datasets.values import SEMI_STRUCTURED, returned
+from piste.client.datasets.values import returned
 from piste.client.errors import ClientError
 from piste.client.statements import clear_errors
 from piste.declare.names import ObjectName
-from piste.sql.column_types import ColumnType
+from piste.sql.column_types import SEMI_STRUCTURED, ColumnType
 from piste.sql.python_types import PROTOCOL_NAMES
 from piste.sql.quoting import identifier, parse_name
 from piste.testing.values import json_text

@@ -10,8 +10,8 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from piste.client.datasets.values import SEMI_STRUCTURED, python_value, sent_text
-from piste.sql.column_types import ColumnType
+from piste.client.datasets.values import python_value, sent_text
+from piste.sql.column_types import SEMI_STRUCTURED, ColumnType
 from piste.sql.python_types import column_type_for
 
 FLOAT_DIGITS = 12  # a sum's last digits depend on the order of its rows

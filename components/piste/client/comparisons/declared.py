@@ -12,8 +12,9 @@ from piste.client.model import PipelineModel, Step
 from piste.contract.descriptions import Load, TableWrite, Transform
 from piste.contract.scratch import LOADED_AT
 from piste.declare.parsing import parse
+from piste.declare.references import stored_name
 from piste.sql.binding import RUN_ID
-from piste.sql.quoting import parse_name, single_name
+from piste.sql.quoting import in_full, single_name
 from piste.sql.table_access import Name
 
 _CLOCKS = (exp.CurrentTimestamp, exp.Localtimestamp, exp.Systimestamp)
@@ -66,8 +67,7 @@ def declared_tables(model: PipelineModel, database: str, live: Mapping[Name, Liv
 
 
 def _full(database: str, table: str) -> Name:
-    parts = parse_name(table)
-    return (database, "PUBLIC")[: 3 - len(parts)] + parts
+    return in_full(table, database, "PUBLIC")
 
 
 def _keys(step: Step) -> list[list[str]]:
@@ -133,6 +133,4 @@ def _is_stamp(value: exp.Expr, above: set[str]) -> bool:
 
 
 def _stored(name: exp.Expr | None) -> str:
-    if not isinstance(name, exp.Identifier):
-        return ""
-    return name.name if name.quoted else name.name.upper()
+    return stored_name(name) if isinstance(name, exp.Identifier) else ""

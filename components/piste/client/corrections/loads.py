@@ -12,13 +12,13 @@ from piste.contract.corrections import FileChoice
 from piste.contract.descriptions import Load
 from piste.contract.layout import INGESTING
 from piste.contract.table_files import Recipe, TableFiles, some_names
-from piste.sql.quoting import literal, parse_name, qualified
+from piste.sql.quoting import in_full, literal, qualified
 from piste.wording import counted
 
 
 def listed(graph: Graph, table: str) -> Row:
     """Its row of SHOW TABLES, which is empty if the role sees no such table."""
-    *schema, name = (graph.handle.database, *parse_name(table))[-3:]
+    *schema, name = in_full(table, graph.handle.database)
     shown = rows_of(graph.connection, f"SHOW TABLES IN SCHEMA {qualified(*schema)} STARTS WITH {literal(name)}")
     return next((row for row in shown if row["name"] == name), {})
 

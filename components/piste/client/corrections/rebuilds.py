@@ -16,7 +16,7 @@ from piste.contract.corrections import Correction, Kind, reads_itself, rebuild_c
 from piste.contract.descriptions import Description, Load, TableWrite, Transform
 from piste.contract.positions import Positions
 from piste.contract.schedules import EPOCH
-from piste.sql.quoting import parse_name, qualified
+from piste.sql.quoting import in_full, qualified
 from piste.sql.redirecting import changes
 from piste.wording import some
 
@@ -225,7 +225,7 @@ class Rebuilds:
         database = graph.handle.database
 
         def path(name: str) -> tuple[str, ...]:
-            return (database, *parse_name(name))[-3:]
+            return in_full(name, database)
 
         tables = {path(table) for name in self.steps for table in steps[name].tables}
         transforms = (step.description for step in steps.values() if isinstance(step.description, Transform))

@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from piste.client.datasets.rows import Fields
-from piste.client.datasets.values import SEMI_STRUCTURED, column_type, python_value
+from piste.client.datasets.values import column_type, python_value
 from piste.client.queries.inputs import Bind, Input
 from piste.contract.datasets.layout import Column, DatasetLayout, EntityLayout, Link
+from piste.sql.column_types import SEMI_STRUCTURED
 from piste.sql.quoting import identifier
 from piste.wording import nearest
 

@@ -12,10 +12,8 @@ from typing import Any
 from pydantic import BaseModel, SecretBytes, SecretStr, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
-from piste.sql.column_types import ColumnType, parse_type
+from piste.sql.column_types import SEMI_STRUCTURED, ColumnType, parse_type
 from piste.sql.python_types import PYTHON_TYPES
-
-SEMI_STRUCTURED = ("VARIANT", "OBJECT", "ARRAY")
 
 column_type = functools.cache(parse_type)
 

@@ -20,6 +20,7 @@ from piste.client.statements import rows_of
 from piste.connection import ConnectionFailed, OpenConnection, shell_namespace
 from piste.connection.settings import resolve
 from piste.specs.losses import REVIEWING
+from piste.sql.flags import is_true
 from piste.sql.quoting import identifier, single_name
 from piste.wording import counted
 
@@ -170,7 +171,7 @@ def _warehouse_check(connection: OpenConnection, name: str) -> Check:
     row = next((row for row in rows_of(connection, "SHOW WAREHOUSES") if row["name"] == name), None)
     if row is None:
         return Check("warehouse", "failed", f"{sql} does not exist, or the role has no privilege on it")
-    if str(row["auto_resume"]).lower() != "true" and row["state"] != "STARTED":
+    if not is_true(row["auto_resume"]) and row["state"] != "STARTED":
         fix = f"have its owner run: ALTER WAREHOUSE {sql} SET AUTO_RESUME = TRUE"
         return Check("warehouse", "failed", f"{sql} is suspended, and no task would start it; {fix}")
     return Check("warehouse", "passed", f"{sql}, {row['size']}")

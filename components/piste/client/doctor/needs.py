@@ -11,7 +11,7 @@ from piste.client.stack.previews import HIDDEN, Preview, Resource
 from piste.contract.descriptions import notify_in
 from piste.specs.base import ROLE
 from piste.specs.task_graph import INTEGRATIONS
-from piste.sql.quoting import parse_name
+from piste.sql.quoting import in_full, parse_name
 
 Inputs = Mapping[str, Any]
 
@@ -214,7 +214,7 @@ class StackNeeds:
     def _beside(self, path: Path, name: str) -> Path:
         """The name in full, or nothing if that cannot be told."""
         parts = self._stored(name)
-        return path[: 3 - len(parts)] + parts if len(parts) in (2, 3) else ()
+        return in_full(parts, *path) if len(parts) in (2, 3) else ()
 
     def _stored(self, name: str | None) -> Path:
         return parse_name(name) if name and self._known(name) else ()

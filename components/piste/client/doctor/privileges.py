@@ -9,6 +9,7 @@ from piste.client.errors import ClientError
 from piste.client.statements import Row, rows_of
 from piste.connection import OpenConnection
 from piste.contract.notifications import webhook_secret
+from piste.sql.flags import is_true
 from piste.sql.quoting import QUOTED_NAME, identifier, qualified
 
 PUBLIC = "PUBLIC"
@@ -78,7 +79,7 @@ class Holdings:
                 kind = row["granted_on"].replace("_", " ")
                 path = () if kind == ACCOUNT else tuple(_stored(row["name"]))
                 self._held[_family(kind), path].add(row["privilege"])
-                if str(row["grant_option"]).lower() == "true":
+                if is_true(row["grant_option"]):
                     self._may_grant.add((row["privilege"], kind, path))
                 # To own a role is not to inherit from it.
                 if row["privilege"] == "USAGE" and self._is_role(kind, path) and (kind, path) not in grantees:

@@ -15,7 +15,7 @@ from piste.contract.descriptions import Load
 from piste.contract.layout import ARCHIVE, INCOMING, REJECTED
 from piste.contract.positions import PIPELINE, Positions
 from piste.sql.errors import StepFailed
-from piste.sql.quoting import parse_name, qualified
+from piste.sql.quoting import in_full, qualified
 from piste.sql.stages import Listing
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ def _refuse_repeats(
 ) -> None:
     for load in loads:
         if load.appends and any(file_paths.matches(path, load.files) for path in paths):
-            table = qualified(*(handle.database, *parse_name(load.table))[-3:])
+            table = qualified(*in_full(load.table, handle.database))
             if rows_of(connection, f"SELECT 1 FROM {table} LIMIT 1"):
                 raise ClientError(
                     f"{load.step} appends and its table has rows, so a replay may repeat them; empty the table, leave "

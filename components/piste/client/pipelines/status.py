@@ -26,7 +26,7 @@ from piste.contract.corrections import old_logic
 from piste.contract.positions import PIPELINE
 from piste.contract.schedules import Window
 from piste.contract.streams import Listed, list_streams, stale_streams
-from piste.sql.quoting import parse_name, qualified
+from piste.sql.quoting import in_full, qualified
 
 MAX_FAILED_WINDOWS = 100
 MAX_BEHIND_NAMED = 20
@@ -259,8 +259,7 @@ def _listed_streams(graph: Graph) -> dict[str, Listed]:
 
 
 def _in_full(graph: Graph, name: str) -> str:
-    parts = parse_name(name)
-    return qualified(*graph.handle.layout.path[: 3 - len(parts)], *parts)
+    return qualified(*in_full(name, *graph.handle.layout.path))
 
 
 def _some(count: int, one: str, several: str) -> str:

@@ -18,7 +18,7 @@ from piste.contract.claims import claims_on, signalled_by
 from piste.contract.descriptions import Gate
 from piste.contract.file_paths import PUT, UNFINISHED, folder, is_archive, name_of, origin
 from piste.contract.layout import INCOMING, LANDING
-from piste.sql.quoting import literal, parse_name, qualified, stage_path
+from piste.sql.quoting import in_full, literal, qualified, stage_path
 from piste.sql.stages import Listing, refresh_sql
 
 if TYPE_CHECKING:
@@ -156,7 +156,7 @@ class _Sending:
 
 def _landing_stage(handle: Handle, gate: Gate) -> str:
     """Any will do, since a run empties them all. The pipeline's own is known to take a PUT."""
-    stages = [qualified(*(handle.database, *parse_name(group.landing))[-3:]) for group in gate.groups if group.landing]
+    stages = [qualified(*in_full(group.landing, handle.database)) for group in gate.groups if group.landing]
     if not stages:
         raise ClientError(f"pipeline {handle.name!r} has no landing stage; give a load preload=Imported()")
     return own if (own := handle.layout.name(LANDING)) in stages else stages[0]

@@ -1,6 +1,5 @@
 """A dataset's views, functions and procedures, with their names completed, each after what its SQL needs."""
 
-import hashlib
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -11,6 +10,7 @@ from sqlglot import exp
 from piste.compile.datasets import name_references
 from piste.compile.lineage import prefixed
 from piste.contract.datasets.layout import HISTORY_COLUMNS, HISTORY_SUFFIX, EntityLayout
+from piste.contract.hashing import short_hash
 from piste.declare.datasets.dataset import Dataset, Place
 from piste.declare.datasets.derived import Derived, Function, MaterializedView, StoredProcedure, TableFunction, View
 from piste.declare.datasets.entities import Entity
@@ -190,7 +190,7 @@ def _reads(
             ]
             bodies += filter(None, [getattr(source.declared, "python", None)])
             shape = repr((source.sql, source.sort, sorted(source.reads.items()), bodies))
-            yield qualified(*need), hashlib.sha256(shape.encode()).hexdigest()[:12]
+            yield qualified(*need), short_hash(shape, 12)
             continue
         columns = tables[need]
         if star:

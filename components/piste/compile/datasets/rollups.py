@@ -12,7 +12,7 @@ from piste.contract.datasets.rollup import COPY_ENDED, KEY, MARK, RECORD_FORMAT,
 from piste.contract.datasets.writes import add_to_history, apply_to_table, of, same_key
 from piste.contract.scratch import BAD, FILE, RECORD, SHAPE
 from piste.declare.datasets.replication import Rollup
-from piste.sql.column_types import ColumnType, parse_type
+from piste.sql.column_types import SEMI_STRUCTURED, ColumnType, parse_type
 from piste.sql.quoting import identifier, identifiers, literal
 
 _ABOUT = {
@@ -77,7 +77,7 @@ def _attribute(part: str, column: Column) -> str:
 def _value(column: Column, column_type: ColumnType) -> str:
     """A VARIANT for a nested column, and text for any other."""
     value = _attribute("item", column)
-    if scratch.is_nested(column_type.base):
+    if column_type.base in SEMI_STRUCTURED:
         return value
     if column_type.base == "BINARY":
         return f"NVL(HEX_ENCODE(TRY_TO_BINARY({value}::VARCHAR, 'BASE64')), {value}::VARCHAR)"
@@ -102,7 +102,7 @@ def _shape(entity: EntityLayout) -> str:
     for column in entity.columns:
         if column.required:
             absent = f"{_attribute('item', column)} IS NULL"
-            if parse_type(column.type).base != "VARCHAR" and not scratch.is_nested(column.type):
+            if parse_type(column.type).base != "VARCHAR" and column.type not in SEMI_STRUCTURED:
                 absent = f"NVL(TRIM({_attribute('item', column)}::VARCHAR), '') = ''"
             applies = "" if column in key else f" AND {_ABOUT[OPERATION]} <> 'DELETE'"
             faults[absent + applies] = f"column {identifier(column.name)} is required, and the item has no value"

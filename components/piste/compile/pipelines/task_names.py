@@ -1,10 +1,10 @@
 """A legal, stable and distinct task name for each step."""
 
-import hashlib
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 
+from piste.contract.hashing import short_hash
 from piste.declare.names import step_key
 
 # Leaves room in Snowflake's 255 characters for a pipeline's prefix and a hash.
@@ -31,4 +31,4 @@ def _plain(key: str) -> str:
 
 
 def _hash(key: str) -> str:
-    return hashlib.sha256(key.encode()).hexdigest()[:10].upper()
+    return short_hash(key, 10).upper()

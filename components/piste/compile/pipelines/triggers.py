@@ -6,13 +6,13 @@ from datetime import timedelta
 from piste.compile.pipelines.streams import StreamReaders
 from piste.contract.descriptions import digest
 from piste.contract.layout import INCOMING, LANDING, OPEN_SIGNALS
+from piste.contract.positions import has_data
 from piste.declare.model import name_of
 from piste.declare.pipelines.changes import Changes
-from piste.declare.pipelines.conditions import STREAM_HAS_DATA, AllOf, AnyOf, Condition, HasData
+from piste.declare.pipelines.conditions import AllOf, AnyOf, Condition, HasData
 from piste.declare.pipelines.on_change import OnChange
 from piste.declare.pipelines.pipeline import Pipeline
 from piste.declare.pipelines.triggers import OnFiles
-from piste.sql.quoting import literal
 from piste.sql.stages import refresh_sql
 
 FINALIZER_TIMEOUT = timedelta(hours=1)
@@ -50,7 +50,7 @@ class Streams:
             self.condition = any_has_data([*map(pipeline.layout.name, self.stages)])
         self.drained = [*map(pipeline.layout.name, (*self.signals, *self.stages))]
         if self.condition:
-            self.when = f"{self.condition} OR {_has_data(pipeline.layout.name(OPEN_SIGNALS))}"
+            self.when = f"{self.condition} OR {has_data(pipeline.layout.name(OPEN_SIGNALS))}"
             own = [pipeline.layout.name(OPEN_SIGNALS), *self.drained]
         # One that only names a table for the trigger is never consumed, and nothing is lost when it goes stale.
         watched = {signal.stream for signal in self.signals.values()}
@@ -61,7 +61,7 @@ class Streams:
     def _sql(self, condition: Condition) -> str:
         if isinstance(condition, HasData):
             names = self._signals_for(self._pipeline.locate(name_of(condition.stream)).sql)
-            return _has_data(names[0]) if len(names) == 1 else f"({any_has_data(names)})"
+            return has_data(names[0]) if len(names) == 1 else f"({any_has_data(names)})"
         assert isinstance(condition, AllOf | AnyOf)
         return f"({(' AND ' if isinstance(condition, AllOf) else ' OR ').join(map(self._sql, condition.conditions))})"
 
@@ -89,7 +89,7 @@ def refreshing(stages: list[str]) -> str:
 
 def keeping_fresh(streams: list[str]) -> str:
     """A condition that asks about every stream and is never true. Asking keeps an empty stream from going stale."""
-    return " OR ".join(f"({_has_data(stream)} AND NOT {_has_data(stream)})" for stream in streams)
+    return " OR ".join(f"({has_data(stream)} AND NOT {has_data(stream)})" for stream in streams)
 
 
 def root_parameters(pipeline: Pipeline, *, last: bool) -> dict[str, bool | int | str]:
@@ -110,8 +110,4 @@ def timed(timeout: timedelta | None) -> dict[str, bool | int | str]:
 
 
 def any_has_data(streams: list[str]) -> str:
-    return " OR ".join(map(_has_data, streams))
-
-
-def _has_data(stream: str) -> str:
-    return f"{STREAM_HAS_DATA}({literal(stream)})"
+    return " OR ".join(map(has_data, streams))

@@ -7,7 +7,7 @@ that are not written in the plainest way are flattened into rows, converted ther
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ...sql.column_types import MAX_PRECISION, ColumnType
+from ...sql.column_types import MAX_PRECISION, SEMI_STRUCTURED, ColumnType
 from ...sql.quoting import identifier, literals
 from .. import scratch
 from ..descriptions import FileFormat
@@ -64,7 +64,7 @@ def _trimmed(kinds: Mapping[int, ColumnType], file_format: FileFormat) -> tuple[
     for number, kind in kinds.items():
         text = raw = scratch.field(number)
         variant = scratch.variant(number) if file_format.has_variants else None
-        if not (variant and scratch.is_nested(kind.base)):
+        if not (variant and kind.base in SEMI_STRUCTURED):
             plain = plainly(raw, variant, kind, file_format)
             if kind.base != "VARCHAR":
                 text = f"NULLIF(TRIM({raw}), '')"
@@ -88,7 +88,7 @@ def _converted(source: str, kinds: Mapping[int, ColumnType], file_format: FileFo
     for number, kind in kinds.items():
         text = f"T{number}"
         conversion = from_text(text, kind, file_format)
-        if file_format.has_variants and scratch.is_nested(kind.base):
+        if file_format.has_variants and kind.base in SEMI_STRUCTURED:
             conversion = nested(text, kind)
         elif file_format.has_variants:
             conversion = from_variant(text, scratch.variant(number), kind, conversion)

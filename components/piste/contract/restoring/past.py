@@ -9,7 +9,7 @@ from typing import Any
 
 from ...sql.binding import constant
 from ...sql.errors import StepFailed, code_of
-from ...sql.quoting import parse_name, qualified
+from ...sql.quoting import qualified
 from .. import positions
 from ..audit import restores
 from ..layout import POSITIONS, Layout
@@ -39,7 +39,7 @@ class Past:
         return moment_label(self.moment)
 
     def in_full(self, name: str) -> str:
-        return qualified(*(self.layout.database or "", *parse_name(name))[-3:])
+        return qualified(*self.layout.locate(name))
 
     def row(self, sql: str) -> Any:
         return next(iter(self.query(sql)), None)

@@ -13,11 +13,11 @@ from piste.declare.datasets.model_columns import columns_of
 from piste.declare.model import Named, Several, declaration
 from piste.declare.names import stored_column
 from piste.declare.properties import TableOptions
-from piste.sql.column_types import parse_type
+from piste.sql.column_types import GEOSPATIAL, SEMI_STRUCTURED, parse_type
 from piste.sql.quoting import identifier, parse_name, single_name
 from piste.wording import nearest
 
-_UNFIT_FOR_KEYS = ("VARIANT", "OBJECT", "ARRAY", "GEOGRAPHY", "GEOMETRY")
+_UNFIT_FOR_KEYS = (*SEMI_STRUCTURED, *GEOSPATIAL)
 
 
 def _model_or_map(columns: object) -> object:

@@ -14,7 +14,7 @@ from piste.provider.clones.original import Objects, Original, listed, source_of,
 from piste.provider.errors import DeployError, StatementFailed
 from piste.provider.kinds.schema_contents import contents_of
 from piste.specs.marks import UNCLAIMED, Mark, marked, split_comment
-from piste.sql.quoting import literal, parse_name, qualified
+from piste.sql.quoting import in_full, literal, parse_name, qualified
 from piste.sql.scanning import tokens
 
 _UNCLAIMED = f"COMMENT = {literal(str(Mark(UNCLAIMED)))}"
@@ -138,7 +138,7 @@ def _own_defaults(account: Account, original: Original, database: str) -> Iterat
                 f"{original.name((schema, table))} was not cloned, since the default of {qualified(column)} would go "
                 "on drawing from the original's sequence; Snowflake can change only a default that is just NEXTVAL"
             ) from None
-        sequence = (original.database, schema)[: 3 - len(given)] + given
+        sequence = in_full(given, original.database, schema)
         if (schema, table) not in original.tables or sequence[0] != original.database:
             continue
         if sequence[1:] not in original.sequences:

@@ -10,6 +10,7 @@ from piste.provider.account import SHOW_LIMIT, Account, Path, Row
 from piste.provider.errors import DeployError
 from piste.specs.marks import split_comment
 from piste.sql.batches import batches
+from piste.sql.flags import is_true
 from piste.sql.quoting import parse_name, qualified
 
 _TRIES = 5  # to find an instant around which no table changes
@@ -95,7 +96,7 @@ def _can_be_cloned(table: Row) -> bool:
 def _is_of_a_step(view: Row) -> bool:
     """Only its owner sees the text of a secure one."""
     mark = split_comment(view["comment"])[1]
-    return bool(mark and not mark.id and view["text"]) and str(view["is_secure"]).lower() != "true"
+    return bool(mark and not mark.id and view["text"]) and not is_true(view["is_secure"])
 
 
 def _bases(stream: Row) -> list[Path]:

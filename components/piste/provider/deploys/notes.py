@@ -5,7 +5,6 @@ So a change first leaves a note, which is dropped only once Pulumi has saved the
 since one statement lists those of a whole database, and needs no warehouse.
 """
 
-import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -14,6 +13,7 @@ from pathlib import Path as File
 from typing import Any
 
 from piste.contract import deploy_notes
+from piste.contract.hashing import short_hash
 from piste.provider.account import Account, Path
 from piste.provider.errors import StatementFailed
 from piste.specs.marks import Mark, marked, split_comment
@@ -24,20 +24,20 @@ FILE_FORMAT = 1
 
 
 def note_name(*about: str) -> str:
-    return identifier(deploy_notes.PREFIX + _digest(" ".join(about), 12).upper())
+    return identifier(deploy_notes.PREFIX + short_hash(" ".join(about), 12).upper())
 
 
 def change_mark(stack: str, state: Mapping[str, Any]) -> Mark:
     """What a note says of a change to this resource. The id in its own mark outlasts a rename."""
     own = split_comment(state.get("mark"))[1]
-    return Mark(stack, own.id if own and own.id else _digest(repr([state.get("database"), state.get("name")]), 8))
+    return Mark(stack, own.id if own and own.id else short_hash(repr([state.get("database"), state.get("name")]), 8))
 
 
 def is_noted_on_this_machine(state: Mapping[str, Any], folder: File | None = None) -> bool:
     """Whether there is a note of format 1: a file with the revision of the state that a change began from."""
     folder = folder or File(os.environ.get("PULUMI_HOME") or "~/.pulumi").expanduser() / "piste"
     with suppress(OSError):
-        entry = folder / _digest(repr([state.get(name) for name in ("database", "name", "mark")]), 24)
+        entry = folder / short_hash(repr([state.get(name) for name in ("database", "name", "mark")]), 24)
         return "revision" in state and entry.read_text() == f"{FILE_FORMAT} {state['revision']}"
     return False
 
@@ -114,7 +114,3 @@ class Notes:
                 raise
             return False
         return True
-
-
-def _digest(text: str, length: int) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:length]

@@ -14,7 +14,7 @@ from piste.contract.positions import Position, Positions
 from piste.contract.schedules import EPOCH, Window
 from piste.declare.names import step_key
 from piste.provider.account import Account, Path, Row
-from piste.sql.quoting import parse_name
+from piste.sql.quoting import in_full, parse_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ class Arrival:
     def is_called(self, name: str) -> bool:
         if self.table:
             with suppress(ValueError):
-                return (self.table[0], *parse_name(name))[-3:] == self.table
+                return in_full(name, self.table[0]) == self.table
         return step_key(name) == step_key(self.step.step)
 
 

@@ -17,7 +17,7 @@ from piste.provider.graph.definitions import Definition
 from piste.provider.graph.listing import tasks_in_database
 from piste.provider.graph.plan import is_note
 from piste.specs.marks import Mark, split_comment
-from piste.sql.quoting import parse_name, qualified
+from piste.sql.quoting import in_full, qualified
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def writer_of(account: Account, table: Path) -> Mark | None:
     for tasks in tasks_in_database(account, table[0]).values():
         for task in tasks.values():
             owned = (name for step in described([task.sql]) if step.declared for name in step.declared.owns)
-            if task.mark and table in ((table[0], *parse_name(name))[-3:] for name in owned):
+            if task.mark and table in (in_full(name, table[0]) for name in owned):
                 return Mark(task.mark.stack)
     return None
 
@@ -117,8 +117,8 @@ def renamed_in_tasks(account: Account, path: Path) -> Iterator[tuple[Path, Mark]
             if step.declared:
                 names |= dict.fromkeys(step.declared.owns, step.declared.renamed_from)
             for name, former in names.items():
-                if mark and former and (path[0], *parse_name(former))[-3:] == path:
-                    yield (path[0], *parse_name(name))[-3:], mark
+                if mark and former and in_full(former, path[0]) == path:
+                    yield in_full(name, path[0]), mark
 
 
 def _spelled(word: str) -> str:

@@ -7,6 +7,7 @@ from piste.contract.notifications import webhook_secret
 from piste.provider.account import Account
 from piste.provider.errors import DeployError
 from piste.specs.task_graph import TaskGraphSpec
+from piste.sql.flags import is_true
 from piste.sql.quoting import identifier, qualified
 
 
@@ -34,7 +35,7 @@ def _problems(account: Account, channel: Channel, shown: dict[str, str] | None) 
         )
     elif shown["type"] != kind:
         yield f"{subject} has TYPE = {shown['type']}; give {kind.title()}() one of TYPE = {kind}"
-    elif str(shown["enabled"]).lower() != "true":
+    elif not is_true(shown["enabled"]):
         yield f"{subject} is disabled; {administrator} ALTER NOTIFICATION INTEGRATION {name} SET ENABLED = TRUE"
     else:
         described = account.query(f"DESCRIBE NOTIFICATION INTEGRATION {name}")

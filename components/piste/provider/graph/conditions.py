@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from piste.sql.quoting import literal, parse_name, qualified, read_literal
+from piste.sql.quoting import in_full, literal, parse_name, qualified, read_literal
 from piste.sql.scanning import tokens, watches_stream
 
 
@@ -17,7 +17,7 @@ def with_full_stream_names(condition: str | None, schema: Sequence[str]) -> str 
     found = tokens(condition)
     for function, _, argument in reversed([*zip(found, found[1:], found[2:], strict=False)]):
         if function[0].upper() == "SYSTEM$STREAM_HAS_DATA" and (name := _short_name(argument[0])):
-            full = literal(qualified(*schema[: 3 - len(name)], *name))
+            full = literal(qualified(*in_full(name, *schema)))
             condition = condition[: argument.start()] + full + condition[argument.end() :]
     return condition
 

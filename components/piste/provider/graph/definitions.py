@@ -1,11 +1,11 @@
 """A task with nothing left to inherit from its graph, so that a declared one and a live one compare directly."""
 
-import hashlib
 import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from piste.contract.hashing import short_hash
 from piste.provider.graph.conditions import same_condition, with_full_stream_names
 from piste.specs.marks import Mark
 from piste.specs.task_graph import INTEGRATIONS, SERVERLESS, Parameters, TaskGraphSpec, TaskSpec, session_for
@@ -46,7 +46,7 @@ class Definition:
     @property
     def digest(self) -> str:
         unlisted = sorted(self.unlisted.items())
-        return hashlib.sha256(repr(unlisted).encode()).hexdigest()[:8] if unlisted else ""
+        return short_hash(repr(unlisted), 8) if unlisted else ""
 
 
 Tasks = Mapping[str, Definition]

@@ -22,7 +22,7 @@ from piste.specs.derived_tables import step_in
 from piste.specs.losses import Loss, refusal
 from piste.specs.marks import split_comment
 from piste.specs.task_graph import TaskGraphSpec
-from piste.sql.quoting import literal, parse_name, qualified
+from piste.sql.quoting import in_full, literal, parse_name, qualified
 from piste.wording import counted
 
 
@@ -135,7 +135,7 @@ def _moves(op: Operation, graph: Graph, arrivals: Sequence[Arrival]) -> Iterator
         if not step.declared or step_in(graph.layout, step.step) in op.program.steps:
             continue
         if step.declared.write:
-            table = qualified(*(graph.schema[0], *parse_name(step.declared.writes[0]))[-3:])
+            table = qualified(*in_full(step.declared.writes[0], graph.schema[0]))
             arrival = by_table.get(op.program.renames.get(table, table))
         elif (arrival := by_name.get(step_key(step.step))) and arrival.declared.writes != step.declared.writes:
             continue

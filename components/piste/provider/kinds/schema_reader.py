@@ -13,6 +13,7 @@ from piste.provider.operation import Operation
 from piste.provider.roles import future_grants, grants_on, is_role, revoke
 from piste.specs.grants import READABLE, SchemaReaderSpec
 from piste.sql.dynamic_tables import is_dynamic
+from piste.sql.flags import is_true
 from piste.sql.quoting import identifier, parse_name, qualified
 
 _KEYWORDS = [plural.removesuffix("S") for plural in READABLE]
@@ -133,7 +134,7 @@ def _revoke_future(account: Account, schema: Path, role: str) -> None:
 
 
 def _future(row: Row, target: str) -> str:
-    option = " WITH GRANT OPTION" if str(row["grant_option"]).lower() == "true" else ""
+    option = " WITH GRANT OPTION" if is_true(row["grant_option"]) else ""
     return f"{row['privilege']} ON {target} TO {_grantee(row)}{option}"
 
 

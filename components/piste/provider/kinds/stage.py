@@ -13,6 +13,7 @@ from piste.specs.losses import Harm, Loss
 from piste.specs.marks import Mark, marked, split_comment
 from piste.specs.options import COPY_DEFAULTS, FORMAT_DEFAULTS, KEYWORD_OPTIONS, Options, OptionValue, spelled
 from piste.specs.storage import FileFormatSpec, StageSpec
+from piste.sql.flags import is_true
 from piste.sql.quoting import identifier, literal, literals, stage_path
 
 _ESCAPE = re.compile(r"\\([0-7]{3})|(?:\\x|^0x)([0-9A-Fa-f]{2})|\\([ntr\\\"'])")
@@ -30,7 +31,7 @@ class StageKind(DataKind[StageSpec]):
             described = op.account.query(f"DESCRIBE STAGE {like.address}")
             copying = _properties(described, "STAGE_COPY_OPTIONS")
             integration = row.get("storage_integration")
-            follows_events = _properties(described, "DIRECTORY").get("AUTO_REFRESH", "").lower() == "true"
+            follows_events = is_true(_properties(described, "DIRECTORY").get("AUTO_REFRESH"))
             switched_off = None if like.auto_refresh is None else False
             spec = like.replace(
                 url=row["url"] or None,
@@ -204,7 +205,7 @@ def _sql(name: str, value: OptionValue) -> str:
 def _typed(name: str, value: Any, default: OptionValue) -> OptionValue:
     """An option's value in its own type. SHOW FILE FORMATS gives JSON values, and DESCRIBE STAGE gives text."""
     if isinstance(default, bool):
-        return str(value).lower() == "true"
+        return is_true(value)
     if isinstance(default, int):
         return int(value or 0)
     if isinstance(default, tuple):

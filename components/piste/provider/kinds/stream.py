@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 
+from piste.contract.positions import has_data
 from piste.contract.streams import MAX_UNREAD_DAYS, Listed, extend_retention
 from piste.provider.errors import DeployError, MissingSource, StatementFailed
 from piste.provider.kinds.base import Live
@@ -14,7 +15,8 @@ from piste.specs.marks import Mark, marked, split_comment
 from piste.specs.names import UNKNOWN
 from piste.specs.storage import StreamSpec
 from piste.sql.dynamic_tables import is_dynamic
-from piste.sql.quoting import literal, parse_name, qualified
+from piste.sql.flags import is_true
+from piste.sql.quoting import in_full, literal, parse_name, qualified
 from piste.sql.stages import refresh_sql
 
 STALE = "stale"
@@ -32,7 +34,7 @@ class StreamKind(DataKind[StreamSpec]):
     def read(self, op: Operation, like: StreamSpec) -> Live[StreamSpec] | None:
         for row in op.account.find("STREAMS", like.path):
             comment, mark = split_comment(row["comment"])
-            stale = str(row["stale"]).lower() == "true"
+            stale = is_true(row["stale"])
             if like.moved_by_runs:  # they also mend it, and keep a note in its comment
                 return Live(like, mark, "")
             if _is_twin(like):
@@ -143,7 +145,7 @@ class StreamKind(DataKind[StreamSpec]):
         if new.starts_at and source == _DYNAMIC:
             op.warn(f"stream {new.address} starts from now, as one on a dynamic table cannot start at {new.starts_at}")
         elif new.starts_at and source != "STAGE":
-            other = qualified(*(new.path[0], *parse_name(new.starts_at))[-3:])
+            other = qualified(*in_full(new.starts_at, new.path[0]))
             try:
                 op.account.run(self.plan(live, new, op.mark, source, f" AT (STREAM => {literal(other)})"))
                 return
@@ -155,12 +157,12 @@ class StreamKind(DataKind[StreamSpec]):
 
     def contents(self, op: Operation, live: Live[StreamSpec]) -> str | None:
         try:
-            [row] = op.account.query(f"SELECT SYSTEM$STREAM_HAS_DATA({literal(live.spec.address)}) AS UNREAD")
+            [row] = op.account.query(f"SELECT {has_data(live.spec.address)} AS UNREAD")
         except StatementFailed as error:
             if error.query_id is None:
                 raise
             return None if live.status == STALE else f"an offset that cannot be checked ({error.reason})"
-        return "unread changes" if str(row["UNREAD"]).lower() == "true" else None
+        return "unread changes" if is_true(row["UNREAD"]) else None
 
 
 def _is_twin(stream: StreamSpec) -> bool:
@@ -176,7 +178,7 @@ def _on_source_of_twin(op: Operation, stream: StreamSpec) -> StreamSpec:
     op.account.changed(path)
     for row in op.account.find("STREAMS", path):
         try:
-            source = (*path[:2], *parse_name(row["table_name"] or ""))[-3:]
+            source = in_full(row["table_name"] or "", *path[:2])
         except ValueError:
             break
         return stream.replace(on=qualified(*source), append_only=row["mode"] == "APPEND_ONLY")

@@ -14,6 +14,7 @@ from piste.provider.roles import future_grants, grants_on, is_role, revoke
 from piste.specs.grants import Access, TableGrantsSpec
 from piste.specs.marks import split_comment
 from piste.sql.dynamic_tables import is_dynamic
+from piste.sql.flags import is_true
 from piste.sql.quoting import parse_name, qualified
 
 REVOKED = "revoked"
@@ -89,7 +90,7 @@ class _Privileges:
         passing_on = {
             row["grantee_name"]
             for row in self._rows(access.on)
-            if row["privilege"] == access.privilege and str(row["grant_option"]).lower() == "true"
+            if row["privilege"] == access.privilege and is_true(row["grant_option"])
         }
         others = {role for role in passing_on if not is_role(role, self._account.role)}
         return self._grantors(access) <= (others if others != passing_on else set())
@@ -251,7 +252,7 @@ def _renames(op: Operation, tables: set[Path]) -> dict[Path, Path]:
 def _keyword_in(listing: str, row: Row) -> str:
     if is_dynamic(row):
         return "DYNAMIC TABLE"
-    return "MATERIALIZED VIEW" if str(row.get("is_materialized")).lower() == "true" else listing.removesuffix("S")
+    return "MATERIALIZED VIEW" if is_true(row.get("is_materialized")) else listing.removesuffix("S")
 
 
 def _is_to(row: Row, role: str) -> bool:

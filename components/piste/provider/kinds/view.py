@@ -1,9 +1,9 @@
 """Views, materialized views, dynamic tables and refreshed tables. They are one kind, so that one can become another."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 
+from piste.contract.hashing import short_hash
 from piste.provider.account import Row
 from piste.provider.errors import DeployError
 from piste.provider.kinds.base import Live, ObjectKind
@@ -16,6 +16,7 @@ from piste.specs.names import UNKNOWN
 from piste.specs.views import ViewSpec
 from piste.sql import column_changes
 from piste.sql.dynamic_tables import is_dynamic, lag_seconds
+from piste.sql.flags import is_true
 from piste.sql.quoting import identifier, literal
 from piste.sql.scanning import same_sql, tokens, trimmed
 from piste.sql.tables import TableProperties, view_columns
@@ -38,11 +39,11 @@ class ViewKind(ObjectKind[ViewSpec]):
     def read(self, op: Operation, like: ViewSpec) -> Live[ViewSpec] | None:
         blank = like.replace(lag_seconds=None, warehouse=None)
         for row in op.account.find("VIEWS", like.path):
-            if not _is_true(row["is_materialized"]):
+            if not is_true(row["is_materialized"]):
                 return self._defined(row, blank.replace(sort="view"), like)
             for details in op.account.find("MATERIALIZED VIEWS", like.path):
                 live = self._defined(details, blank.replace(sort="materialized view"), like)
-                return replace(live, status=INVALID if _is_true(details["invalid"]) else "")
+                return replace(live, status=INVALID if is_true(details["invalid"]) else "")
         for row in op.account.find("TABLES", like.path):
             if not is_dynamic(row):
                 # Only the mark tells a refreshed table from one that holds somebody's data.
@@ -134,7 +135,7 @@ class ViewKind(ObjectKind[ViewSpec]):
         end = next((place for place, word in enumerate(words) if word[0].upper() == "AS"), len(words))
         has_list = any(word[0] == "(" for word in words[:end])
         features = {
-            "SECURE": _is_true(row.get("is_secure")),
+            "SECURE": is_true(row.get("is_secure")),
             "a list of columns or a policy": spec.sort == "view" and has_list and not (mark and mark.query),
         }
         query = trimmed(text[words[end].end() :]) if end < len(words) else ""
@@ -155,7 +156,7 @@ class ViewKind(ObjectKind[ViewSpec]):
         """The statements that grant again what it had, since COPY GRANTS does not reach from one sort to another."""
         return [
             f"GRANT SELECT ON {self.keyword_of(new)} {new.address} TO ROLE {identifier(row['grantee_name'])}"
-            + " WITH GRANT OPTION" * _is_true(row["grant_option"])
+            + (" WITH GRANT OPTION" if is_true(row["grant_option"]) else "")
             for row in op.account.query(f"SHOW GRANTS ON {self.keyword_of(old)} {old.address}")
             if (row["privilege"], row["granted_to"]) == ("SELECT", "ROLE")
         ]
@@ -216,8 +217,4 @@ def _spellings(spec: ViewSpec) -> list[str]:
 def _query_digest(op: Operation, spec: ViewSpec) -> str:
     """A digest of the query and its columns for the mark, since a table does not keep its query."""
     columns = [(row["column_name"], row["data_type"]) for row in op.account.find("COLUMNS", spec.path)]
-    return hashlib.sha256(repr(([word[0] for word in tokens(spec.query)], columns)).encode()).hexdigest()[:12]
-
-
-def _is_true(value: object) -> bool:
-    return str(value).lower() in ("true", "y")
+    return short_hash(repr(([word[0] for word in tokens(spec.query)], columns)), 12)

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from ...contract.datasets.layout import CHANGED_AT, OPERATION, SOURCE, VERSION, Column, DatasetLayout, EntityLayout
 from ...contract.datasets.transactions import Change, as_json
-from ...sql.column_types import comparable
+from ...sql.column_types import GEOSPATIAL, SEMI_STRUCTURED, comparable
 from ...sql.quoting import identifier, literal
 
 CONFLICT = "CONFLICT"  # an insert of a key that exists
@@ -19,9 +19,8 @@ _READERS = {
     "TIMESTAMP_TZ": _ZONED,
     "TIMESTAMP_LTZ": _ZONED,
     "BINARY": "TO_BINARY({}, 'HEX')",
-    **dict.fromkeys(("VARIANT", "OBJECT", "ARRAY"), "PARSE_JSON({})"),
+    **dict.fromkeys(SEMI_STRUCTURED, "PARSE_JSON({})"),
 }
-_SHAPES = ("GEOGRAPHY", "GEOMETRY")
 
 
 def bound_rows(entity: EntityLayout, changes: Sequence[Change]) -> str:
@@ -71,7 +70,7 @@ def instant(moment: datetime) -> str:
 
 def _read(item: str, column: Column) -> str:
     base, text = column.type.partition("(")[0], f"{item}::VARCHAR"
-    if base in _SHAPES:
+    if base in GEOSPATIAL:
         return f"TO_{base}({text})"
     return f"{_READERS.get(base, '{}').format(text)}::{column.type}"
 

@@ -9,7 +9,7 @@ from ...contract.descriptions import Protection
 from ...contract.policy_sources import Shown, are_as_declared, mask_on, reached, shown_behind, shown_on
 from ...sql import policies
 from ...sql.errors import StepFailed, message_of
-from ...sql.quoting import identifier, identifiers, parse_name, qualified
+from ...sql.quoting import identifier, identifiers, qualified
 from ...sql.table_access import Name
 from ...sql.tables import TableProperties
 from ..task_run import Run
@@ -39,7 +39,7 @@ def check_sources(run: Run, table: str, columns: Collection[str]) -> None:
     """
     protection, properties = run.description.protection, run.description.properties
     found = list(_unforeseen(run, protection))
-    live = (shown_on(run.account.run, _in_full(run, table)) if found else None) or Shown()
+    live = (shown_on(run.account.run, run.layout.locate(table)) if found else None) or Shown()
     masks: dict[str, str] = {}  # that must hide nothing, each with a column that it is on
     for each in found:
         derived = (name for name in columns if _comes_from(protection, name, each.read_as))
@@ -89,7 +89,7 @@ def _unforeseen(run: Run, protection: Protection) -> Iterator[_Unforeseen]:
             asked = are_as_declared(protection.watched, protection.foreseen)
             run.sources_as_declared = bool(run.account.run(f"SELECT {asked}")[0][0])
     for table in () if run.sources_as_declared else protection.watched:
-        name = _in_full(run, table)
+        name = run.layout.locate(table)
         if table in protection.opened:
             found = {name: shown_on(run.account.run, name) or Shown()}
         else:
@@ -166,7 +166,3 @@ def _check_rows(run: Run, source: _Unforeseen, live: Shown) -> None:
 
 def _role(run: Run) -> str:
     return str(run.account.run("SELECT CURRENT_ROLE()")[0][0])
-
-
-def _in_full(run: Run, table: str) -> Name:
-    return (run.layout.database or "", *parse_name(table))[-3:]

@@ -13,7 +13,7 @@ from ...sql import column_changes
 from ...sql.clustering import ClusteringKey
 from ...sql.column_types import comparable, is_declarable, is_structured
 from ...sql.errors import StepFailed
-from ...sql.quoting import identifier, identifiers, parse_name, qualified
+from ...sql.quoting import identifier, identifiers, qualified
 from ..task_run import Run
 from .policies import attach_missing
 
@@ -55,7 +55,7 @@ def fit(
     if added:
         statements += column_changes.add(table, added, step.properties.of)
     for column, change in changes.items():
-        names = qualified(*_path(run, table)), column, holders[column]
+        names = qualified(*run.layout.locate(table)), column, holders[column]
         types, declared = (stored[column], returned[column]), step.properties.of(column)
         retyping = Retyping(*names, *types, lossy=change != "safe", declared=declared)
         statements += _retype(run, replace(retyping, has_row_access=bool(step.properties.row_access)))
@@ -77,7 +77,7 @@ def fit(
     for statement in statements:
         run.alter(statement)
     if returned.keys() - run.position.columns:  # also if an attempt has added them and was cut short
-        attach_missing(run, qualified(*_path(run, table)), step.properties, [*stored, *added])
+        attach_missing(run, qualified(*run.layout.locate(table)), step.properties, [*stored, *added])
     run.on_success["columns"] = [*returned, *(() if drops else unreturned)]
     return {column: kind if column in changes else stored.get(column, kind) for column, kind in returned.items()}
 
@@ -131,10 +131,6 @@ def _retype(run: Run, change: Retyping) -> list[str]:
     return statements
 
 
-def _path(run: Run, table: str) -> tuple[str, ...]:
-    return (run.layout.database or "", *parse_name(table))[-3:]
-
-
 def _change(run: Run, step: Transform, column: str, holder: str, stored: str, returned: str) -> str | None:
     """None if the column can stay as it is, or else "safe", "empty" or "lossy"."""
     if _always_fits(returned, stored):
@@ -176,7 +172,7 @@ def _refuse_losses(
             "undo that, or pass allow_data_loss=True to convert the values that fit and lose the others",
         )
     if widened := next((column for column, change in changes.items() if change == "safe"), None):
-        path = _path(run, table)
+        path = run.layout.locate(table)
         if stream := column_changes.stream_on(path, run.account.run(f"SHOW STREAMS IN DATABASE {qualified(path[0])}")):
             problem = column_changes.UPSETS_STREAM.format(column=widened, table=table, stream=stream)
             raise WouldLose(problem, "pass allow_data_loss=True to accept that")

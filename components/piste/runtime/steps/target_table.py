@@ -26,7 +26,7 @@ _CHANGED_OTHERWISE = ("is_external", "is_iceberg", "is_event", "is_hybrid")  # i
 
 def find_table(run: Run, table: str) -> "Row | None":
     """The table's row in SHOW TABLES."""
-    found: Row | None = listed_table(run.account.run, (run.layout.database or "", *parse_name(table))[-3:])
+    found: Row | None = listed_table(run.account.run, run.layout.locate(table))
     return found
 
 

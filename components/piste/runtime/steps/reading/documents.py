@@ -6,6 +6,7 @@ from itertools import accumulate
 from ....contract import scratch
 from ....contract.descriptions import Field
 from ....contract.scratch import FILE, RECORD, SHAPE
+from ....sql.column_types import SEMI_STRUCTURED
 from ....sql.quoting import literal
 from .left_out import undeclared_keys
 from .reader import LINES, Reader, numbered
@@ -51,7 +52,7 @@ class DocumentReader(Reader):
             value = scratch.variant(number)
             variants.append(f"STRIP_NULL_VALUE({self.value(field)}) AS {value}")
             text = self._as_text(value)
-            texts.append(f"{value if scratch.is_nested(field.type) else text} AS {scratch.field(number)}")
+            texts.append(f"{value if field.type in SEMI_STRUCTURED else text} AS {scratch.field(number)}")
         records = f"SELECT {FILE}, {RECORD}, {self.shape()} AS {SHAPE}, {', '.join(variants)} FROM {DOCUMENTS}"
         return f"SELECT *, {', '.join(texts)} FROM ({records})"
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from itertools import count
 
-from ....contract import scratch
 from ....contract.descriptions import Field
 from ....contract.scratch import FILE, RECORD
 from ....sql import xml
+from ....sql.column_types import SEMI_STRUCTURED
 from ....sql.quoting import literal
 from .documents import DOCUMENTS, WHOLE_RECORD, DocumentReader
 from .left_out import undeclared_names
@@ -61,7 +61,7 @@ class XmlReader(DocumentReader):
                 if not name.startswith("@"):
                     repeated = f"ARRAY_SIZE({xml.children(_found(path[:depth]), name)}) > 1"
                     faults[repeated] = f"has <{name}> more than once; declare an array"
-            if not (scratch.is_nested(field.type) or _is_attribute(path)):
+            if not (field.type in SEMI_STRUCTURED or _is_attribute(path)):
                 faults[xml.has_children(_found(path))] = f"has elements in {field.name_in_file}; declare an object"
         branches = " ".join(f"WHEN {test} THEN {literal(words)}" for test, words in faults.items())
         return f"CASE {branches} END" if faults else "NULL::VARCHAR"
@@ -101,4 +101,4 @@ def _value(path: Sequence[str], column_type: str) -> str:
         return f"TO_VARIANT(NULLIF({_found(path)}, ''))"
     if column_type == "ARRAY" and path:
         return f"IFF({_found(path)} IS NULL, NULL, TO_VARIANT({xml.children(_found(path[:-1]), path[-1])}))"
-    return _found(path) if scratch.is_nested(column_type) else f"TO_VARIANT({xml.text(_found(path))})"
+    return _found(path) if column_type in SEMI_STRUCTURED else f"TO_VARIANT({xml.text(_found(path))})"
