@@ -20,6 +20,22 @@ def some(names: Sequence[str], most: int = 10) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
+def first_of(lines: Sequence[str], most: int = 20) -> list[str]:
+    """The first lines, and one that says how many more there are.
+
+    >>> first_of(["a", "b", "c"], 2)
+    ['a', 'b', 'and 1 more']
+    """
+    return [*lines[:most], f"and {len(lines) - most:,} more"] if len(lines) > most else list(lines)
+
+
+def printable(text: str, kept: str = "") -> str:
+    """Shows what cannot be printed, line breaks included, as escapes. The characters in `kept` stay."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() or each in kept else ascii(each)[1:-1] for each in text)
+
+
 def duration(seconds: float) -> str:
     """Seconds in the largest units that fit.
 

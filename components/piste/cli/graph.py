@@ -19,9 +19,9 @@ from piste.client.model import HANDOVER
 from piste.contract.audit import SUCCEEDED
 from piste.reports.drawing.diagrams import dot, mermaid, past_limits
 from piste.reports.drawing.drawing import Drawing
-from piste.reports.drawing.labels import label, printable
+from piste.reports.drawing.labels import label
 from piste.reports.drawing.tree import tree
-from piste.wording import counted, some
+from piste.wording import counted, printable, some
 
 FORMAT = 1
 MAX_NAMED = 3

@@ -15,6 +15,7 @@ from typing import Any, Final, Literal, Self
 from piste.client.errors import ClientError
 from piste.contract import descriptions, format_1
 from piste.contract.descriptions import Declared, Description, Echo, Finalizer, Gate, StepKind, description_in
+from piste.graphs import children_of, reached
 from piste.sql.quoting import parse_name
 
 HANDOVER: Final = "handover"
@@ -74,12 +75,8 @@ class TaskGraph:
     @classmethod
     def shown(cls, row: Mapping[str, Any], tasks: Mapping[str, Task], plain: bool = False) -> Self:
         """The graph of the root that has this row, among all `tasks` of its schema."""
-        root = row["name"]
-        children, members = children_of({name: task.parents for name, task in tasks.items()}), {root: tasks[root]}
-        for parent in (queue := [root]):
-            found = {child: tasks[child] for child in children[parent] if child not in members}
-            members |= found
-            queue += found
+        children = children_of({name: task.parents for name, task in tasks.items()})
+        members = {name: tasks[name] for name in reached([row["name"]], children)}
         finalizer = json.loads(row["task_relations"] or "{}").get("FinalizerTask")
         return cls(_parents_first(members), tasks[parse_name(finalizer)[-1]] if finalizer else None, plain=plain)
 
@@ -201,15 +198,6 @@ def previewed_graphs(resources: Iterable[Inputs]) -> list[TaskGraph]:
     """A pipeline's graphs in order, from the inputs of its TaskGraph resources. The watcher's is left out."""
     ordered = sorted(resources, key=lambda graph: (len(graph["name"]), graph["name"]))  # SHOP, SHOP$2 ... SHOP$10
     return [graph for graph in map(TaskGraph.previewed, ordered) if graph.tasks and graph.gate]
-
-
-def children_of(parents: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
-    children: dict[str, list[str]] = {name: [] for name in parents}
-    for name, above in parents.items():
-        for parent in above:
-            if parent in children:
-                children[parent].append(name)
-    return children
 
 
 def _plain_steps(graph: TaskGraph) -> Steps:

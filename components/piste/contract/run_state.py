@@ -6,6 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Self
 
+from ..wording import first_of
 from .corrections import Correction
 
 MAX_REASONS = 5
@@ -80,6 +81,4 @@ class RunState:
 
 def idle_reason(reasons: Iterable[str]) -> str:
     """Why several groups of loads are idle, as one line."""
-    distinct = list(dict.fromkeys(reasons))
-    more = [f"and {len(distinct) - MAX_REASONS:,} more"] if len(distinct) > MAX_REASONS else []
-    return "; ".join([*distinct[:MAX_REASONS], *more])
+    return "; ".join(first_of(list(dict.fromkeys(reasons)), MAX_REASONS))

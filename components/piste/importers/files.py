@@ -39,11 +39,11 @@ def read_json(source: Path | bytes, max_bytes: int = MAX_FILE_BYTES) -> Any:
         raise ValueError("is nested too deeply to read") from None
 
 
-def read_yaml(source: Path | bytes, max_bytes: int = MAX_FILE_BYTES) -> Any:
+def read_yaml(source: Path | bytes) -> Any:
     """Every value is text or None, so that `no`, `010` and `1.10` stay as they were written."""
     import yaml
 
-    text = read_text(source, max_bytes)
+    text = read_text(source)
     opened: list[list[Any]] = [[]]
     try:
         # From events, since the library's own builder recurses in C without a limit and hides repeated keys.

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike
 
-from piste.declare.errors import DeclarationError, find_cycle
-from piste.wording import counted, nearest
+from piste.declare.errors import DeclarationError
+from piste.graphs import find_cycle, shown_cycle
+from piste.wording import counted, first_of, nearest
 
 MAX_SHOWN = 200
 MAX_HINTS = 20  # each hint is a search through all names
-MAX_CYCLE_SHOWN = 30
 
 File = str | PathLike[str]
 
@@ -75,8 +75,7 @@ class Problems:
         for _ in range(MAX_HINTS):
             if not (cycle := find_cycle(known)):
                 break
-            shown = cycle if len(cycle) <= MAX_CYCLE_SHOWN else [*cycle[: MAX_CYCLE_SHOWN - 2], "...", cycle[-1]]
-            self.add(file_of(cycle[0]), cycle[0], f"is in a cycle: {' → '.join(shown)}; remove one of those links")
+            self.add(file_of(cycle[0]), cycle[0], f"is in a cycle: {shown_cycle(cycle)}; remove one of those links")
             known |= {task: [] for task in cycle}
 
     def check(self) -> None:
@@ -86,9 +85,7 @@ class Problems:
 
     def error(self) -> DeclarationError:
         lines = [f"{self._subject} has {counted(len(self), 'problem')}:"]
-        lines += [f"  {line}" for line in list(self._lines)[:MAX_SHOWN]]
-        if len(self) > MAX_SHOWN:
-            lines.append(f"  and {len(self) - MAX_SHOWN:,} more")
+        lines += [f"  {line}" for line in first_of(list(self._lines), MAX_SHOWN)]
         if self._ignorable:
             lines.append(f"To go on without a setting that Piste cannot honour, name it: ignore=[{self._ignorable!r}]")
         return DeclarationError("\n".join(lines))

@@ -33,9 +33,13 @@ def future_grants(account: Account, container: Path, keyword: str) -> list[Row]:
 
 
 def revoke(account: Account, privileges: str, securable: str, role: str) -> None:
-    """Does nothing if the object or the role is gone."""
+    run_if_seen(account, f"REVOKE {privileges} ON {securable} FROM ROLE {role}")
+
+
+def run_if_seen(account: Account, statement: str) -> None:
+    """Runs a statement, which does nothing if an object or a role that it names is gone."""
     try:
-        account.run([f"REVOKE {privileges} ON {securable} FROM ROLE {role}"])
+        account.run([statement])
     except StatementFailed as error:
         if not error.missing:
             raise

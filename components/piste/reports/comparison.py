@@ -8,7 +8,7 @@ from typing import get_args
 
 from piste.client.comparisons.results import ColumnChange, Comparison, Outcome, SampleRow, TableComparison
 from piste.reports.review.markup import code, prose, row, table_head
-from piste.reports.review.sections import MAX_CHARACTERS, Section, fitted, listing
+from piste.reports.review.sections import Section, fitted, listing
 from piste.wording import counted, some
 
 MAX_COLUMNS = 30  # in one line
@@ -91,7 +91,7 @@ def sampled(sample: SampleRow, quote: Quote = str) -> str:
     return f"changed {_some(listed(sample.key))}: {_some(changes)}"
 
 
-def markdown(found: Comparison, other: str, limit: int = MAX_CHARACTERS) -> str:
+def markdown(found: Comparison, other: str) -> str:
     """`other` is the other stack's name. A workflow finds its own comment by the first line."""
     name = "/".join(re.sub(r"[^A-Za-z0-9_.-]", "_", part)[:100] for part in (found.pipeline, other.rpartition("/")[2]))
     tables = worth_showing(found)
@@ -112,7 +112,7 @@ def markdown(found: Comparison, other: str, limit: int = MAX_CHARACTERS) -> str:
         Section(partial(listing, "### Details\n\n", explained), weight=4),
         Section(partial(listing, "### Sample\n\n", values)),
     ]
-    return fitted("\n\n".join(head), sections, limit)
+    return fitted("\n\n".join(head), sections)
 
 
 def _column(change: ColumnChange, quote: Quote) -> str:

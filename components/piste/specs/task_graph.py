@@ -9,8 +9,8 @@ from typing import ClassVar, Self
 from pydantic import Field
 
 from piste.contract.query_tags import QUERY_TAG, for_body
-from piste.declare.errors import find_cycle
 from piste.declare.pipelines.triggers import check_schedule
+from piste.graphs import find_cycle, shown_cycle
 from piste.specs.base import Part, Spec, about
 from piste.specs.names import UNKNOWN, distinct, legal_name, strict_name
 from piste.sql.quoting import parse_name, qualified
@@ -140,7 +140,7 @@ class TaskGraphSpec(Spec):
 
     def _check_shape(self) -> None:
         if cycle := find_cycle({name: task.after for name, task in self.tasks.items()}):
-            raise ValueError(f"its tasks form a cycle: {' → '.join(cycle)}; remove one of those edges")
+            raise ValueError(f"its tasks form a cycle: {shown_cycle(cycle)}; remove one of those edges")
         finalizers = [name for name, task in self.tasks.items() if task.finalizer]
         if len(finalizers) > 1:
             raise ValueError(f"it has the finalizers {', '.join(finalizers)}, and Snowflake allows one")

@@ -5,8 +5,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from piste.provider.account import Account
-from piste.provider.errors import StatementFailed
-from piste.provider.roles import is_role, rows_if_seen
+from piste.provider.roles import is_role, rows_if_seen, run_if_seen
 from piste.sql.quoting import identifier
 from piste.stand_in.base import Block, FullName, Keywords, Name, Resource, SchemaName, full_name_sql
 from piste.stand_in.objects import AccountRole
@@ -35,7 +34,7 @@ class GrantAccountRole(Resource):
         return self if any(row["granted_to"] == kind and is_role(row["grantee_name"], name) for row in rows) else None
 
     def delete(self, account: Account) -> None:
-        _revoke(account, f"REVOKE ROLE {identifier(self.role_name)} FROM {' '.join(self._grantee)}")
+        run_if_seen(account, f"REVOKE ROLE {identifier(self.role_name)} FROM {' '.join(self._grantee)}")
 
     @property
     def _grantee(self) -> tuple[str, str]:
@@ -115,7 +114,7 @@ class GrantPrivilegesToAccountRole(Resource):
             self.model_copy(update={"privileges": removed}).delete(account)
 
     def delete(self, account: Account) -> None:
-        _revoke(account, f"REVOKE {', '.join(self.privileges)} ON {self._target} FROM ROLE {self._role}")
+        run_if_seen(account, f"REVOKE {', '.join(self.privileges)} ON {self._target} FROM ROLE {self._role}")
 
     @property
     def _role(self) -> str:
@@ -146,11 +145,3 @@ class GrantPrivilegesToAccountRole(Resource):
 def _exactly_one(block: Block, *fields: str) -> None:
     if sum(getattr(block, field) is not None for field in fields) != 1:
         raise ValueError(f"give exactly one of {', '.join(fields)}")
-
-
-def _revoke(account: Account, statement: str) -> None:
-    try:
-        account.run([statement])
-    except StatementFailed as error:
-        if not error.missing:
-            raise

@@ -9,7 +9,7 @@ import pytest
 from piste import Load, Sql, Transform
 from piste.client import ClientError
 from piste.reports.drawing.drawing import Drawing
-from piste.reports.drawing.labels import printable
+from piste.wording import printable
 from tests.reports.drawing.samples import after_a_run, awkward_names, random_parents, steps_of
 
 

@@ -15,8 +15,9 @@ from piste.client.pipelines.freshness import Freshness
 from piste.compile.columns.lineage import TableColumn
 from piste.reports.drawing.changes import Change
 from piste.reports.drawing.drawing import Drawing
-from piste.reports.drawing.labels import label, printable
+from piste.reports.drawing.labels import label
 from piste.reports.drawing.page import page
+from piste.wording import printable
 from tests.reports.drawing.samples import MARKUP, after_a_run, awkward_names, of_program, random_parents, steps_of
 from tests.support.waiting import wait_for
 

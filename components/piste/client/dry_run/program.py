@@ -59,9 +59,9 @@ def database_of(model: PipelineModel) -> str | None:
     return None if home in HIDDEN else parse_name(home)[0]
 
 
-def previewed_model(name: str, stack: str | None = None, project: Path | str = ".") -> PipelineModel:
+def previewed_model(name: str, stack: str | None) -> PipelineModel:
     """A pipeline or a plain graph, as the program declares it now."""
-    found = _previewed(name, stack, project)
+    found = _previewed(name, stack, ".")
     return found.model if isinstance(found, Program) else found
 
 

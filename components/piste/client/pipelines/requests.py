@@ -4,7 +4,7 @@ import math
 import re
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from difflib import get_close_matches
 from itertools import islice, pairwise
@@ -18,6 +18,7 @@ from piste.client.statements import account_time
 from piste.client.times import Moment
 from piste.contract.requests import Request
 from piste.contract.schedules import Schedule, Window
+from piste.graphs import reached
 
 Parameters = Mapping[str, str | int | float | bool]
 WindowChoice = Moment | tuple[Moment, Moment]
@@ -90,7 +91,7 @@ def steps_among(
     for task, children in below.items():
         for child in children:
             above[child].append(task)
-    chosen = named.union(_reached(named, above) if upstream else (), _reached(named, below) if downstream else ())
+    chosen = named.union(reached(named, above) if upstream else (), reached(named, below) if downstream else ())
     return [step for step, task in tasks.items() if task in chosen]
 
 
@@ -159,11 +160,3 @@ def _one_of(known: Mapping[str, object], name: str, missing: str) -> str:
     else:
         hint = f"it has {', '.join(islice(known, MAX_NAMED)) or 'none'}{' and more' if len(known) > MAX_NAMED else ''}"
     raise ClientError(f"{missing} {name[:80]!r}; {hint}")
-
-
-def _reached(start: Iterable[str], edges: Mapping[str, list[str]]) -> set[str]:
-    found = set(start)
-    for task in (queue := list(found)):
-        queue += (fresh := [other for other in edges.get(task, ()) if other not in found])
-        found.update(fresh)
-    return found

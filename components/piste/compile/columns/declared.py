@@ -9,6 +9,7 @@ from piste.compile.columns.queries import Resolver
 from piste.compile.columns.relations import Further
 from piste.compile.columns.steps import Query, StepFacts, follow_columns
 from piste.compile.pipelines.edges import Linked
+from piste.compile.pipelines.uses import statements_of
 from piste.declare.names import stored_column
 from piste.declare.pipelines.expectations import NoRows, References
 from piste.declare.pipelines.pipeline import Pipeline
@@ -18,8 +19,7 @@ from piste.declare.pipelines.table_steps import Load, TableStep, Transform
 from piste.declare.pipelines.writes import Scd2
 from piste.declare.sources import Select, SqlSource, file_of
 from piste.sql.quoting import qualified
-
-MAX_SHOWN = 20
+from piste.wording import first_of
 
 RUNS_OTHER_CODE = re.compile(r"\b(call|execute|identifier)\b", re.IGNORECASE)
 _DDL = re.compile(r"\b(alter|create|undrop)\b", re.IGNORECASE)
@@ -39,12 +39,6 @@ def check_columns(lineage: Lineage) -> None:
         raise ValueError("\n".join([*first_of(wrong), way_out]))
 
 
-def first_of(problems: list[str]) -> list[str]:
-    """As many as a message shows."""
-    more = [f"and {len(problems) - MAX_SHOWN:,} more"] if len(problems) > MAX_SHOWN else []
-    return [*problems[:MAX_SHOWN], *more]
-
-
 def _all_facts(pipeline: Pipeline, linked: Mapping[str, Linked]) -> Iterator[StepFacts]:
     steps, altered = {step.name: step for step in pipeline.steps}, _Altered(pipeline)
     order = TopologicalSorter({name: sorted(entry.parents) for name, entry in linked.items()}).static_order()
@@ -60,7 +54,7 @@ class _Altered:
     """The tables whose columns the pipeline's own code may change: those that DDL names, or all if code is hidden."""
 
     def __init__(self, pipeline: Pipeline) -> None:
-        statements = [statement for step in pipeline.steps for statement in _statements(step)]
+        statements = [statement for step in pipeline.steps for statement in statements_of(step)]
         statements += [statement for ending in pipeline.endings for each in ending.statements for statement in each]
         sources = {step.module: step for step in pipeline.steps if isinstance(step, Python)}
         in_python = any(_DDL_IN_PYTHON.search(step.source()) for step in sources.values())
@@ -75,12 +69,6 @@ def _words(text: str) -> list[str]:
     return re.findall(r"\w+", text.upper())
 
 
-def _statements(step: Step) -> list[str]:
-    if isinstance(step, TableStep | SqlView):
-        return [*step.hooks[0], *step.hooks[1]]
-    return step.statements if isinstance(step, Sql) else []
-
-
 def _facts(step: Step, pipeline: Pipeline, linked: Linked, altered: _Altered) -> StepFacts:
     def query(argument: str, source: SqlSource, select: Select) -> Query:
         return Query(file_of(str(source)) or argument, select.outline, linked.tables)
@@ -91,7 +79,7 @@ def _facts(step: Step, pipeline: Pipeline, linked: Linked, altered: _Altered) ->
         return Query(argument, select.outline, {parts: pipeline.locate(qualified(*parts)).sql for parts in named})
 
     facts = StepFacts(step.name, is_opaque=not isinstance(step, TableStep | Checks | Sql))
-    if statements := _statements(step):
+    if statements := statements_of(step):
         facts.code_reads, facts.code_writes = [*linked.touched.reads], [*linked.touched.fills | linked.touched.clears]
         facts.is_opaque = any(map(RUNS_OTHER_CODE.search, statements))
     if isinstance(step, TableStep | Checks):

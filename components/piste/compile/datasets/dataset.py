@@ -14,9 +14,10 @@ from piste.contract.hashing import short_hash
 from piste.declare.datasets.dataset import Dataset, Place
 from piste.declare.datasets.derived import Derived, Function, MaterializedView, StoredProcedure, TableFunction, View
 from piste.declare.datasets.entities import Entity
-from piste.declare.errors import DeclarationError, find_cycle
+from piste.declare.errors import DeclarationError
 from piste.declare.outputs import with_stand_ins
 from piste.declare.parsing import first_word
+from piste.graphs import find_cycle
 from piste.sql.policies import kinds_of
 from piste.sql.quoting import identifier, parse_name, qualified
 from piste.wording import nearest

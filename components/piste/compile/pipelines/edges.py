@@ -8,7 +8,6 @@ from itertools import chain
 from piste.compile import lineage
 from piste.compile.pipelines.inferred_edges import Touched, infer, touched_by
 from piste.compile.pipelines.uses import sql_of, used_in
-from piste.declare.errors import find_cycle
 from piste.declare.names import DEFAULT_SCHEMA, ObjectName, step_key
 from piste.declare.pipelines.changes import Changes
 from piste.declare.pipelines.conditions import (
@@ -23,10 +22,9 @@ from piste.declare.pipelines.pipeline import Pipeline
 from piste.declare.pipelines.query_steps import Checks, SqlView
 from piste.declare.pipelines.steps import Step
 from piste.declare.pipelines.table_steps import TableStep, Transform
+from piste.graphs import find_cycle, shown_cycle
 from piste.sql.quoting import identifier, literal, qualified
 from piste.wording import nearest
-
-MAX_CYCLE_SHOWN = 30
 
 
 @dataclass(frozen=True)
@@ -65,9 +63,8 @@ def link(pipeline: Pipeline, task_names: Mapping[str, str]) -> dict[str, Linked]
         except ValueError as error:
             raise ValueError(f"step {step.name!r} {error}") from None
     if cycle := find_cycle({name: sorted(entry.parents) for name, entry in linked.items()}):
-        shown = cycle if len(cycle) <= MAX_CYCLE_SHOWN else [*cycle[: MAX_CYCLE_SHOWN - 2], "...", cycle[-1]]
         raise Cycle(
-            f"its steps form a cycle: {' → '.join(shown)}. Each waits for the one before "
+            f"its steps form a cycle: {shown_cycle(cycle)}. Each waits for the one before "
             "it, through after=, when= or a table that it reads; remove one of those links",
             task_names,
         )

@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
+from piste.compile.pipelines.uses import statements_of
 from piste.declare.names import ObjectName
 from piste.declare.pipelines.pipeline import Pipeline
 from piste.declare.pipelines.query_steps import SqlView
-from piste.declare.pipelines.steps import Sql, Step
+from piste.declare.pipelines.steps import Step
 from piste.declare.pipelines.table_steps import Load, TableStep
+from piste.graphs import reached
 from piste.sql.quoting import qualified
 from piste.sql.table_access import Name, access_of
 
@@ -24,9 +26,7 @@ class Touched:
 
 
 def touched_by(step: Step, pipeline: Pipeline) -> Touched:
-    statements = list(step.statements) if isinstance(step, Sql) else []
-    if isinstance(step, TableStep | SqlView):
-        statements += [statement for hooks in step.hooks for statement in hooks]
+    statements = statements_of(step)
     if isinstance(step, Load):
         statements += [f"SELECT {expression}" for expression in step.expressions]
     access = access_of(*statements)
@@ -81,21 +81,11 @@ def _candidates(
         for table in fills | located(touched[step.name].clears):
             writers[table].append((step.name, table in fills))
     for name, own in touched.items():
-        reads = _opened(located(queried[name] | own.reads), sources)
+        reads = reached(located(queried[name] | own.reads), sources)  # with what views and streams show
         yield from ((makers[table], name) for table in (reads | located(own.fills)) & makers.keys())
         for table in (table for table in reads if makers.get(table) != name):
             # A step that is listed later and only takes rows away cleans up after the reader.
             yield from ((step, name) for step, fills in writers.get(table, ()) if fills or place[step] < place[name])
-
-
-def _opened(tables: set[ObjectName], sources: Mapping[ObjectName, set[ObjectName]]) -> set[ObjectName]:
-    """The tables, with what the views and streams among them show."""
-    waiting = list(tables)
-    while waiting:
-        fresh = sources.get(waiting.pop(), set()) - tables
-        tables |= fresh
-        waiting += fresh
-    return tables
 
 
 class _Order:

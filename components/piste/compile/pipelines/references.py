@@ -11,6 +11,7 @@ from piste.declare.pipelines.pipeline import Pipeline
 from piste.declare.pipelines.query_steps import Checks, SqlView
 from piste.declare.pipelines.steps import Step
 from piste.declare.pipelines.table_steps import TableStep
+from piste.graphs import reached
 
 
 def with_late_references(pipeline: Pipeline, task_names: Mapping[str, str]) -> Pipeline:
@@ -26,7 +27,7 @@ def with_late_references(pipeline: Pipeline, task_names: Mapping[str, str]) -> P
         kept = []
         for each in step.expect:
             writer = linker.writer_of(each.table) if isinstance(each, References) else None
-            if writer and writer != step.name and _follows(writer, step.name, parents):
+            if writer and writer != step.name and step.name in reached(parents[writer], parents):
                 sql = offending_rows(step, pipeline.locate(step.name).sql, each)
                 late[step.name, writer].append(NoRows(each.label, sql, warn=each.warn))
             else:
@@ -40,11 +41,3 @@ def with_late_references(pipeline: Pipeline, task_names: Mapping[str, str]) -> P
             steps[name] = replace(steps[name], after=[*steps[name].after, checks.name])
         steps[checks.name] = checks
     return replace(pipeline, steps=list(steps.values())) if late else pipeline
-
-
-def _follows(step: str, other: str, parents: Mapping[str, set[str]]) -> bool:
-    above = set(parents[step])
-    for name in (queue := list(above)):
-        queue += parents[name] - above
-        above |= parents[name]
-    return other in above

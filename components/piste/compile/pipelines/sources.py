@@ -6,6 +6,7 @@ from piste.compile.pipelines.edges import Linked
 from piste.declare.pipelines.pipeline import Pipeline
 from piste.declare.pipelines.query_steps import SqlView
 from piste.declare.pipelines.table_steps import TableStep
+from piste.graphs import reached
 
 
 class Sources:
@@ -20,9 +21,4 @@ class Sources:
 
     def behind(self, names: Iterable[str]) -> set[str]:
         """With the names themselves."""
-        found = set(names)
-        for name in (queue := list(found)):
-            inner = self._next.get(name, frozenset()) - found
-            queue += inner
-            found |= inner
-        return found
+        return reached(names, self._next)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from piste.compile.pipelines.edges import Linked
+from piste.compile.pipelines.uses import statements_of
 from piste.contract.descriptions import StreamRead
 from piste.declare.model import name_of
 from piste.declare.names import ObjectName
@@ -149,7 +150,7 @@ class StreamReaders:
 
 def _writing_statements(step: Step) -> Iterator[str]:
     """Only a statement that writes moves a stream's offset."""
-    for statement in _statements(step):
+    for statement in statements_of(step):
         from piste.declare.parsing import DML, first_word
 
         if first_word(statement) in (*DML, "COPY") or re.match(r"\s*create\s+(\w+\s+){0,3}table\b", statement, re.I):
@@ -160,13 +161,7 @@ def _opaque_code(step: Step) -> str:
     """What may consume a stream in ways that its text does not show."""
     if isinstance(step, Python):
         return step.source()
-    return "\n".join(sql for sql in _statements(step) if runs_code(sql) and not is_query(sql))
-
-
-def _statements(step: Step) -> list[str]:
-    if isinstance(step, TableStep | SqlView):
-        return [statement for hooks in step.hooks for statement in hooks]
-    return step.statements if isinstance(step, Sql) else []
+    return "\n".join(sql for sql in statements_of(step) if runs_code(sql) and not is_query(sql))
 
 
 def _mentions(code: str, place: ObjectName) -> bool:

@@ -1,4 +1,4 @@
-"""Which of the program's functions and views a pipeline's SQL uses."""
+"""The SQL of a step, and which of the program's functions and views it uses."""
 
 from collections.abc import Iterable, Iterator
 
@@ -12,16 +12,20 @@ from piste.declare.sources import Select
 from piste.sql.quoting import qualified
 
 
+def statements_of(step: Step) -> list[str]:
+    """Those that run as they are written: the hooks of a table or view, or all of a `Sql` step."""
+    if isinstance(step, TableStep | SqlView):
+        return [*step.hooks[0], *step.hooks[1]]
+    return list(step.statements) if isinstance(step, Sql) else []
+
+
 def sql_of(step: Step) -> Iterator[str]:
     """All that the user wrote for it."""
     if isinstance(step.when, str):
         yield step.when
-    if isinstance(step, Sql):
-        yield from step.statements
     if isinstance(step, Transform | Checks):
         yield from (select.text for select in step.selects)
-    if isinstance(step, TableStep | SqlView):
-        yield from (statement for hooks in step.hooks for statement in hooks)
+    yield from statements_of(step)
     if isinstance(step, TableStep):
         yield from (each.select.text for each in step.expect if isinstance(each, NoRows))
         yield step.write.deletes or ""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
-from piste.compile.columns.declared import first_of, lineage_of, streams_of
+from piste.compile.columns.declared import lineage_of, streams_of
 from piste.compile.pipelines.edges import Linked
 from piste.compile.pipelines.sources import Sources
 from piste.compile.policies.flows import WholeValues
@@ -22,7 +22,7 @@ from piste.declare.pipelines.table_steps import TableStep, Transform
 from piste.sql.policies import are_mentioned, kinds_of, masked_columns, with_mask, with_row_access
 from piste.sql.quoting import parse_name
 from piste.sql.tables import TableProperties
-from piste.wording import some
+from piste.wording import first_of, some
 
 MAX_NAMED = 5
 

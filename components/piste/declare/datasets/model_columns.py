@@ -78,8 +78,8 @@ def _alternatives(annotation: Any, notes: list[Any]) -> Iterator[tuple[Any, list
 
 
 def _column_type(kind: Any, notes: list[Any]) -> str:
-    def noted(attribute: str, default: int | None = None) -> int | None:
-        return next((value for note in notes if (value := getattr(note, attribute, None)) is not None), default)
+    def noted(attribute: str) -> int | None:
+        return next((value for note in notes if (value := getattr(note, attribute, None)) is not None), None)
 
     if chosen := [note.type for note in notes if isinstance(note, SqlType)]:
         return chosen[-1]

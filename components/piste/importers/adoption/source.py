@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from piste.wording import printable
+
 WIDTH = 100
 _INDENT = "    "
 
@@ -54,17 +56,12 @@ def source(value: Any, indent: str = "", taken: int = 0) -> str:
 
 
 def comment(text: str) -> str:
-    return "# " + "".join(map(_printable, text))
+    return "# " + printable(text)
 
 
 def _text(text: str, several_lines: bool) -> str:
-    kept = "\n" if several_lines else ""
-    escaped = "".join(each if each in kept else _printable(each) for each in text.replace("\\", "\\\\"))
+    escaped = printable(text.replace("\\", "\\\\"), kept="\n" if several_lines else "")
     if several_lines:
         body = escaped.removesuffix('"').replace('""', '"\\"')
         return '"""' + body + ('\\"' if escaped.endswith('"') else "") + '"""'
     return f"'{escaped}'" if '"' in text and "'" not in text else '"' + escaped.replace('"', '\\"') + '"'
-
-
-def _printable(character: str) -> str:
-    return character if character.isprintable() else ascii(character)[1:-1]

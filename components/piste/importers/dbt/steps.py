@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from graphlib import TopologicalSorter
 
-from piste.declare.errors import find_cycle
 from piste.declare.parsing import split
 from piste.declare.pipelines.expectations import NoRows
 from piste.declare.pipelines.query_steps import Checks
 from piste.declare.pipelines.steps import Sql, Step
+from piste.graphs import find_cycle
 from piste.importers.dbt.data_tests import expectations_of
 from piste.importers.dbt.edits import check_edits
 from piste.importers.dbt.freshness import freshness_step

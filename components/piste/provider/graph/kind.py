@@ -24,6 +24,7 @@ from piste.specs.marks import Mark
 from piste.specs.names import UNKNOWN
 from piste.specs.task_graph import TaskGraphSpec, TaskSpec
 from piste.sql.quoting import identifier, parse_name
+from piste.wording import some
 
 VERSION = "version"  # in the memo: the root's, when state last had the parameters of all tasks
 
@@ -327,11 +328,7 @@ def _summary(old: TaskGraphSpec, new: TaskGraphSpec) -> list[str]:
         ],
     }
     groups["changes, for every task,"] = sorted({name for name, _ in old.session.items() ^ new.session.items()})
-    return [
-        f"{verb} {', '.join(names[:_NAMED])}" + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
-        for verb, names in groups.items()
-        if names
-    ]
+    return [f"{verb} {some(names, _NAMED)}" for verb, names in groups.items() if names]
 
 
 def _changed_fields(old: TaskSpec, new: TaskSpec) -> str:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from urllib.parse import quote, unquote
 
 from piste.contract import deploy_notes
+from piste.graphs import reached
 from piste.provider.deploys.notes import COMMENT, note_name
 from piste.provider.graph.definitions import Definition, Tasks
 from piste.provider.graph.edits import Editor, Step, without_trigger
@@ -57,11 +58,7 @@ class Survey:
 
     def started_roots(self) -> list[str]:
         """The started roots that lock any member, which may be others' tasks if edges were added by hand."""
-        seen, waiting = set(self.members), list(self.members)
-        while waiting:
-            fresh = (self.tasks[waiting.pop()].above & self.tasks.keys()) - seen
-            seen |= fresh
-            waiting += fresh
+        seen = reached(self.members, {name: task.above & self.tasks.keys() for name, task in self.tasks.items()})
         return sorted(name for name in seen if self.tasks[name].started and not self.tasks[name].above)
 
 

@@ -1,10 +1,11 @@
 """The views by which a task finds out whether a policy hides anything from it. See `contract/policy_probes.py`."""
 
 from piste.contract import policy_probes
-from piste.provider.errors import DeployError, StatementFailed
+from piste.provider.errors import DeployError
 from piste.provider.kinds.base import Kind, Live
 from piste.provider.operation import Operation
 from piste.provider.policies import refusing_unusable
+from piste.provider.roles import run_if_seen
 from piste.specs.marks import Mark
 from piste.specs.policies import PolicyProbesSpec
 from piste.sql.policies import MASKING, ROW_ACCESS
@@ -56,8 +57,4 @@ def _probes(spec: PolicyProbesSpec) -> dict[str, tuple[str, str]]:
 
 def _drop(op: Operation, views: set[str]) -> None:
     for view in sorted(views):
-        try:
-            op.account.run([f"DROP VIEW IF EXISTS {view}"])
-        except StatementFailed as error:
-            if not error.missing:  # its schema
-                raise
+        run_if_seen(op.account, f"DROP VIEW IF EXISTS {view}")  # its schema may be gone

@@ -10,6 +10,7 @@ from piste.provider.account import Row
 from piste.provider.errors import DeployError, StatementFailed
 from piste.provider.kinds.base import Live, ObjectKind
 from piste.provider.operation import Operation
+from piste.provider.roles import rows_if_seen
 from piste.specs.marks import Mark, marked, split_comment
 from piste.specs.procedure import Argument, FunctionSpec, RoutineSpec, names_and_types
 from piste.sql.column_types import parse_type
@@ -142,12 +143,7 @@ def _zip(spec: RoutineSpec) -> str:
 
 
 def _uploaded(op: Operation, spec: RoutineSpec) -> set[str]:
-    try:
-        rows = op.account.query(f"LIST {stage_path(spec.stage, spec.code_folder)}") if spec.stage else []
-    except StatementFailed as error:
-        if not error.missing:
-            raise
-        rows = []
+    rows = rows_if_seen(op.account, f"LIST {stage_path(spec.stage, spec.code_folder)}") if spec.stage else []
     return {spec.code_folder + row["name"].rpartition("/")[2] for row in rows}
 
 

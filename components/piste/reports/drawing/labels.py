@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from piste.wording import printable
+
 MAX_LABEL = 80
 
 # Fill and border. The text on them is always dark, so they read on a light page and on a dark one.
@@ -18,11 +20,6 @@ COLOURS = {
     "not run": ("#f6f8fa", "#8c959f"),
 }
 INK = "#1f2328"
-
-
-def printable(line: str) -> str:
-    """Shows what cannot be printed, line breaks included, as escapes."""
-    return line if line.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
 
 
 def label(name: str, most: int = MAX_LABEL) -> str:

@@ -15,9 +15,10 @@ from piste.compile.columns.lineage import TableColumn
 from piste.compile.columns.relations import ANY, SAME
 from piste.contract.descriptions import Handler, Load, Statements, TableWrite
 from piste.reports.drawing.drawing import Drawing
-from piste.reports.drawing.labels import distinct_labels, printable
+from piste.reports.drawing.labels import distinct_labels
 from piste.reports.drawing.layout import lay_out
 from piste.sql.quoting import identifier
+from piste.wording import first_of, printable
 
 MAX_LINKS = 200_000  # between columns
 MAX_FILES = 20
@@ -106,13 +107,12 @@ def _run(drawing: Drawing, run: RunRecord) -> Data:
 
 def _result(result: StepResult, run: RunRecord, failed_before: Sequence[StepResult] = ()) -> Data:
     """Without what is empty."""
-    more = len(result.files) - MAX_FILES
     data = {
         "outcome": result.outcome,
         "start": result.started_at and round((result.started_at - run.started_at).total_seconds(), 3),
         "seconds": result.seconds,
         "rows": result.rows,
-        "files": [*map(printable, result.files[:MAX_FILES]), *([f"and {more:,} more"] if more > 0 else [])],
+        "files": [*map(printable, first_of(result.files, MAX_FILES))],
         "error": _lines(result.error or ""),
         "reason": _lines(result.reason or ""),
         "returned": _lines(result.returned or ""),

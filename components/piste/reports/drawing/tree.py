@@ -4,7 +4,8 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from piste.client.model import Step, Steps, children_of
+from piste.client.model import Step, Steps
+from piste.graphs import children_of
 
 # A deeper branch starts again at the left, so that no line grows with the graph.
 MAX_DEPTH = 12

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from piste.client.model import HANDOVER, Step, children_of
+from piste.client.model import HANDOVER, Step
 from piste.client.stack.previews import HIDDEN, Resource
 from piste.compile.datasets import name_references
 from piste.contract.descriptions import Load, Statements, TableWrite
 from piste.declare.pipelines.defined import places_in
+from piste.graphs import children_of
 from piste.reports.review.changes import StepChange
 from piste.reports.review.outlines import upstreams_of
 from piste.reports.review.reach import reach_in

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from piste.client.model import Step, children_of
+from piste.client.model import Step
 from piste.client.stack.previews import HIDDEN, Resource
+from piste.graphs import children_of
 from piste.reports.drawing.diagrams import mermaid, past_limits
 from piste.reports.review.changes import PipelineChange, StepChange, definition
 from piste.reports.review.downstream import Downstream, Key
@@ -18,7 +19,7 @@ from piste.reports.review.sections import leading, listing, size
 from piste.reports.review.versions import SCHEMA_READER, TABLE_GRANTS, Pair
 from piste.specs.names import UNKNOWN
 from piste.sql.quoting import identifier
-from piste.wording import counted
+from piste.wording import counted, printable
 
 MIN_DIFF = 2_500  # characters; a few diffs that can be read are worth more than many scraps
 
@@ -206,11 +207,8 @@ def diff_block(before: Sequence[str], after: Sequence[str], room: int) -> str:
 
 def _shown(lines: Sequence[str]) -> list[str]:
     """Long lines are wrapped, since cutting one could hide the change. What cannot be printed becomes an escape."""
-    printable = (
-        line if line.isprintable() else "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in line)
-        for line in (line.replace(UNKNOWN, "[known after the deploy]") for line in lines)
-    )
-    return [piece for line in printable for piece in (_PIECE.findall(line) if len(line) > WIDTH else [line])]
+    shown = (printable(line.replace(UNKNOWN, "[known after the deploy]"), kept="\t") for line in lines)
+    return [piece for line in shown for piece in (_PIECE.findall(line) if len(line) > WIDTH else [line])]
 
 
 def _differences(before: list[str], after: list[str]) -> Iterator[str]:

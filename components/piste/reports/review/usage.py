@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from piste.client.errors import ClientError
 from piste.client.pipelines.handle import Handle
@@ -44,11 +43,11 @@ class Usage:
     problems: list[str] = field(default_factory=list)
 
 
-def read_usage(stack: str | None, project: Path | str = ".") -> Usage:
+def read_usage(stack: str | None) -> Usage:
     """As much as can be read. An estimate is never worth failing for."""
     usage = Usage()
     try:
-        found = Stack.read(stack, project)
+        found = Stack.read(stack)
         with found.connect(network_timeout=TIMEOUT_SECONDS) as connection:  # which cancels a slow query too
             usage.warehouses = {row["name"]: row for row in rows_of(connection, "SHOW WAREHOUSES")}
             for name in sorted(found.outputs):
