@@ -14,6 +14,7 @@ from tests.cli.init.test_workflows import Runner
 from tests.support import keys
 from tests.support.accounts import local_account, open_connection
 from tests.support.pulumi_project import run_command
+from tests.support.warm_python import start_warm
 
 pytestmark = [pytest.mark.local_only, pytest.mark.pulumi]
 
@@ -55,7 +56,9 @@ def shell(folder):
     """A shell with the tools and no Snowflake settings, whose Pulumi keeps its state in files and asks nothing."""
     changes = dict.fromkeys(name for name in os.environ if name.startswith("SNOWFLAKE_"))
     changes |= environment.tools(find_pulumi()) | environment.file_backend(folder)
-    return environment.applied(changes | {"PULUMI_SKIP_CONFIRMATIONS": "true", "SNOWFLAKE_HOME": str(folder)})
+    env = environment.applied(changes | {"PULUMI_SKIP_CONFIRMATIONS": "true", "SNOWFLAKE_HOME": str(folder)})
+    start_warm(env)
+    return env
 
 
 def test_a_new_service_user_deploys_and_runs_it_as_the_readme_says(starter, administrator, profile, tmp_path):

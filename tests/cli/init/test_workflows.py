@@ -13,6 +13,7 @@ from piste.client.stack.pulumi_cli import find_pulumi
 from tests.support.github import token_service
 from tests.support.keys import pem, service_user
 from tests.support.pulumi_project import run_command
+from tests.support.warm_python import start_warm
 
 pytestmark = pytest.mark.local_only
 
@@ -148,6 +149,7 @@ def config(runner, account, sql, database):
     }
     runner.env["SNOWFLAKE_DISABLE_PLATFORM_DETECTION"] = "true"
     runner.env["PATH"] += os.pathsep + environment.tools(find_pulumi())["PATH"]
+    start_warm(runner.env)
     runner.context |= {
         "inputs.stack": "prod",
         "vars.PULUMI_BACKEND_URL": backend["PULUMI_BACKEND_URL"],
