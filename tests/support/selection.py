@@ -26,8 +26,9 @@ MARKED_BY_PATH = {
 NEVER_SLOW = ("tests/runtime/steps/test_loads.py", "tests/runtime/steps/test_steps.py")
 NOT_QUICK = ("pulumi", "tool", "slow")
 
-# These run first, so that the workers end together on quick files.
-FIRST = ("pulumi", "end_to_end/", "runtime/", "client/pipelines/", "platform/", "importers/")
+# The folders with long files run first and these last, so that the workers end together.
+FIRST = ("tests/runtime/", "tests/provider/", "tests/end_to_end/", "tests/importers/")
+LAST = ("tests/compile/", "tests/conformance/", "tests/declare/", "tests/local/")
 
 
 def pytest_addoption(parser):
@@ -42,7 +43,7 @@ def pytest_collection_modifyitems(config, items):
     if config.getoption("--quick"):
         config.hook.pytest_deselected(items=[item for item in items if not is_quick(item)])
         items[:] = filter(is_quick, items)
-    items.sort(key=lambda item: not any(part in item.nodeid.partition("::")[0] for part in FIRST))
+    items.sort(key=lambda item: item.nodeid.startswith(LAST) - item.nodeid.startswith(FIRST))
 
 
 def implied_markers(item):

@@ -122,7 +122,8 @@ def _collected(call: Call) -> tuple[str, Value]:
     item = Value("item", value.type)
     if call.distinct and (value.type.is_json or value.type.kind == "TIMESTAMP_TZ"):
         return _distinct_by_key(call, item), item
-    return call.aggregate("list", value.sql, keep=f"{value.sql} IS NOT NULL"), item
+    # A FILTER clause would work each value out twice.
+    return f"list_filter({call.aggregate('list', value.sql)}, lambda item: item IS NOT NULL)", item
 
 
 def _distinct_by_key(call: Call, item: Value) -> str:
