@@ -36,3 +36,8 @@ def test_a_hook_that_only_logs_is_no_sql(read):
     model = node("a", raw_code=f'{{{{ config(pre_hook="{logs}") }}}}', config={"pre-hook": hooks})
     assert read(model)["MART.A"].pre_sql == ("delete from mart.a",)
     assert "a.pre-hook" in problems(read, node("a", config={"pre-hook": [{"sql": "{{ log(tidy()) }}"}]}))
+
+
+def test_a_star_that_was_compiled_before_its_table_existed_is_refused(read):
+    sql = "select * /* No columns were returned. This star is only output during dbt compile */ from raw.people"
+    assert "a.star: found no columns" in problems(read, node("a", sql))

@@ -41,6 +41,10 @@ class Code:
             "where false" in code for code in self._manifest.jinja_of(node)
         ):
             findings.unsupported("empty", "was compiled with --empty, so it reads no rows; compile without that")
+        if "This star is only output during" in node.compiled_code:  # dbt_utils.star's own words
+            findings.unsupported(
+                "star", "found no columns, and so selects all; build what it reads with `dbt run`, and compile again"
+            )
         return node.compiled_code
 
     def query(self, node: Node, findings: Findings, home: str | None = None) -> str:
