@@ -40,4 +40,7 @@ def test_a_hook_that_only_logs_is_no_sql(read):
 
 def test_a_star_that_was_compiled_before_its_table_existed_is_refused(read):
     sql = "select * /* No columns were returned. This star is only output during dbt compile */ from raw.people"
-    assert "a.star: found no columns" in problems(read, node("a", sql))
+    union = "select /* No columns. This star exists to keep SQLFluff happy. */ {} from raw.people"
+    for compiled in (sql, union.format("*")):
+        assert "a.star: found no columns" in problems(read, node("a", compiled))
+    assert [*read(node("a", union.format("id")))] == ["MART.A"]

@@ -13,6 +13,8 @@ from piste.importers.dbt.places import Places
 _CLOCK = r"\b(?:run_started_at|modules\.datetime\.\w+\.(?:now|utcnow|today))\b"
 _FETCH = r"\b(?:run_query|statement|get_single_value|get_column_values|get_query_results_as_dict)\b"
 _QUERY_OF_THIS = re.compile(r"\{%-?\s*(set\s+\w+|call\b[^%]*)\s*-?%\}((?!\{%-?\s*end(set|call)).)*\bthis\b", re.DOTALL)
+# What star() and union_relations() of dbt_utils write for a table that is not there.
+_NO_COLUMNS = re.compile(r"/\* No columns were returned\.|keep SQLFluff happy\. \*/\s*\*")
 _RELATION = re.compile(r"""\{\{-?\s*(?:this|(ref|source)\(((?:\s*(?:'[^']*'|"[^"]*")\s*,?)+)\s*\))\s*-?\}\}""")
 
 
@@ -41,7 +43,7 @@ class Code:
             "where false" in code for code in self._manifest.jinja_of(node)
         ):
             findings.unsupported("empty", "was compiled with --empty, so it reads no rows; compile without that")
-        if "This star is only output during" in node.compiled_code:  # dbt_utils.star's own words
+        if _NO_COLUMNS.search(node.compiled_code):
             findings.unsupported(
                 "star", "found no columns, and so selects all; build what it reads with `dbt run`, and compile again"
             )
