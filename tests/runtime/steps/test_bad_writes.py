@@ -42,6 +42,7 @@ CASES = {
     "pre_sql: COMMIT would end": lambda: load(pre_sql="delete from raw.t; commit"),
     "uses :regoin.*region": lambda: compiled(load(pre_sql="select :regoin"), parameters={"region": "eu"}),
     "uses :rate, which is no value": lambda: compiled(p.Transform("t", "select :rate as r")),
+    "uses :runid.*run_id": lambda: compiled(p.SqlView("v", "select 1 as n", post_sql="select :runid")),
     "needs a lower-case name other than": lambda: compiled(load(), parameters={"run_id": 1}),
 }
 

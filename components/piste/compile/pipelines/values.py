@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
+from piste.compile.pipelines.uses import statements_of
 from piste.declare.pipelines.expectations import NoRows
-from piste.declare.pipelines.query_steps import Checks
+from piste.declare.pipelines.query_steps import Checks, SqlView
 from piste.declare.pipelines.steps import Sql, Step
 from piste.declare.pipelines.table_steps import Load, TableStep, Transform
 from piste.sql.binding import BUILT_IN, names_used, takes_binds
@@ -11,7 +12,8 @@ from piste.wording import nearest
 
 
 def check_values(step: Step, parameters: Collection[str]) -> None:
-    check_names(f"step {step.name!r}", _texts(step), parameters)
+    hooks = statements_of(step) if isinstance(step, SqlView) else []  # no reader of the view depends on those
+    check_names(f"step {step.name!r}", [*_texts(step), *hooks], parameters)
 
 
 def check_names(subject: str, statements: Iterable[str], parameters: Collection[str]) -> None:
@@ -37,6 +39,6 @@ def _texts(step: Step, *, checks: bool = True) -> Iterator[str]:
     if isinstance(step, Load):
         yield from (f"SELECT {expression}" for expression in step.expressions)
     if isinstance(step, TableStep):
-        yield from (statement for hook in step.hooks for statement in hook)
+        yield from statements_of(step)
     if isinstance(step, TableStep) and checks:
         yield from (expectation.select.text for expectation in step.expect if isinstance(expectation, NoRows))
