@@ -6,7 +6,7 @@ from hypothesis import given, strategies as st
 from piste import Append, Changes, DeclarationError, HasData, Load, Returned, Sql, Transform, Upsert
 from piste.compile.pipelines.pipeline import compile_pipeline
 from piste.compile.pipelines.task_names import task_names
-from piste.contract import descriptions
+from piste.contract import task_bodies
 from piste.declare.parsing import tokens
 from piste.declare.pipelines.pipeline import Pipeline
 from tests.support.bodies import step_in
@@ -22,7 +22,7 @@ def compiled(*steps, database="LOCAL", **options):
 
 def description(task):
     (text,) = (token.text for token in tokens(task.body) if "format = " in token.text)
-    return descriptions.read(text)
+    return task_bodies.read(text)
 
 
 A, B, GATE = "RAW__A", "RAW__B", "SHOP_GATE"
@@ -155,4 +155,4 @@ def test_task_names_are_legal_distinct_and_stable(texts):
 
 def test_a_newer_description_is_refused_with_the_fix():
     with pytest.raises(ValueError, match="pulumi up"):
-        descriptions.read('format = 99\nkind = "gate"')
+        task_bodies.read('format = 99\nkind = "gate"')

@@ -4,7 +4,7 @@ import pytest
 
 from piste import Changes, Load, Pending, Sql, SqlView, Transform
 from piste.compile.pipelines.pipeline import compile_pipeline
-from piste.contract.descriptions import description_in
+from piste.contract.task_bodies import description_in
 from piste.declare.pipelines.pipeline import Pipeline
 from piste.sql.table_access import access_of
 

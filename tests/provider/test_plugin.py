@@ -8,12 +8,13 @@ import pytest
 from pulumi.runtime.proto import provider_pb2 as pb
 
 from piste.provider.errors import DeployError
-from piste.provider.lifecycle import KINDS, Lifecycle, Urn
+from piste.provider.lifecycle import KINDS, Lifecycle
 from piste.provider.plugin import diff_response
 from piste.provider.server import Provider
 from piste.provider.wire import Secrets
 from piste.specs.base import DEPLOYING
 from piste.specs.names import UNKNOWN
+from piste.urns import Urn
 from tests.support.stack import Context, Refused, Stack, declare, graph
 
 
@@ -72,7 +73,7 @@ def test_a_preview_imports_no_driver_and_no_sql_parser():
 import sys
 from piste.provider.lifecycle import KINDS
 from piste.provider.server import Provider
-from piste.provider.lifecycle import Urn
+from piste.urns import Urn
 lifecycle, urn = Provider({}, print).lifecycle, Urn("urn:pulumi:dev::shop::piste:index:TaskGraph::g")
 inputs = lifecycle.check(urn, {}, {"database": "d", "name": "s.g", "tasks": {"a": {"sql": "select 1"}}})
 saved = lifecycle.deploy(urn, inputs, None, preview=True)

@@ -20,8 +20,8 @@ from piste import Connection, Query, Returned, Secret, Sql
 from piste.client import DeployedDataset, DeployedPipeline
 from piste.client.datasets import transactions
 from piste.compile.pipelines.pipeline import compile_pipeline
-from piste.contract.descriptions import description_in
 from piste.contract.requests import Request
+from piste.contract.task_bodies import description_in
 from piste.declare.pipelines.pipeline import Pipeline
 from piste.dynamodb import piste_changes
 from piste.local.account import LocalAccount

@@ -24,7 +24,7 @@ from piste import (
 )
 from piste.client.model import PipelineModel, previewed_graphs
 from piste.compile.pipelines import parts
-from piste.contract import descriptions
+from piste.contract import descriptions, task_bodies
 from tests.release.stored import bodies, releases
 from tests.reports.review.previews import edited_lines, pipeline, reviewed
 
@@ -44,7 +44,7 @@ def in_format_1(states):
     """Format 2 added to format 1, and took the condition from the task's WHEN."""
     states = json.loads(json.dumps(states))
     for task in (task for state in states.values() for task in state["inputs"].get("tasks", {}).values()):
-        if (step := descriptions.description_in(task["sql"])) and step.declared and step.declared.when:
+        if (step := task_bodies.description_in(task["sql"])) and step.declared and step.declared.when:
             task["when"] = step.declared.when
         body = re.sub(
             r"^\[(declared|readiness)\].*?(?=^\[(?!declared|readiness)|\$\$[,)])", "", task["sql"], flags=re.M | re.S
@@ -63,7 +63,7 @@ def steps(states):
 
 
 def test_every_stored_step_gets_its_kind_and_its_tables():
-    found = [each for each in map(descriptions.description_in, bodies(releases()[0])) if each.declared]
+    found = [each for each in map(task_bodies.description_in, bodies(releases()[0])) if each.declared]
     assert {each.declared.kind for each in found} >= {"load", "transform", "sql", "python", "rollup"}
     for each in found:
         assert each.declared.migrated

@@ -10,7 +10,7 @@ import pytest
 
 from piste import DeclarationError, Pipeline, QueryError, QueryHandle, Sql
 from piste.client import ClientError, DeployedDataset, Handle
-from piste.contract import descriptions
+from piste.contract import descriptions, task_bodies
 from piste.contract.datasets import transactions
 from piste.contract.datasets.layout import DatasetLayout
 from piste.contract.requests import KEY, request_in
@@ -18,8 +18,9 @@ from piste.local.account import LocalAccount
 from piste.local.errors import AccountError
 from piste.provider.deploys.notes import is_noted_on_this_machine
 from piste.provider.errors import DeployError
-from piste.provider.lifecycle import KINDS, Lifecycle, Urn
+from piste.provider.lifecycle import KINDS, Lifecycle
 from piste.specs.marks import split_comment
+from piste.urns import Urn
 from tests.release.stored import VERSIONS, bodies, name_of, releases
 from tests.support.paths import ROOT
 from tests.support.pipelines import record
@@ -38,8 +39,8 @@ def test_the_manual_lists_each_format_with_its_version():
 def test_the_last_fixture_has_every_version_and_kind_of_today():
     last = releases()[-1]
     assert last.read("release")["versions"] == VERSIONS, ADD_ONE
-    kinds = {descriptions.description_in(body).kind for body in bodies(last)}
-    assert kinds == set(descriptions._KINDS) - {"echo"}, ADD_ONE  # which only format 1 has
+    kinds = {task_bodies.description_in(body).kind for body in bodies(last)}
+    assert kinds == set(task_bodies._KINDS) - {"echo"}, ADD_ONE  # which only format 1 has
     types = {each["type"] for each in last.resources("piste:") if each["custom"]}
     assert types == {kind.spec.token() for kind in KINDS}, ADD_ONE
 
@@ -55,12 +56,12 @@ def holds(whole, part):
 def test_a_description_keeps_every_value(stored):
     for body in bodies(stored):
         written = tomllib.loads(re.search(r"RUN_STEP\(\$\$(.*?)\$\$[,)]", body, re.S)[1])
-        description = descriptions.description_in(body)
+        description = task_bodies.description_in(body)
         kept = {name: value for name, value in written.items() if name not in RESTATED}
         kept |= {name: json.loads(kept[name]) for name in descriptions.AS_JSON if name in kept}
         assert holds({"format": written["format"], "kind": description.kind, **asdict(description)}, kept)
-        with pytest.raises(descriptions.LaterFormat, match=f"format {LATER}"):
-            descriptions.description_in(re.sub(r"^format = \d+$", f"format = {LATER}", body, count=1, flags=re.M))
+        with pytest.raises(task_bodies.LaterFormat, match=f"format {LATER}"):
+            task_bodies.description_in(re.sub(r"^format = \d+$", f"format = {LATER}", body, count=1, flags=re.M))
 
 
 def test_a_request_for_a_run(stored):

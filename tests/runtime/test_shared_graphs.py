@@ -12,7 +12,7 @@ from random import Random
 import pytest
 
 from piste import Sql
-from piste.contract import descriptions
+from piste.contract import task_bodies
 from piste.contract.audit.context import SEPARATOR
 from piste.local.procedures.pool import WorkerPool
 from tests.support.bodies import step_in
@@ -38,7 +38,7 @@ def hollow(request, monkeypatch):
         call = WorkerPool.call
 
         def call_unless_hollow(pool, code, asked, check_cancelled):
-            description = descriptions.read(asked["arguments"][0].partition(SEPARATOR)[0])
+            description = task_bodies.read(asked["arguments"][0].partition(SEPARATOR)[0])
             is_hollow = description.kind == "sql" and description.step in steps
             return "" if is_hollow else call(pool, code, asked, check_cancelled)
 

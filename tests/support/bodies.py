@@ -1,6 +1,7 @@
 """Reads the bodies of tasks."""
 
-from piste.contract.descriptions import Echo, description_in
+from piste.contract.descriptions import Echo
+from piste.contract.task_bodies import description_in
 
 
 def step_in(task_body):

@@ -8,7 +8,7 @@ from random import Random
 from snowflake.snowpark import Session
 from snowflake.snowpark._internal import telemetry
 
-from piste.contract import descriptions
+from piste.contract import task_bodies
 from piste.contract.layout import PROCEDURE
 from piste.runtime import handler
 from piste.sql.errors import StepFailed
@@ -76,7 +76,7 @@ class Runner:
                 continue
             body = read_literal(body.removeprefix("EXECUTE IMMEDIATE ")) if body.startswith("EXECUTE") else body
             text = read_literal(body.partition(f"{PROCEDURE}(")[2])
-            self.tasks[descriptions.read(text).step] = (row[1], text)
+            self.tasks[task_bodies.read(text).step] = (row[1], text)
 
     def run(self, *steps, dies_after=None, retry=False):
         """The gate and then these steps, or with `retry` just these in the same run. Gives the errors by step."""

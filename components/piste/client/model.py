@@ -13,8 +13,9 @@ from graphlib import TopologicalSorter
 from typing import Any, Final, Literal, Self
 
 from piste.client.errors import ClientError
-from piste.contract import descriptions, format_1
-from piste.contract.descriptions import Declared, Description, Echo, Finalizer, Gate, StepKind, description_in
+from piste.contract import format_1, task_bodies
+from piste.contract.descriptions import Declared, Description, Echo, Finalizer, Gate, StepKind
+from piste.contract.task_bodies import description_in
 from piste.graphs import children_of, reached
 from piste.sql.quoting import parse_name
 
@@ -45,9 +46,9 @@ class Task:
     def description(self) -> Description | None:
         try:
             return description_in(self.body)
-        except descriptions.LaterFormat:
+        except task_bodies.LaterFormat:
             raise ClientError(f"task {self.name} was deployed by a later release; upgrade Piste") from None
-        except descriptions.UnreadableDescription as error:
+        except task_bodies.UnreadableDescription as error:
             raise ClientError(f"task {self.name}: {error}") from None
 
     @property

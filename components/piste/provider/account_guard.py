@@ -13,8 +13,9 @@ from piste.connection.official import official_place
 from piste.provider.clones.kind import refuse_switch
 from piste.provider.diff import Change, differences
 from piste.provider.errors import DeployError
-from piste.provider.lifecycle import Properties, Saved, Urn
+from piste.provider.lifecycle import Properties, Saved
 from piste.specs.base import CLONE, GUARDED_CONFIG
+from piste.urns import Urn
 
 _ID = "account"
 

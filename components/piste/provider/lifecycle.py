@@ -50,6 +50,7 @@ from piste.specs.names import UNKNOWN, strict_name
 from piste.specs.procedure import CODE_ZIP, SESSION_WAREHOUSE, RoutineSpec
 from piste.specs.storage import StreamSpec, TableSpec
 from piste.specs.task_graph import TaskGraphSpec
+from piste.urns import Urn
 
 KINDS = (
     SchemaKind, TableKind, DerivedTablesKind, FileFormatKind, StageKind, StreamKind, ProcedureKind, TaskGraphKind,
@@ -61,27 +62,6 @@ NOT_IN_SPECS = (CODE_ZIP, SESSION_WAREHOUSE, DEPLOYING, ROLE, CLONE)  # inputs t
 _BOOKKEEPING = ("mark", "status", "memo", "state_version", DEPLOYED_TO)
 
 Properties = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Urn:
-    text: str
-
-    @property
-    def stack(self) -> str:
-        return self.text.removeprefix("urn:pulumi:").split("::")[0]
-
-    @property
-    def project(self) -> str:
-        return self.text.split("::")[1]
-
-    @property
-    def token(self) -> str:
-        return self.text.split("::")[2].rpartition("$")[2]
-
-    @property
-    def name(self) -> str:
-        return self.text.split("::", 3)[3]
 
 
 @dataclass(frozen=True)

@@ -75,8 +75,8 @@ def _provider(engine_address: str) -> "Plugin":
     import grpc
     from pulumi.runtime.proto import engine_pb2, engine_pb2_grpc
 
-    from piste.provider.lifecycle import Urn
     from piste.provider.server import Provider
+    from piste.urns import Urn
 
     def log(severity: Any, urn: Urn, message: str) -> None:
         with (

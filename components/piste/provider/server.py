@@ -24,13 +24,14 @@ from piste.provider.account_guard import AccountGuard
 from piste.provider.deploys.holds import WAIT_SECONDS, WAIT_SETTING
 from piste.provider.errors import DeployError, LeftHalfDone, StatementFailed
 from piste.provider.kinds.base import INTERRUPTED
-from piste.provider.lifecycle import KINDS, Lifecycle, Urn
+from piste.provider.lifecycle import KINDS, Lifecycle
 from piste.provider.own_account import OwnAccount
 from piste.provider.plugin import Plugin, diff_response, message_of, without_secrets
 from piste.provider.secret_names import encoded, public_id
 from piste.provider.stack import RunningStack, guards_of_unpreviewed_refresh
 from piste.provider.wire import HIDDEN, Secrets
 from piste.specs.base import ACCOUNT_GUARD, CHECK_ACCOUNT, ROLE, SAVED, Part, Spec
+from piste.urns import Urn
 
 Say = Callable[[Urn, str], None]
 _SECRET_IN_ID = "its id in state shows a secret name, and only a refresh can change an id; run `pulumi refresh` next"

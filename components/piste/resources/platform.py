@@ -1,7 +1,6 @@
 """The component that makes an environment: a database, a warehouse, and roles with the least grants."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import pulumi
@@ -22,44 +21,7 @@ from piste.sql.quoting import identifier, parse_name
 HANDLE_FORMAT = 1
 
 
-@dataclass(frozen=True)
-class Wiring:
-    """What a pipeline or a dataset takes from a platform: names, as SQL."""
-
-    database: Output[str]
-    warehouse: Output[str]
-    deployer: Output[str]
-    runner: Output[str]
-    reader: Output[str]
-    original: Output[str | None] | None = None  # if it may be a clone, the database of which it is one
-    reader_schemas: Output[list[str] | None] | None = None  # if the reader may be limited, to which
-
-    @property
-    def reads_everything(self) -> Output[str]:
-        """The lowest role that may read all data."""
-        if self.reader_schemas is None:
-            return self.reader
-        return self.reader_schemas.apply(lambda schemas: self.reader if schemas is None else self.runner)
-
-    def databases_if_clone(self, database: Input[str] | None, subject: str) -> Output[list[str] | None] | None:
-        """The stored names of the original's database and the clone's. Refuses a `database` that is not the latter."""
-
-        def checked(original: str, own: str, given: str | None) -> list[str]:
-            if given is None or parse_name(given) != parse_name(own):
-                raise DeclarationError(
-                    f"{subject}: its platform is a clone, which holds only the platform's own database; "
-                    "give it that one as database=, here and in the original, or leave it out of the clone's program"
-                )
-            return [*parse_name(original), *parse_name(own)]
-
-        def both(original: str | None) -> Any:
-            """What is no clone does not wait for `database`."""
-            return Output.all(original, self.database, database).apply(lambda it: checked(*it)) if original else None
-
-        return None if self.original is None else Output.unsecret(self.original.apply(both))
-
-
-_WIRED = ("database", "warehouse", "deployer", "runner", "reader")
+WIRED = ("database", "warehouse", "deployer", "runner", "reader")
 _OPTIONAL = (
     "reader_schemas",
     "cloner",
@@ -178,7 +140,7 @@ class Platform(pulumi.ComponentResource):
         made.guard(is_clone=platform.is_clone)
         for output, each in named.items():
             setattr(self, output, made.after_all(each.sql))
-        outputs = {key: value for key in (*_WIRED, *_OPTIONAL) if (value := getattr(self, key)) is not None}
+        outputs = {key: value for key in (*WIRED, *_OPTIONAL) if (value := getattr(self, key)) is not None}
         self._original = original
         self._datasets: dict[str, str] = {}  # the databases that datasets of this program make for themselves
         if allow_clones:  # an output is worked out only after the program's own code has run to its end
@@ -188,7 +150,7 @@ class Platform(pulumi.ComponentResource):
 
     def _checked_original(self, given: object) -> Mapping[str, Any]:
         subject = f"Platform {self._declared.name!r}"
-        handle = _checked(given, f"{subject}: clone_of=")
+        handle = checked_platform(given, f"{subject}: clone_of=")
         if parse_name(handle["database"]) == (self._declared.stored_name(),):
             raise DeclarationError(f"{subject}: {SAME_DATABASE}; put the stack's name in the platform's")
         if not handle.get("cloner"):
@@ -280,24 +242,9 @@ def original_of_dataset(platform: Platform, name: str, database: str) -> Output[
     return None if platform._original is None else platform._original.apply(found)
 
 
-def wiring(platform: Platform | Input[Mapping[str, Any]], subject: str) -> Wiring:
-    """The names that a pipeline needs, from a platform of this program, or the `handle` of one in another stack."""
-    if isinstance(platform, Platform):
-        return Wiring(*(getattr(platform, name) for name in (*_WIRED, "clone_of", "reader_schemas")))
-    if not isinstance(platform, Output | Mapping):
-        raise DeclarationError(f"{subject}: platform= takes a Platform or its handle, got {platform!r:.80}")
-    handle = Output.from_input(platform).apply(lambda known: _checked(known, f"{subject}: platform="))
-    names: list[Any] = [handle[name] for name in _WIRED]
-    names += [
-        handle.apply(lambda known: known.get("clone_of")),
-        handle.apply(lambda known: known.get("reader_schemas")),
-    ]
-    return Wiring(*names)
-
-
-def _checked(handle: object, subject: str) -> Mapping[str, Any]:
+def checked_platform(handle: object, subject: str) -> Mapping[str, Any]:
     """A handle may be secret, so no error shows it."""
-    if not isinstance(handle, Mapping) or not {"format", *_WIRED} <= handle.keys():
+    if not isinstance(handle, Mapping) or not {"format", *WIRED} <= handle.keys():
         raise DeclarationError(
             f"{subject} is {'empty' if handle is None else 'not the handle of a Platform'}; export "
             "`platform.handle` from the other stack, deploy that stack first, and check the output's name"

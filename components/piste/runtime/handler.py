@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ..contract import descriptions, format_1
+from ..contract import descriptions, format_1, task_bodies
 from ..contract.audit.context import SEPARATOR
 from ..contract.descriptions import Description, Echo, Finalizer, Gate, StepDescription, Watcher
 from ..contract.query_tags import tagged
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 def main(session: "Session", text: str) -> str:
     """Does what the description says, and returns the task's return value."""
     text, _, given = text.partition(SEPARATOR)
-    description = descriptions.read(text)
+    description = task_bodies.read(text)
     account = Account(session)
     context = join_run(account, description, given)
     account.secrecy = Secrecy.of(description, account.run_openly)

@@ -15,7 +15,6 @@ from piste.connection.waiting import LOOPBACK
 from piste.provider.account import Account
 from piste.provider.diff import differences
 from piste.provider.errors import DeployError
-from piste.provider.lifecycle import Urn
 from piste.provider.plugin import Plugin, diff_response, property_of
 from piste.provider.wire import Secrets
 from piste.specs.names import UNKNOWN
@@ -30,6 +29,7 @@ from piste.stand_in.governance import MaskingPolicy, RowAccessPolicy, Tag
 from piste.stand_in.grants import GrantAccountRole, GrantPrivilegesToAccountRole
 from piste.stand_in.notifications import EmailNotificationIntegration, Execute
 from piste.stand_in.objects import AccountRole, Database, ServiceUser, StorageIntegrationAws, Warehouse
+from piste.urns import Urn
 
 TYPES: tuple[type[Resource], ...] = (
     *(AccountRole, Database, ServiceUser, StorageIntegrationAws, Warehouse),

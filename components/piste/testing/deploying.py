@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 
 from piste.client.errors import ClientError
 from piste.client.statements import rows_of
-from piste.contract.descriptions import notify_in
+from piste.contract.task_bodies import notify_in
 from piste.local.core.engine import DATABASE, WAREHOUSE
 from piste.provider.account import Account
 from piste.sql.quoting import identifier, parse_name

@@ -9,7 +9,8 @@ from snowflake.connector import SnowflakeConnection
 from piste.client.datasets.values import column_type
 from piste.client.errors import ClientError
 from piste.client.statements import rows_of
-from piste.contract.descriptions import Transform, description_in
+from piste.contract.descriptions import Transform
+from piste.contract.task_bodies import description_in
 from piste.declare.names import ObjectName
 from piste.specs.base import ROLE
 from piste.specs.task_graph import TaskGraphSpec

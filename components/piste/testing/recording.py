@@ -19,8 +19,9 @@ from pulumi.runtime.mocks import MockCallArgs, MockEngine, MockMonitor, MockReso
 
 from piste.client.errors import ClientError
 from piste.client.stack.stacks import DATASET, PIPELINE
-from piste.provider.lifecycle import KINDS, NOT_IN_SPECS, Urn
+from piste.provider.lifecycle import KINDS, NOT_IN_SPECS
 from piste.provider.wire import Secrets
+from piste.urns import Urn
 
 SPECS = {kind.spec.token(): kind.spec for kind in KINDS}
 

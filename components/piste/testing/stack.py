@@ -10,11 +10,12 @@ from piste.declare.errors import DeclarationError
 from piste.provider.account import Account
 from piste.provider.diff import differences
 from piste.provider.errors import DeployError, MissingSource, StatementFailed
-from piste.provider.lifecycle import Lifecycle, Properties, Urn
+from piste.provider.lifecycle import Lifecycle, Properties
 from piste.provider.plugin import property_of
 from piste.stand_in.base import Resource
 from piste.stand_in.server import TYPES
 from piste.testing.recording import SPECS, Declared, Recording
+from piste.urns import Urn
 
 _OFFICIAL = {kind.token(): kind for kind in TYPES}
 

@@ -8,9 +8,10 @@ from markdown_it import MarkdownIt
 
 from piste import Pipeline
 from piste.client.stack.previews import Preview
-from piste.provider.lifecycle import Lifecycle, Urn
+from piste.provider.lifecycle import Lifecycle
 from piste.reports.review import review
 from piste.specs.losses import REVIEWING
+from piste.urns import Urn
 from tests.support.pipelines import record
 
 URN = "urn:pulumi:dev::shop::"

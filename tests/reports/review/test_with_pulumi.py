@@ -3,8 +3,9 @@
 import pytest
 
 from piste.provider.errors import DeployError
-from piste.provider.lifecycle import Lifecycle, Urn
+from piste.provider.lifecycle import Lifecycle
 from piste.specs.losses import REVIEWING
+from piste.urns import Urn
 from tests.reports.review.previews import edited_lines, section
 
 PROGRAM = """

@@ -24,7 +24,7 @@ from piste import (
 )
 from piste.compile.pipelines import parts
 from piste.compile.pipelines.pipeline import compile_pipeline
-from piste.contract.descriptions import description_in
+from piste.contract.task_bodies import description_in
 from piste.declare.pipelines.pipeline import Pipeline
 from piste.resources.pipelines.handles import sources_of
 from tests.support.paths import ROOT

@@ -22,7 +22,8 @@ from piste import (
     Upsert,
 )
 from piste.compile.pipelines.pipeline import compile_pipeline
-from piste.contract.descriptions import StreamReader, description_in
+from piste.contract.descriptions import StreamReader
+from piste.contract.task_bodies import description_in
 from piste.declare.errors import DeclarationError
 from piste.declare.pipelines.pipeline import Pipeline
 

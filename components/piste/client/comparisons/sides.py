@@ -15,7 +15,8 @@ from piste.client.statements import rows_of
 from piste.connection import OpenConnection
 from piste.connection.identity import account_name
 from piste.contract.clones import read_record
-from piste.contract.descriptions import digest, text_in
+from piste.contract.descriptions import digest
+from piste.contract.task_bodies import text_in
 from piste.sql.quoting import identifier, parse_name
 
 

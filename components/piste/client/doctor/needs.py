@@ -8,7 +8,7 @@ from typing import Any
 from piste.client.doctor.privileges import ACCOUNT, OWNERSHIP, Holdings, Need, Path
 from piste.client.model import Task
 from piste.client.stack.previews import HIDDEN, Preview, Resource
-from piste.contract.descriptions import notify_in
+from piste.contract.task_bodies import notify_in
 from piste.specs.base import ROLE
 from piste.specs.task_graph import INTEGRATIONS
 from piste.sql.quoting import in_full, parse_name

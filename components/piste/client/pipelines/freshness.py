@@ -11,9 +11,10 @@ from piste.client.pipelines.behind import read_positions
 from piste.client.pipelines.graph import Graph, model_of
 from piste.client.pipelines.status import Status, read_status
 from piste.contract.corrections import old_logic
-from piste.contract.descriptions import digest, text_in
+from piste.contract.descriptions import digest
 from piste.contract.positions import Position, Positions
 from piste.contract.schedules import EPOCH
+from piste.contract.task_bodies import text_in
 
 
 @dataclass(frozen=True)

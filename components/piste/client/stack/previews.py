@@ -12,9 +12,10 @@ from pydantic.alias_generators import to_camel
 
 from piste.client.errors import ClientError
 from piste.client.stack.pulumi_cli import find_pulumi
-from piste.client.stack.stacks import name_in, plain_graph_names, refusal, type_in
+from piste.client.stack.stacks import plain_graph_names, refusal
 from piste.pulumi_cli import run_pulumi
 from piste.specs.names import UNKNOWN
+from piste.urns import Urn
 
 SECRET = "[secret]"
 HIDDEN = (UNKNOWN, SECRET)
@@ -74,11 +75,11 @@ class Resource:
 
     @property
     def type(self) -> str:
-        return type_in(self.urn)
+        return Urn(self.urn).token
 
     @property
     def name(self) -> str:
-        return name_in(self.urn)
+        return Urn(self.urn).name
 
 
 @dataclass(frozen=True)
@@ -134,8 +135,8 @@ class Preview:
         if not self.resources:
             self.require_success()
             raise ClientError("the preview has no resource, not even the stack itself")
-        stack, project = self.resources[0].urn.removeprefix("urn:pulumi:").split("::")[:2]
-        return project, stack
+        urn = Urn(self.resources[0].urn)
+        return urn.project, urn.stack
 
     def require_success(self) -> None:
         if self.errors:

@@ -17,6 +17,7 @@ from piste.connection.settings import settings_from_config
 from piste.contract.layout import plain_handle
 from piste.pulumi_cli import run_pulumi
 from piste.sql.quoting import parse_name
+from piste.urns import Urn
 from piste.wording import nearest
 
 PIPELINE = "piste:index:Pipeline"
@@ -86,24 +87,17 @@ class Stack:
         return _named("dataset", name, self.datasets)
 
 
-def type_in(urn: str) -> str:
-    return urn.split("::")[2].rpartition("$")[2] if urn.count("::") >= 3 else ""
-
-
-def name_in(urn: str) -> str:
-    return urn.split("::", 3)[-1]
-
-
 def plain_graph_names(parents: Mapping[str, str]) -> dict[str, str]:
     """What commands call each TaskGraph outside a Pipeline, by its URN. `parents` has every resource's parent.
 
     A graph goes by its name in Pulumi. If a pipeline or another graph has that too, its parent's name comes first.
     """
-    graphs = [urn for urn, parent in parents.items() if type_in(urn) == GRAPH and type_in(parent) != PIPELINE]
-    pipelines = {urn for urn in (*parents, *parents.values()) if type_in(urn) == PIPELINE}
-    uses = Counter(map(name_in, [*graphs, *pipelines]))
+    graphs = [urn for urn, parent in parents.items() if Urn(urn).token == GRAPH and Urn(parent).token != PIPELINE]
+    pipelines = {urn for urn in (*parents, *parents.values()) if Urn(urn).token == PIPELINE}
+    uses = Counter(Urn(urn).name for urn in (*graphs, *pipelines))
     return {
-        urn: name_in(urn) if uses[name_in(urn)] == 1 else f"{name_in(parents[urn])}/{name_in(urn)}" for urn in graphs
+        urn: Urn(urn).name if uses[Urn(urn).name] == 1 else f"{Urn(parents[urn]).name}/{Urn(urn).name}"
+        for urn in graphs
     }
 
 
@@ -114,7 +108,7 @@ def _accounts(resources: Mapping[str, Any], graph_names: Mapping[str, str]) -> d
         account = _revealed(resource.get("outputs", {}).get(DEPLOYED_TO))
         holder = urn if account and resource["type"].startswith("piste:") else ""
         while holder in resources:
-            found.setdefault(graph_names.get(holder, name_in(holder)), set()).add(account)
+            found.setdefault(graph_names.get(holder, Urn(holder).name), set()).add(account)
             holder = resources[holder].get("parent", "")
     return found
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from piste.compile.pipelines.pipeline import CompiledPipeline
 from piste.contract import descriptions
-from piste.contract.descriptions import Description, description_in
+from piste.contract.descriptions import Description
+from piste.contract.task_bodies import description_in
 from piste.declare.errors import DeclarationError
 from piste.declare.pipelines.pipeline import Pipeline
 from piste.sql.quoting import parse_name, qualified

@@ -91,6 +91,13 @@ class TableStep(Step, TableOptions):
     def _own_columns(self) -> dict[str, ColumnType]:
         return {}
 
+    def _check_adoption(self) -> None:
+        if self.adopt and self.write is NO_WRITE and not self.allow_data_loss:
+            raise ValueError(
+                "with adopt=True and no write=, its first run would replace the rows of the table that it takes over; "
+                "pass write=Append() or another that keeps them, or write=Overwrite()"
+            )
+
     def _check_columns(self, columns: list[str]) -> None:
         require_columns([*self.write.columns, *self.write.tracked], columns, type(self.write).__name__)
         columns = [*columns, *self.write.added_columns]
@@ -168,11 +175,7 @@ class Load(TableStep):
             if self.properties.of(stored_column(column)).default:
                 raise ValueError(f"column {column!r} is computed, so its default= would never be used; leave it out")
             check_expression(f"computed={column!r}", expression, read)
-        if self.adopt and self.write is NO_WRITE and not self.allow_data_loss:
-            raise ValueError(
-                "with adopt=True and no write=, its first run would replace the rows of the table that it takes over; "
-                "pass write=Append() or another that keeps them, or write=Overwrite()"
-            )
+        self._check_adoption()
         if self.write.deletes:
             check_expression("delete_when=", self.write.deletes, [*map(identifier, self.types)])
         if self.tolerance != (0, 0) and isinstance(self.write, Scd2) and self.write.close_missing:
@@ -262,11 +265,7 @@ class Transform(TableStep):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.adopt and self.write is NO_WRITE and not self.allow_data_loss:
-            raise ValueError(
-                "with adopt=True and no write=, its first run would replace the rows of the table that it takes over; "
-                "pass write=Append() or another that keeps them, or write=Overwrite()"
-            )
+        self._check_adoption()
         if self.types and self.on_schema_change in ("ignore", "sync"):
             raise ValueError(
                 f"on_schema_change={self.on_schema_change!r} is for a table that takes its columns from the query; "

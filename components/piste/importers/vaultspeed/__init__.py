@@ -14,7 +14,7 @@ from piste.importers.assembly import Adjust, assemble
 from piste.importers.vaultspeed.reading import SEQUENCE, read
 from piste.resources import storage
 from piste.resources.pipelines.pipeline import Pipeline
-from piste.resources.platform import wiring
+from piste.resources.wiring import wiring
 from piste.sql.quoting import parse_name, qualified
 
 __all__ = ["pipeline", "read"]

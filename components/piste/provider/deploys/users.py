@@ -8,9 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from piste.contract.descriptions import Description, LaterFormat, UnreadableDescription, description_in
+from piste.contract.descriptions import Description
 from piste.contract.layout import Layout
 from piste.contract.streams import own_streams
+from piste.contract.task_bodies import LaterFormat, UnreadableDescription, description_in
 from piste.contract.upstream import UPSTREAM_KEY, Source
 from piste.provider.account import Account, Path
 from piste.provider.graph.definitions import Definition

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from piste.contract.descriptions import Channel, notify_in
+from piste.contract.descriptions import Channel
 from piste.contract.notifications import webhook_secret
+from piste.contract.task_bodies import notify_in
 from piste.provider.account import Account
 from piste.provider.errors import DeployError
 from piste.specs.task_graph import TaskGraphSpec

@@ -4,14 +4,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import assert_never
 
-from piste.contract.descriptions import (
-    Declared,
-    Description,
-    LaterFormat,
-    Strategy,
-    UnreadableDescription,
-    description_in,
-)
+from piste.contract.descriptions import Declared, Description, Strategy
+from piste.contract.task_bodies import LaterFormat, UnreadableDescription, description_in
 from piste.specs.losses import Harm, Loss
 from piste.specs.task_graph import TaskGraphSpec
 from piste.sql.quoting import parse_name, qualified

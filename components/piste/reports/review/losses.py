@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from piste.client.stack.previews import HIDDEN, SECRET, Diagnostic, Resource, State
-from piste.client.stack.stacks import type_in
 from piste.contract.datasets.rollup import LOCK
 from piste.contract.layout import OPEN_SIGNALS, SIGNALS
 from piste.reports.review.markup import code, prose
@@ -25,6 +24,7 @@ from piste.reports.review.versions import (
 )
 from piste.specs.losses import Harm, Loss, losses_in_message
 from piste.sql.quoting import identifier
+from piste.urns import Urn
 
 _EXPECTED = "piste:index:ExpectedObjects"
 _ROWS = ("table", "rows")
@@ -53,7 +53,7 @@ def is_refusal(diagnostic: Diagnostic) -> bool:
 
 
 def _reported(diagnostic: Diagnostic) -> list[Loss]:
-    return losses_in_message(diagnostic.message) if type_in(diagnostic.urn) in (*_HOLDS, GRAPH) else []
+    return losses_in_message(diagnostic.message) if Urn(diagnostic.urn).token in (*_HOLDS, GRAPH) else []
 
 
 def losses_in(resources: Sequence[Resource], diagnostics: Sequence[Diagnostic]) -> Losses:

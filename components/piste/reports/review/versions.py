@@ -9,8 +9,9 @@ from typing import Any, Literal, Self
 
 from piste.client.model import Inputs, PipelineModel, TaskGraph, previewed_graphs
 from piste.client.stack.previews import HIDDEN, SECRET, Preview, Resource, State, plain_graphs_among
-from piste.client.stack.stacks import PIPELINE, name_in, type_in
+from piste.client.stack.stacks import PIPELINE
 from piste.sql.quoting import parse_name, qualified
+from piste.urns import Urn
 
 GRAPH, TABLE, DERIVED, STAGE, STREAM, VIEW, PROCEDURE = (
     f"piste:index:{kind}" for kind in ("TaskGraph", "Table", "DerivedTables", "Stage", "Stream", "View", "Procedure")
@@ -36,7 +37,7 @@ class Version(PipelineModel):
         hidden = any(not isinstance(graph.get("tasks"), dict) for graph in graphs)
         if hidden:
             return cls(name, [], children, hidden)
-        if any(type_in(child.parent) != PIPELINE for child in children):
+        if any(Urn(child.parent).token != PIPELINE for child in children):
             return cls(name, [TaskGraph.previewed(graph, plain=True) for graph in graphs if graph["tasks"]], children)
         return cls(name, previewed_graphs(graphs), children)
 
@@ -80,7 +81,7 @@ def owners_in(resources: Sequence[Resource]) -> dict[str, str]:
 
 def pipeline_of(resource: Resource) -> str | None:
     state = resource.new or resource.old
-    return name_in(state.parent) if state and type_in(state.parent) == PIPELINE else None
+    return Urn(state.parent).name if state and Urn(state.parent).token == PIPELINE else None
 
 
 def with_secrets_hidden(preview: Preview) -> list[Resource]:

@@ -24,8 +24,9 @@ from piste.resources.datasets.access import add_grants, add_table_grants, make_d
 from piste.resources.datasets.objects import Planned, resource
 from piste.resources.datasets.site import Site
 from piste.resources.datasets.transactions import add_transactions
-from piste.resources.platform import Platform, original_of_dataset, wiring
+from piste.resources.platform import Platform, original_of_dataset
 from piste.resources.storage import FileFormat, Stage
+from piste.resources.wiring import wiring
 from piste.specs.expected import ExpectedObjectsSpec
 from piste.specs.procedure import SESSION_WAREHOUSE
 from piste.specs.storage import SchemaSpec

@@ -10,7 +10,8 @@ from piste.declare.datasets.derived import Function, TableFunction, View
 from piste.declare.errors import DeclarationError
 from piste.declare.secrets import refusing_secrets
 from piste.resources.definitions.members import Members
-from piste.resources.platform import Platform, wiring
+from piste.resources.platform import Platform
+from piste.resources.wiring import wiring
 
 
 class Definitions(pulumi.ComponentResource):

@@ -41,10 +41,11 @@ from piste.resources.pipelines.handles import checked_handle, handle_of, sources
 from piste.resources.pipelines.own_objects import own_storage, procedures, runner_grants, withhold_rejected_values
 from piste.resources.pipelines.streams import stage_streams, table_streams
 from piste.resources.pipelines.tables import declared_tables, derived_tables, policy_probes, table_grants
-from piste.resources.platform import Platform, wiring
+from piste.resources.platform import Platform
 from piste.resources.program_names import note_names
 from piste.resources.storage import Schema, Stream, Table
 from piste.resources.task_graph import ObjectNames, TaskGraph
+from piste.resources.wiring import wiring
 from piste.specs.clones import SAME_DATABASE
 from piste.specs.marks import stack_mark
 from piste.sql.quoting import identifier, parse_name

@@ -12,13 +12,14 @@ from dataclasses import replace
 from ...contract import positions, signals
 from ...contract.audit import CURRENT, restores
 from ...contract.corrections import Correction
-from ...contract.descriptions import Description, Gate, UnreadableDescription, description_in
+from ...contract.descriptions import Description, Gate
 from ...contract.layout import AUDIT, INCOMING, INGESTING, POSITIONS
 from ...contract.policy_probes import require_real_values
 from ...contract.positions import PIPELINE
 from ...contract.restoring.files import Place
 from ...contract.restoring.streams import standing_now
 from ...contract.restoring.survey import Survey, survey
+from ...contract.task_bodies import UnreadableDescription, description_in
 from ...sql import stages
 from ...sql.errors import StepFailed, message_of
 from ...sql.quoting import qualified

@@ -20,11 +20,12 @@ from ...contract.audit import (
     runs,
 )
 from ...contract.corrections import REBUILD
-from ...contract.descriptions import Echo, Finalizer, UnreadableDescription, description_in
+from ...contract.descriptions import Echo, Finalizer
 from ...contract.guards import no_work, why_left_out
 from ...contract.layout import AUDIT, POSITIONS
 from ...contract.positions import DDL, Positions, failure_reason
 from ...contract.schedules import Schedule
+from ...contract.task_bodies import UnreadableDescription, description_in
 from ...sql.errors import message_of
 from ..task_run import Report, Run
 from . import endings, notifying, progress
