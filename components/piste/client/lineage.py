@@ -28,7 +28,10 @@ class ColumnLineage:
 
 
 def column_lineage(steps: Iterable[Step], database: str, column: str) -> ColumnLineage:
-    """`column` is written as in SQL, after its table, whose schema may be left out if only one has that name."""
+    """Where a column comes from, and where it goes.
+
+    `column` is written as in SQL, after its table, whose schema may be left out if only one has that name.
+    """
     try:
         *table, name = parse_name(column)
     except ValueError as error:

@@ -11,7 +11,7 @@ from .layout import ARCHIVE, INGESTING, Layout
 
 
 class Archive:
-    """`stages` gives the stage of each file that was found. It only reads them."""
+    """A load's archived files. `stages` gives the stage of each file that was found. It only reads them."""
 
     def __init__(
         self, account: Runner, layout: Layout, records: Collection[Record], also: Collection[str] = ()

@@ -28,8 +28,9 @@ class FileChoice:
 
 @dataclass(frozen=True, kw_only=True)
 class Correction:
-    """It travels in a request and in the gate's audit row, so the fields' names are stored.
+    """What a run is asked to correct.
 
+    It travels in a request and in the gate's audit row, so the fields' names are stored.
     It never holds SQL, since a role that may only start runs writes it.
     """
 

@@ -368,7 +368,7 @@ class Handler(Description):
 
 @dataclass(frozen=True, kw_only=True)
 class TableWrite(Description):
-    """`write` holds templates; see writing.py for their placeholders."""
+    """A step that writes a table. `write` holds templates; see writing.py for their placeholders."""
 
     table: str
     before_transaction: list[str] = field(default_factory=list)

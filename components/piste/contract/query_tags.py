@@ -40,7 +40,7 @@ def tagged(tag: str, **facts: str) -> str:
 
 
 def of_task(tag: str, step: str) -> str:
-    """Raises ValueError if it would leave no room for the run."""
+    """The tag of a step's task. Raises ValueError if it would leave no room for the run."""
     if (excess := len(tagged(tag, step=step, run=_LONGEST_RUN)) - MAX_LENGTH) > 0:
         raise ValueError(
             f"the query tag of {step!r:.80} is {excess:,} over Snowflake's {MAX_LENGTH:,} characters, with the stack, "

@@ -19,7 +19,7 @@ _LONGEST_GAP_DAYS = 9 * 366  # from one 29 February to the next, across 2100
 
 
 class Window(NamedTuple):
-    """Its start is included, and its end is not."""
+    """A span of time. Its start is included, and its end is not."""
 
     start: datetime
     end: datetime

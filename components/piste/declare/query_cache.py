@@ -28,7 +28,10 @@ _PREFIX = "piste-queries-"
 
 
 class QueryCache:
-    """Without a `file`, it lasts as long as the process. The file has a checksum, and then a line for each query."""
+    """What is known of each query.
+
+    Without a `file`, it lasts as long as the process. The file has a checksum, and then a line for each query.
+    """
 
     def __init__(self, file: Path | None) -> None:
         self._file = file

@@ -11,7 +11,10 @@ from piste.connection.waiting import LOOPBACK
 
 
 class OwnAccount:
-    """`in_whole_state` gives the accounts of a resource's neighbours, for a new resource or one of an older Piste."""
+    """Refuses an account other than the stack's own.
+
+    `in_whole_state` gives the accounts of a resource's neighbours, for a new resource or one of an older Piste.
+    """
 
     def __init__(
         self, move_to: str | None = None, in_whole_state: Callable[[str, bool], set[str]] = lambda *_: set()

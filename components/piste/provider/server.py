@@ -45,7 +45,10 @@ _OUTPUTS = {
 
 
 class Provider(Plugin):
-    """`config` holds the stack's `piste:` keys as they are now, which Pulumi puts in the plugin's environment."""
+    """Answers Pulumi's requests.
+
+    `config` holds the stack's `piste:` keys as they are now, which Pulumi puts in the plugin's environment.
+    """
 
     def __init__(self, config: Mapping[str, str], warn: Say, inform: Say = lambda urn, message: None) -> None:
         self._inform = inform

@@ -92,7 +92,10 @@ def sampled(sample: SampleRow, quote: Quote = str) -> str:
 
 
 def markdown(found: Comparison, other: str) -> str:
-    """`other` is the other stack's name. A workflow finds its own comment by the first line."""
+    """A comparison as a comment.
+
+    `other` is the other stack's name. A workflow finds its own comment by the first line.
+    """
     name = "/".join(re.sub(r"[^A-Za-z0-9_.-]", "_", part)[:100] for part in (found.pipeline, other.rpartition("/")[2]))
     tables = worth_showing(found)
     head = [

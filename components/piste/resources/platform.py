@@ -243,7 +243,7 @@ def original_of_dataset(platform: Platform, name: str, database: str) -> Output[
 
 
 def checked_platform(handle: object, subject: str) -> Mapping[str, Any]:
-    """A handle may be secret, so no error shows it."""
+    """Refuses what is not a platform's handle. A handle may be secret, so no error shows it."""
     if not isinstance(handle, Mapping) or not {"format", *WIRED} <= handle.keys():
         raise DeclarationError(
             f"{subject} is {'empty' if handle is None else 'not the handle of a Platform'}; export "

@@ -113,7 +113,7 @@ class Archive:
 
 
 def pack(code: Code) -> Archive:
-    """Raises ValueError for a missing file, a path that leaves the zip, or too much code."""
+    """Zips a procedure's code. Raises ValueError for a missing file, a path that leaves the zip, or too much code."""
     if not isinstance(code, Path | Mapping):
         raise ValueError("it takes a Path, or a dict of paths inside the zip; pass source text as body=")
     sources = {code.resolve().name: code} if isinstance(code, Path) else code

@@ -13,7 +13,10 @@ from piste.sql.quoting import identifier
 
 
 class TableGrants(SnowflakeObject):
-    """`tables` has `granted(...)` for each, by name. `label` tells it from the stack's others, in the account."""
+    """Grants privileges on tables and views.
+
+    `tables` has `granted(...)` for each, by name. `label` tells it from the stack's others, in the account.
+    """
 
     def __init__(
         self,

@@ -43,7 +43,7 @@ class Context:
 
 
 def join_run(account: Account, description: Description, given: str = "") -> Context:
-    """`given` is the context as the task's guard has read it."""
+    """Reads a task's context. `given` is the context as the task's guard has read it."""
     found = json.loads(given or _read(account, description))
     facts, now = found["facts"], EPOCH + timedelta(microseconds=found["now"])
     # With the database in its names, the audit is still found after a user's USE DATABASE.

@@ -39,7 +39,10 @@ _COLUMN = re.compile(r"DML operation to table \S+ failed on column (\S+) with er
 
 
 class Secrecy:
-    """`declared` is true if the program puts a policy on what the task uses. If not, `tables` may still have one."""
+    """Decides whether a task may quote values.
+
+    `declared` is true if the program puts a policy on what the task uses. If not, `tables` may still have one.
+    """
 
     def __init__(self, declared: bool = False, tables: Sequence[str] = (), query: Query | None = None) -> None:
         self.declared, self._tables, self._query = declared, tables, query

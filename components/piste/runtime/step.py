@@ -21,7 +21,7 @@ from .task_run import Report, Run
 
 
 def run_step(context: Context, step: StepDescription, definition: str) -> Report:
-    """`definition` is the digest of its description."""
+    """Runs a step, or leaves it out. `definition` is the digest of its description."""
     run, declared = context.run, step.declared
     assert declared
     if run.state.selects(step.step) and not context.sees_real_values:
@@ -66,7 +66,10 @@ def run_step(context: Context, step: StepDescription, definition: str) -> Report
 
 
 def do_work(context: Context, step: StepDescription) -> Report:
-    """Each kind records its own audit row, so that the row can share the transaction of its write."""
+    """Runs the handler of the step's kind.
+
+    Each kind records its own audit row, so that the row can share the transaction of its write.
+    """
     run = context.run
     match step:
         case Statements():

@@ -19,7 +19,7 @@ _LINE = re.compile(r"^ *(.+) \[piste:loss (\w+) (accepted|refused)\]", re.MULTIL
 
 
 class Harm(Enum):
-    """Each with its wording. Objects are named without their database, which is often a secret."""
+    """The kinds of loss, each with its wording. Objects are named without their database, which is often a secret."""
 
     COLUMN_DROPPED = "dropping column {column} loses its values in {table}"
     COLUMN_CONVERTED = "changing column {column} from {old} to {new} can lose values in {table}"

@@ -19,8 +19,9 @@ class PolicyProbesSpec(Spec):
 
 
 def with_policies_kept(new: TableProperties, old: TableProperties, declared: Collection[str]) -> TableProperties:
-    """The rows stay when a declaration changes, so a policy stays until something says that it may go.
+    """A table's new properties, with the policies that must stay.
 
+    The rows stay when a declaration changes, so a policy stays until something says that it may go.
     A declared one goes with its argument, unless its column is no longer among the `declared`, which are named as in
     SQL if they are known. An inherited one goes once its column or table is declared safe, or its source.
     """
@@ -37,7 +38,10 @@ def with_policies_kept(new: TableProperties, old: TableProperties, declared: Col
 
 
 def policy_changes(old: TableProperties, new: TableProperties) -> Iterator[tuple[str, str, str, str]]:
-    """Each as its column, or none for the rows, the policy before and after, and where the new one comes from."""
+    """The policies that differ.
+
+    Each as its column, or none for the rows, the policy before and after, and where the new one comes from.
+    """
     for name in dict.fromkeys([*masked_columns(old), *masked_columns(new)]):
         before, after = (each.of(name).mask_clause(name) for each in (old, new))
         if before != after:

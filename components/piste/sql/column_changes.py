@@ -60,7 +60,10 @@ def rewrite(
 
 
 def add(table: str, types: Mapping[str, str], properties_of: Callable[[str], ColumnProperties]) -> list[str]:
-    """The comments follow, since Snowflake does not promise that ADD COLUMN takes one."""
+    """The statements that add columns.
+
+    The comments follow, since Snowflake does not promise that ADD COLUMN takes one.
+    """
     columns = {name: properties_of(name) for name in types}
     defined = {name: replace(column, comment="").definition(name, types[name]) for name, column in columns.items()}
     # A conditional mask may be given another of the new columns.

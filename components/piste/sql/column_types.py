@@ -39,7 +39,7 @@ _TYPE = re.compile(r"\s*([A-Za-z][\w ]*?)\s*(?:\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\))
 
 @dataclass(frozen=True)
 class ColumnType:
-    """`size` is a number's digits, a text's length or a time's decimals."""
+    """A type in its one spelling. `size` is a number's digits, a text's length or a time's decimals."""
 
     base: str
     size: int | None = None
@@ -84,7 +84,7 @@ def comparable(value: str, column_type: str) -> str:
 
 
 def parse_type(text: str) -> ColumnType:
-    """Raises ValueError for what is no type.
+    """Reads a type as a user writes it. Raises ValueError for what is no type.
 
     >>> str(parse_type("int")), str(parse_type("decimal(12, 2)"))
     ('NUMBER(38,0)', 'NUMBER(12,2)')

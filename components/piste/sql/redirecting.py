@@ -17,7 +17,9 @@ _NO_ALIAS = (
 
 
 def redirected(sql: str, stand_ins: Mapping[str, str], place: Sequence[str]) -> str:
-    """`stand_ins` are by the name that each replaces. `place` is the current database and schema.
+    """The statement, with other tables in place of some.
+
+    `stand_ins` are by the name that each replaces. `place` is the current database and schema.
 
     >>> redirected("select t.x, 'raw.t' from raw.t join d.raw.t u using (x)", {"RAW.T": "ASIDE"}, ("D", "S"))
     "select t.x, 'raw.t' from ASIDE AS T join ASIDE u using (x)"

@@ -24,7 +24,7 @@ _TEMPORARY = ("TEMP", "TEMPORARY", "VOLATILE")
 
 @dataclass
 class Access:
-    """Names are stored ones, as far as the SQL gives them."""
+    """The tables that statements touch. Names are stored ones, as far as the SQL gives them."""
 
     reads: set[Name] = field(default_factory=set)
     fills: set[Name] = field(default_factory=set)  # made, or given new or changed rows

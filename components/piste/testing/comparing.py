@@ -29,7 +29,10 @@ MAX_CHARACTERS = 60
 
 @dataclass
 class Difference:
-    """`key` holds the positions of the columns that name a row. A change is an expected row and the actual one."""
+    """How actual rows differ from expected ones.
+
+    `key` holds the positions of the columns that name a row. A change is an expected row and the actual one.
+    """
 
     names: list[str]
     types: list[ColumnType]

@@ -73,7 +73,10 @@ def record(
     stacks: Mapping[tuple[str, str], Mapping[str, Any]] | None = None,
     mocks: Mocks | None = None,
 ) -> Recording:
-    """`stacks` holds the outputs that a StackReference finds, by project and stack. `mocks` are other providers'."""
+    """Runs a program, and gives what it declares.
+
+    `stacks` holds the outputs that a StackReference finds, by project and stack. `mocks` are other providers'.
+    """
     recording = Recording(project, stack)
     monitor = _Monitor(_Engine(recording, stacks or {}, mocks), recording)
 

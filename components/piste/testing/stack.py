@@ -33,7 +33,7 @@ State = dict[str, Deployed]  # by URN, each after those that it depends on
 
 
 def preview(recording: Recording, state: State, account: Account) -> None:
-    """Raises what a preview refuses, so that nothing has changed by then."""
+    """Checks a program against the state. Raises what a preview refuses, so that nothing has changed by then."""
     lifecycle = Lifecycle(lambda urn: account, lambda urn, message: None)
     for resource in recording.resources:
         if resource.token in SPECS:

@@ -19,8 +19,9 @@ class ColumnChange:
 
 @dataclass(frozen=True)
 class RowCounts:
-    """`old` and `new` count all rows, and `by_column` the changed rows in which each column differs.
+    """How many rows of a table differ.
 
+    `old` and `new` count all rows, and `by_column` the changed rows in which each column differs.
     `ambiguous_keys` have several differing rows on one side. Those rows count as added and removed.
     """
 
@@ -71,7 +72,7 @@ class TableComparison:
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
-    """`role` read both sides, each as of its own instant."""
+    """How two stacks' tables differ. `role` read both sides, each as of its own instant."""
 
     pipeline: str
     role: str

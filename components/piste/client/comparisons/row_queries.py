@@ -33,7 +33,10 @@ class _Value:
 
 
 class RowQueries:
-    """`old` and `new` are the two tables as FROM takes them. One is empty if only the other stack has the table."""
+    """The queries for one pair of tables.
+
+    `old` and `new` are the two tables as FROM takes them. One is empty if only the other stack has the table.
+    """
 
     def __init__(self, pair: Pair, old: str, new: str) -> None:
         self._sources, self._values = (old, new), _values(pair)

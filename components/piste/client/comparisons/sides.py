@@ -21,7 +21,7 @@ from piste.sql.quoting import identifier, parse_name
 
 
 class Side:
-    """`called` is what messages call its stack."""
+    """One of the two stacks. `called` is what messages call its stack."""
 
     def __init__(self, connection: OpenConnection, handle: Handle, called: str) -> None:
         self.connection, self.handle, self.called = connection, handle, called

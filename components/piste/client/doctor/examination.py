@@ -28,7 +28,10 @@ _WHO = "SELECT CURRENT_ACCOUNT() AS A, CURRENT_USER() AS U, CURRENT_ROLE() AS R"
 
 
 class Examination:
-    """Its methods are called in their order here. Each adds checks to the report, and says whether to go on."""
+    """One pass through the checks that only read.
+
+    Its methods are called in their order here. Each adds checks to the report, and says whether to go on.
+    """
 
     def __init__(self, report: Report, pulumi: Path, sessions: ExitStack) -> None:
         self._report, self._pulumi, self._closing = report, pulumi, sessions

@@ -27,7 +27,10 @@ _DEPTHS = (ACCOUNT, "ROLE", "WAREHOUSE", "INTEGRATION", "DATABASE", "SCHEMA")
 
 @dataclass(frozen=True)
 class Need:
-    """Names are as stored. On a ROLE, `role` is the user who must be able to act as it."""
+    """A privilege that a role must hold.
+
+    Names are as stored. On a ROLE, `role` is the user who must be able to act as it.
+    """
 
     role: str
     privilege: str

@@ -17,7 +17,7 @@ AT_ONCE = 4
 
 
 def run_probes(report: Report, log_in: Callable[[], OpenConnection], site: Site, schema: str) -> None:
-    """No probe outlives the call."""
+    """Adds each probe's outcome to the report. No probe outlives the call."""
     sessions: list[OpenConnection] = []
     stopping = Event()
 

@@ -14,7 +14,7 @@ Outcome = Literal["passed", "failed", "skipped"]
 
 @dataclass(frozen=True)
 class Check:
-    """`name` and `feature` are Piste's own words. `detail` may name anything.
+    """One finding of the doctor. `name` and `feature` are Piste's own words. `detail` may name anything.
 
     With `quotable`, the detail is an error about the doctor's own objects, whose plain words the report may keep.
     """

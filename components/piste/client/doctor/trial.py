@@ -42,7 +42,10 @@ pulumi.export("handle", Pipeline("trial", steps=steps, **given["place"]).handle)
 
 
 class Trial:
-    """`variables` hold the login and a file backend in the folder. No secret is written there."""
+    """The trial's project and its stages.
+
+    `variables` hold the login and a file backend in the folder. No secret is written there.
+    """
 
     def __init__(
         self, connection: OpenConnection, site: Site, schema: str, pulumi: Path, folder: Path, variables: Variables

@@ -20,7 +20,10 @@ Resource = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Program:
-    """`database` is None while it is a secret or an unknown output. `columns` are those declared, by table."""
+    """A previewed pipeline, with what a dry run needs of it.
+
+    `database` is None while it is a secret or an unknown output. `columns` are those declared, by table.
+    """
 
     model: PipelineModel
     gate: Gate

@@ -146,7 +146,10 @@ class _Statement:
 
 
 class RehearsedRun(Run):
-    """Its records would hold counts that only a real run has, so they are left out."""
+    """The run that a dry run's steps are given.
+
+    Its records would hold counts that only a real run has, so they are left out.
+    """
 
     def execute(self, sql: str) -> list[Any]:
         cast("Rehearsal", self.account.session).expect(sql, self.values)

@@ -26,7 +26,10 @@ DONE_BEFORE = "done before"
 
 @dataclass(frozen=True)
 class WindowResult:
-    """`outcome` is succeeded, done before, skipped (by the gate, for `reason`), failed or not run."""
+    """What a backfill did with one window.
+
+    `outcome` is succeeded, done before, skipped (by the gate, for `reason`), failed or not run.
+    """
 
     window: Window
     outcome: str
@@ -37,7 +40,7 @@ class WindowResult:
 
 @dataclass(frozen=True)
 class BackfillResult:
-    """`failure` is the run that stopped it."""
+    """What a backfill did. `failure` is the run that stopped it."""
 
     windows: list[WindowResult]
     failure: RunResult | None

@@ -57,7 +57,10 @@ def switch(connection: "SnowflakeConnection", handle: Handle, on: bool) -> Switc
 
 
 def cancel(graphs: Sequence[Graph]) -> list[RunResult]:
-    """Snowflake cancels one task at a time, so each is cancelled as it is seen, until the run has ended."""
+    """Ends the runs in flight.
+
+    Snowflake cancels one task at a time, so each is cancelled as it is seen, until the run has ended.
+    """
     flights = {
         run_id(row): row
         for row in current_runs(graphs)

@@ -23,7 +23,10 @@ OnExecuting = Callable[[Graph, list[str]], object]
 
 
 class GraphRun:
-    """`began` is a history row. A retry is followed from its own attempt."""
+    """A run of one graph, as the task history shows it.
+
+    `began` is a history row. A retry is followed from its own attempt.
+    """
 
     def __init__(self, graph: Graph, began: Row, first_attempt: int = 1) -> None:
         self.graph = graph

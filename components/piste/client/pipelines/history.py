@@ -29,7 +29,10 @@ _NEVER_ENDED = "it stopped before its finalizer recorded an outcome"
 
 @dataclass(frozen=True)
 class RunRecord:
-    """`outcome` is succeeded, failed, skipped or running. `steps` holds each declared step's last attempt."""
+    """One run in a pipeline's history.
+
+    `outcome` is succeeded, failed, skipped or running. `steps` holds each declared step's last attempt.
+    """
 
     id: str
     outcome: str

@@ -8,7 +8,10 @@ from piste.sql.quoting import identifier, literals, parse_name
 
 
 def undelivered(graph: Graph, found: Positions) -> list[str]:
-    """Each with what to do. Snowflake's own error is left out, since a webhook's reply may hold a secret."""
+    """The messages that did not arrive, each with what to do.
+
+    Snowflake's own error is left out, since a webhook's reply may hold a secret.
+    """
     if not (notify := graph.gate and graph.gate.notify):
         return []
     unsent = [

@@ -76,7 +76,10 @@ def steps_among(
     upstream: bool,
     downstream: bool,
 ) -> list[str] | None:
-    """`tasks` gives each step's task, and a graph each task's children, root first. None is all of the steps."""
+    """The steps that a caller has chosen.
+
+    `tasks` gives each step's task, and a graph each task's children, root first. None is all of the steps.
+    """
     if not names:
         if upstream or downstream:
             raise ClientError("--upstream and --downstream need a step to start from; pass --step NAME")

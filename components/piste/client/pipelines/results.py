@@ -27,7 +27,10 @@ NOT_RUN = "not run"
 
 @dataclass(frozen=True)
 class StepResult:
-    """`outcome` is succeeded, failed, skipped (see `reason`) or not run (a step above it stopped it)."""
+    """What a step did in a run.
+
+    `outcome` is succeeded, failed, skipped (see `reason`) or not run (a step above it stopped it).
+    """
 
     name: str
     task: str
@@ -60,8 +63,9 @@ class StepResult:
 
 @dataclass(frozen=True)
 class RunResult:
-    """`steps` holds the declared steps in the order in which they ended, and then those that did not run.
+    """What a run did.
 
+    `steps` holds the declared steps in the order in which they ended, and then those that did not run.
     In a plain graph every task is a step, and `gate` is the root.
     """
 
@@ -117,7 +121,10 @@ class RunResult:
 
 
 def step_result(name: str, ended: Row, audited: Row) -> StepResult:
-    """Snowflake's word on the outcome stands; the audit, where the step wrote to it, has the clearer error."""
+    """A step's result, from the task history and the audit.
+
+    Snowflake's word on the outcome stands; the audit, where the step wrote to it, has the clearer error.
+    """
     outcome, began = TASK_OUTCOMES[ended["STATE"]], ended["QUERY_START_TIME"]
     if began and audited and audited["ENDED_AT"] < began:
         audited = {}  # the row of an earlier attempt

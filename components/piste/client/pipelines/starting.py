@@ -68,7 +68,10 @@ def wait_until_idle(graphs: Sequence[Graph], on_wait: Callable[[], object]) -> N
 
 
 def wait_for_deploy(connection: "SnowflakeConnection", handle: Handle) -> None:
-    """EXECUTE TASK works on a suspended root, so it would run a graph that is half edited."""
+    """Waits while a deploy holds the pipeline.
+
+    EXECUTE TASK works on a suspended root, so it would run a graph that is half edited.
+    """
     for waited in polls():
         notes = rows_of(connection, deploy_notes.listing(handle.layout.path))
         if not any(deploy_notes.forbids_new_runs(row["comment"]) for row in notes):

@@ -53,7 +53,10 @@ class Cloned:
 
 @dataclass(frozen=True)
 class Status:
-    """`state` is started, paused, suspended (by Snowflake), manual or deploying, and `reason` says why."""
+    """How a pipeline is now.
+
+    `state` is started, paused, suspended (by Snowflake), manual or deploying, and `reason` says why.
+    """
 
     name: str
     state: str

@@ -37,8 +37,9 @@ class LocalFile:
 
 @dataclass(frozen=True)
 class Upload:
-    """`loads` names the loads whose patterns match. A run takes the file if there is exactly one.
+    """A file that is sent to a pipeline.
 
+    `loads` names the loads whose patterns match. A run takes the file if there is exactly one.
     For an ack, they are the loads that wait for it.
     """
 

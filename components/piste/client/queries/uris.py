@@ -11,7 +11,7 @@ _URI = re.compile(r"snowflake://" + r"([^/]*)/" * 5 + r"([0-9a-fA-F]{8}(?:-[0-9a
 
 
 class ResultUri(NamedTuple):
-    """Names are as Snowflake stores them, and empty where the session had none."""
+    """Where a query's result is. Names are as Snowflake stores them, and empty where the session had none."""
 
     user: str
     account: str

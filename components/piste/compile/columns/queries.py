@@ -46,7 +46,10 @@ def as_stream(table: Relation) -> Relation:
 
 
 class Resolver:
-    """`table` gives the full name and the columns of a table that the query names."""
+    """Finds the sources of a query's columns.
+
+    `table` gives the full name and the columns of a table that the query names.
+    """
 
     def __init__(self, table: Callable[[tuple[str, ...]], tuple[str, Relation]]) -> None:
         self.mistakes: dict[Mistake, None] = {}

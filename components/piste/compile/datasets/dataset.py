@@ -46,7 +46,7 @@ _REFUSED: dict[str, tuple[type[exp.Expr], ...]] = {
 
 @dataclass(frozen=True)
 class Compiled:
-    """`sort` and `reads` are a view's: see ViewSpec."""
+    """A view, function or procedure that is ready to deploy. `sort` and `reads` are a view's: see ViewSpec."""
 
     declared: Derived
     sql: str | None

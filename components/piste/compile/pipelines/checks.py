@@ -28,7 +28,10 @@ from piste.sql.quoting import Value, literal, literals, verbatim
 
 
 def compile_checks(step: TableStep, table: str, queries: Mapping[str, str]) -> list[Check]:
-    """`queries` gives each SELECT of the user's with its bare table names qualified."""
+    """The checks of a step that writes a table.
+
+    `queries` gives each SELECT of the user's with its bare table names qualified.
+    """
     rows, key = _checked_rows(step, table)
     checks = []
     for expectation in step.expect:

@@ -46,7 +46,10 @@ def describe_step(
     properties: TableProperties,
     **common: Any,
 ) -> descriptions.StepDescription:
-    """`procedure` is what a Python step calls, and `common` holds the fields that every description has."""
+    """What the runtime is told to do for a step.
+
+    `procedure` is what a Python step calls, and `common` holds the fields that every description has.
+    """
     if not isinstance(step, KnownStep):
         raise ValueError(f"step {step.name!r} is a {type(step).__name__}; use Load, Transform, Sql or Python")
     after, reads, queries = sorted(linked.parents), sorted(linked.reads | linked.touched.reads), linked.queries

@@ -13,7 +13,10 @@ from piste.declare.pipelines.table_steps import TableStep
 
 
 def describe_dynamic(step: DynamicTable, pipeline: Pipeline, linked: Linked, owner: str) -> descriptions.Dynamic:
-    """`owner` is the stack's mark, which gains a digest of the query and of the functions that it calls."""
+    """The dynamic table that a step keeps.
+
+    `owner` is the stack's mark, which gains a digest of the query and of the functions that it calls.
+    """
     name, query = pipeline.locate(step.name).sql, linked.queries[step.select.text]
     if used := values_used(step):
         raise ValueError(f"the dynamic table {step.name!r} uses :{min(used)}, which only a run has; use a Transform")
@@ -33,7 +36,10 @@ def describe_dynamic(step: DynamicTable, pipeline: Pipeline, linked: Linked, own
 
 
 def refuse_unprotected_copies(pipeline: Pipeline, linked: Mapping[str, Linked]) -> None:
-    """No policy follows a column into a dynamic table, or through a function that reads its table."""
+    """Refuses a dynamic table or a function that would bypass a policy.
+
+    No policy follows a column into a dynamic table, or through a function that reads its table.
+    """
     made = {pipeline.locate(step.name).sql: step for step in pipeline.steps if isinstance(step, TableStep | SqlView)}
     sources = Sources(pipeline, linked, through_tables=True)
     for step in pipeline.steps:

@@ -54,7 +54,7 @@ class Cycle(ValueError):
 
 
 def link(pipeline: Pipeline, task_names: Mapping[str, str]) -> dict[str, Linked]:
-    """Raises ValueError for an unknown parent or a cycle."""
+    """Finds each step's parents. Raises ValueError for an unknown parent or a cycle."""
     linker = Linker(pipeline, task_names)
     linked = {}
     for step in pipeline.steps:

@@ -93,7 +93,10 @@ def upstream_stream(number: int) -> str:
 
 
 def compile_pipeline(pipeline: Pipeline, owner: str, has_stand_ins: bool = False) -> CompiledPipeline:
-    """`owner` is the comment that marks the tables which transforms make. Stand-ins leave the columns unchecked."""
+    """Turns a pipeline's declaration into its tasks.
+
+    `owner` is the comment that marks the tables which transforms make. Stand-ins leave the columns unchecked.
+    """
     try:
         try:
             return _Compiler(pipeline, owner, has_stand_ins).compile()

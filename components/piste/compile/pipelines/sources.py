@@ -10,7 +10,10 @@ from piste.graphs import reached
 
 
 class Sources:
-    """Names are as in SQL. With `through_tables`, what a table is made from lies behind it too."""
+    """Follows views and streams to their tables.
+
+    Names are as in SQL. With `through_tables`, what a table is made from lies behind it too.
+    """
 
     def __init__(self, pipeline: Pipeline, linked: Mapping[str, Linked], *, through_tables: bool = False) -> None:
         kinds = (SqlView, TableStep) if through_tables else SqlView

@@ -20,7 +20,7 @@ from piste.sql.transactions import is_query, runs_code
 
 
 class StreamReaders:
-    """Raises ValueError for what would lose changes. Names are as in SQL."""
+    """Pairs each stream with its reader. Raises ValueError for what would lose changes. Names are as in SQL."""
 
     def __init__(self, pipeline: Pipeline, linked: Mapping[str, Linked]) -> None:
         self._pipeline, self._linked = pipeline, linked

@@ -28,7 +28,7 @@ class Signal:
 
 
 class Streams:
-    """`condition` is the trigger's own, and `when` the root's.
+    """The streams that start a pipeline's runs. `condition` is the trigger's own, and `when` the root's.
 
     `signals`, and the stages that OnFiles watches, go by their streams' names in the layout.
     """

@@ -39,7 +39,7 @@ def used_in(pipeline: Pipeline, texts: Iterable[str]) -> list[Defined]:
 
 
 def is_deterministic(pipeline: Pipeline, select: Select) -> bool:
-    """Also if it calls functions that are declared immutable."""
+    """Whether a query gives the same rows for the same inputs, trusting functions that are declared immutable."""
     immutable = {each.place for each in used_in(pipeline, [select.text]) if each.immutable}
     if select.deterministic or not immutable:
         return select.deterministic

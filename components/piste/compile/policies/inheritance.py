@@ -37,7 +37,10 @@ class Made:
 
 
 class Inheritance:
-    """`made` is by step. `carried` has the properties of each table and view, with the policies that reach it."""
+    """Follows policies from step to step.
+
+    `made` is by step. `carried` has the properties of each table and view, with the policies that reach it.
+    """
 
     def __init__(self, made: Mapping[str, Made], lineage_by: Callable[[type[Resolver]], Lineage]) -> None:
         self._made = made

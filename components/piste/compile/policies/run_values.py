@@ -8,7 +8,7 @@ from piste.sql.table_access import access_of
 
 
 def refuse_protected_values(pipeline: Pipeline, protection: Protection) -> None:
-    """Raises ValueError."""
+    """Raises ValueError for a run value that may be a protected one."""
     for name, expression in pipeline.run_values.items():
         for read in sorted(access_of(f"SELECT {expression}").reads):
             table = qualified(*read[-2:])

@@ -47,7 +47,10 @@ class Protected(Exception):
 
 @dataclass(frozen=True)
 class Retyping:
-    """`holder` is the column that has the values now, which differs from `name` after an attempt was cut short."""
+    """The change of one column's type.
+
+    `holder` is the column that has the values now, which differs from `name` after an attempt was cut short.
+    """
 
     table: str  # with its database
     name: str

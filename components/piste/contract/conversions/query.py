@@ -29,7 +29,10 @@ _TRIMMED = "PISTE_TRIMMED"
 def convert_query(
     fields: str, types: Mapping[str, ColumnType], file_format: FileFormat, key: Sequence[str] = ()
 ) -> str:
-    """`fields` has the shape of scratch.FIELDS, and the result of scratch.ROWS. A row with no key is bad."""
+    """The query from fields to typed rows.
+
+    `fields` has the shape of scratch.FIELDS, and the result of scratch.ROWS. A row with no key is bad.
+    """
     numbers = {column: number for number, column in enumerate(types, 1)}
     kinds = dict(enumerate(types.values(), 1))
     shared = {number: kind for number, kind in kinds.items() if kind.base in _LONG}

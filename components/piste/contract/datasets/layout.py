@@ -77,7 +77,10 @@ class EntityLayout:
 
 @dataclass(frozen=True)
 class DatasetLayout:
-    """Without a database, its names are relative to the session's. A refreshed table follows those that it reads."""
+    """A dataset's entities, and where they are.
+
+    Without a database, its names are relative to the session's. A refreshed table follows those that it reads.
+    """
 
     name: str  # as it was declared
     entities: tuple[EntityLayout, ...]

@@ -41,7 +41,7 @@ class Survey:
 
 
 def survey(account: Runner, layout: Layout, steps: Sequence[Description], run: str) -> Survey:
-    """Raises StepFailed if the pipeline cannot go back to before that run."""
+    """Finds what a restore would change. Raises StepFailed if the pipeline cannot go back to before that run."""
     if not (moment := starts_of(account.run(restores.starts(layout, run=run))).get(run)):
         raise StepFailed(f"the audit does not say when run {run[:40]} began; choose another with `piste history`")
     try:

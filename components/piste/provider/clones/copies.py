@@ -22,7 +22,10 @@ _KINDS = ("STREAM", "VIEW", "TABLE", "SEQUENCE")
 
 
 def make_copies(account: Account, original: Original, database: str, reader: str | None) -> None:
-    """A clone of a whole schema would keep the original's owners and grants, so each object is made alone."""
+    """Clones the original's objects into the database.
+
+    A clone of a whole schema would keep the original's owners and grants, so each object is made alone.
+    """
     paths = (*original.tables, *original.views, *original.streams, *original.sequences)
     for schema in sorted({path[0] for path in paths}):
         account.run([f"CREATE SCHEMA IF NOT EXISTS {qualified(database, schema)} {_UNCLAIMED}"])

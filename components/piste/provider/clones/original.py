@@ -42,7 +42,10 @@ def listed(account: Account, what: str, database: str) -> Objects:
 
 
 def read_original(account: Account, database: str) -> Original:
-    """Snowflake tells no past version of a table, so the instant lies between two readings that agree."""
+    """Reads the original as it is at one instant.
+
+    Snowflake tells no past version of a table, so the instant lies between two readings that agree.
+    """
     tables = {path: row for path, row in listed(account, "TABLES", database).items() if _can_be_cloned(row)}
     views = {path: row for path, row in listed(account, "VIEWS", database).items() if _is_of_a_step(row)}
     streams = listed(account, "STREAMS", database)

@@ -7,7 +7,9 @@ from piste.sql.scanning import tokens, watches_stream
 
 
 def with_full_stream_names(condition: str | None, schema: Sequence[str]) -> str | None:
-    """Snowflake does not say whether a short name is the task's or the deploying session's, which has no database.
+    """The condition, with its streams named in full.
+
+    Snowflake does not say whether a short name is the task's or the deploying session's, which has no database.
 
     >>> with_full_stream_names("system$stream_has_data('raw.new') or system$stream_has_data('own')", ("D", "S"))
     "system$stream_has_data('D.RAW.NEW') or system$stream_has_data('D.S.OWN')"

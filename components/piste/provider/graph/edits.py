@@ -31,7 +31,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Editor:
-    """`live` holds the graph's members only."""
+    """Plans the edits of one graph. `live` holds the graph's members only."""
 
     schema: str
     live: Tasks

@@ -12,7 +12,10 @@ from piste.sql.quoting import parse_name, qualified
 
 
 def losses_of_steps(old: TaskGraphSpec, new: TaskGraphSpec, renames: Mapping[str, str]) -> list[Loss]:
-    """Steps are paired by their tables, so a new name or kind of step hides nothing."""
+    """What a graph's tables lose by the changes of their steps.
+
+    Steps are paired by their tables, so a new name or kind of step hides nothing.
+    """
     before = {renames.get(table, table): step.declared for table, step in changed_writers(old, new)}
     return [
         Loss.of(harm, step.allow_data_loss, table=qualified(*parse_name(table)[-2:]), old=was.write.strategy)

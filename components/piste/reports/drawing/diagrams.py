@@ -24,7 +24,10 @@ _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
 
 
 def mermaid(steps: Iterable[Step], classes: Mapping[str, str] | None = None) -> str:
-    """`classes` gives a key of COLOURS by step. Edges from steps that are not among `steps` are left out."""
+    """A Mermaid flowchart.
+
+    `classes` gives a key of COLOURS by step. Edges from steps that are not among `steps` are left out.
+    """
     drawn = list(steps)
     ids = {step.name: f"n{number}" for number, step in enumerate(drawn)}
     lines, labels = ["flowchart LR"], distinct_labels(ids)
@@ -53,7 +56,7 @@ def _text(text: str) -> str:
 
 
 def dot(pipeline: str, steps: Iterable[Step], classes: Mapping[str, str]) -> str:
-    """`classes` gives a key of COLOURS by step."""
+    """A graph in DOT. `classes` gives a key of COLOURS by step."""
     drawn = list(steps)
     ids = {step.name: f"n{number}" for number, step in enumerate(drawn)}
     lines = ["rankdir=LR", f'node [shape=box, style=filled, fillcolor=white, fontname=Helvetica, fontcolor="{INK}"]']

@@ -31,7 +31,7 @@ class Review:
 
 
 def review(preview: Preview, read_usage: Callable[[], Usage] | None = None, limit: int = MAX_CHARACTERS) -> Review:
-    """`read_usage` is called only if there is something to estimate."""
+    """Reviews a preview. `read_usage` is called only if there is something to estimate."""
     if not any(map(is_refusal, preview.errors)):
         preview.require_success()
     resources = with_secrets_hidden(preview)

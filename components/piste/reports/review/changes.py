@@ -34,7 +34,10 @@ _INCIDENTAL = (
 
 @dataclass(frozen=True)
 class StepChange:
-    """`generated` names what differs in the SQL that Piste writes around a step, where nothing else does."""
+    """A step that differs.
+
+    `generated` names what differs in the SQL that Piste writes around a step, where nothing else does.
+    """
 
     pipeline: str
     verb: Verb

@@ -39,7 +39,7 @@ _ALWAYS = (
 
 @dataclass(frozen=True)
 class CostReport:
-    """`usage` is None if the account was not asked."""
+    """The costs before and after. `usage` is None if the account was not asked."""
 
     before: Estimate
     after: Estimate

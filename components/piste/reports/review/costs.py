@@ -27,8 +27,9 @@ FILE_COPIES = "\0COPY FILES"  # stands among the warehouses, and is the name of 
 
 @dataclass(frozen=True)
 class PipelineCost:
-    """`runs` start steps, and `idle_runs` none. They are None if neither a schedule nor the audit says.
+    """A pipeline's estimate for a month.
 
+    `runs` start steps, and `idle_runs` none. They are None if neither a schedule nor the audit says.
     `run_credits` is for a run on its own.
     """
 

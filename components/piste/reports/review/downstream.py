@@ -25,7 +25,10 @@ _WORD = re.compile(r"\w+")
 
 @dataclass
 class Downstream:
-    """`affected` is nearest first. `reads` holds the edges that no task has: from a writer to a reader elsewhere."""
+    """What a change reaches.
+
+    `affected` is nearest first. `reads` holds the edges that no task has: from a writer to a reader elsewhere.
+    """
 
     affected: dict[Key, Step] = field(default_factory=dict)
     reads: dict[Key, list[Key]] = field(default_factory=lambda: defaultdict(list))

@@ -13,7 +13,10 @@ from piste.wording import counted
 
 
 def property_settings(properties: Any) -> Iterator[tuple[str, Any]]:
-    """`properties` is a `TableProperties` as a dict, or what a preview has in its place."""
+    """Each property that is set, with its value.
+
+    `properties` is a `TableProperties` as a dict, or what a preview has in its place.
+    """
     if not isinstance(properties, Mapping):
         return
     yield "comment", properties.get("comment")

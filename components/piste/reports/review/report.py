@@ -63,7 +63,10 @@ def edits_of(
     below: Downstream,
     several: bool,
 ) -> Iterator[Edit]:
-    """With `several` pipelines in the stack, each step says which it is in."""
+    """The changes that a review shows as diffs.
+
+    With `several` pipelines in the stack, each step says which it is in.
+    """
     for pipeline in pipelines:
         verb = "changed" if pipeline.before and pipeline.after else "added" if pipeline.after else "removed"
         kind = "Task graph" if pipeline.plain else "Pipeline"
@@ -232,7 +235,10 @@ def _alike(one: list[str], other: list[str]) -> int:
 
 
 class Picture:
-    """It draws the changed steps, then those below them, nearest first, and then those just above them."""
+    """A review's diagram.
+
+    It draws the changed steps, then those below them, nearest first, and then those just above them.
+    """
 
     def __init__(self, pipelines: Sequence[Pair], changes: Sequence[StepChange], below: Downstream) -> None:
         self._steps: dict[Key, Step] = {(change.pipeline, change.step.name): change.step for change in changes}

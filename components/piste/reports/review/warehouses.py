@@ -33,7 +33,10 @@ Settings = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Warehouse:
-    """It is `assumed` to be as CREATE WAREHOUSE makes one, if neither the program nor the account says."""
+    """The settings that decide a warehouse's bill.
+
+    It is `assumed` to be as CREATE WAREHOUSE makes one, if neither the program nor the account says.
+    """
 
     size: str = SIZES[0]
     auto_suspend: int | None = DEFAULT_AUTO_SUSPEND  # None for never

@@ -15,7 +15,10 @@ from piste.sql.quoting import qualified
 
 @dataclass
 class Site:
-    """Names in `layout` are without the database, which a preview may not know."""
+    """What each of a dataset's children is given.
+
+    Names in `layout` are without the database, which a preview may not know.
+    """
 
     parent: Resource
     declared: Dataset

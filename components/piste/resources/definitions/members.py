@@ -30,7 +30,10 @@ from piste.sql.redirecting import words
 
 
 class Members:
-    """`subject` names their holder in errors. `defined` has them, and `visible` also those declared earlier."""
+    """The functions and views of one holder.
+
+    `subject` names their holder in errors. `defined` has them, and `visible` also those declared earlier.
+    """
 
     def __init__(self, subject: str, members: Sequence[Derived], database: Input[str]) -> None:
         self._subject, self._database = subject, database

@@ -16,7 +16,10 @@ Databases = list[str]  # the stored names of the original's and the clone's
 
 
 class Compilation:
-    """`pipeline` and `compiled` have stand-ins for outputs, so whatever is deployed from them goes through `final`."""
+    """A pipeline and its compiled form.
+
+    `pipeline` and `compiled` have stand-ins for outputs, so whatever is deployed from them goes through `final`.
+    """
 
     def __init__(self, declared: Pipeline, owner: str, databases: Output[Databases | None] | None = None) -> None:
         """`databases` is given if it may be a clone, which a platform's handle tells only when it is known."""

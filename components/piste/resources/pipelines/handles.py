@@ -30,7 +30,7 @@ def handle_of(pipeline: Pipeline, root: str, warehouse: str | None) -> dict[str,
 
 
 def checked_handle(subject: str, handle: object) -> Mapping[str, Any]:
-    """A handle may be secret, so no error shows one."""
+    """Refuses what is not a pipeline's handle. A handle may be secret, so no error shows one."""
     if not isinstance(handle, Mapping) or not {"format", "name", "database", "schema"} <= handle.keys():
         raise DeclarationError(
             f"{subject} is {'empty' if handle is None else 'not a handle'}; export `pipeline.handle` from the "

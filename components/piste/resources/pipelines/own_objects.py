@@ -71,7 +71,10 @@ def own_storage(children: Children) -> list[pulumi.Resource]:
 
 
 def procedures(children: Children, compiled: CompiledPipeline, storage: Sequence[pulumi.Resource]) -> list[Procedure]:
-    """The runtime comes after its tables, since a run in flight calls it as soon as it is there."""
+    """The pipeline's own procedures.
+
+    The runtime comes after its tables, since a run in flight calls it as soon as it is there.
+    """
     code = Stage(**children.own(layout.CODE))
     run_step = Procedure(
         **children.own(layout.PROCEDURE, storage),

@@ -64,7 +64,10 @@ def derived_tables(children: Children, declared: Sequence[Table]) -> DerivedTabl
 
 
 def table_grants(children: Children, derived: DerivedTables) -> list[TableGrants]:
-    """It comes after the tables have their policies, and before a run can grant anything that it has not recorded."""
+    """The resource for the steps' `grants=`, if one is needed.
+
+    It comes after the tables have their policies, and before a run can grant anything that it has not recorded.
+    """
     tables = {
         children.declared.locate(step.name).sql: granted(
             "DYNAMIC TABLE" if isinstance(step, DynamicTable) else "VIEW" if isinstance(step, SqlView) else "TABLE",

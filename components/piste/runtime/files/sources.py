@@ -13,7 +13,7 @@ from ..task_run import Run
 
 
 class Source:
-    """`paths` leads from each waiting file's path as sent to its path in the stage."""
+    """A stage in which files wait. `paths` leads from each waiting file's path as sent to its path in the stage."""
 
     def __init__(self, run: Run, stage: str, *, is_users: bool = False, keep: bool = False) -> None:
         self.run, self.is_users, self.keep = run, is_users, keep

@@ -59,7 +59,10 @@ def _join(run: Run, first_group: str) -> None:
 
 
 def later_graph_is_busy(account: Account, layout: Layout, first_root: str, ending: str = "") -> bool:
-    """Snowflake keeps a graph from overlapping itself, but knows nothing of the graphs that it hands over to."""
+    """Whether a later graph of the pipeline is still running.
+
+    Snowflake keeps a graph from overlapping itself, but knows nothing of the graphs that it hands over to.
+    """
     return bool(
         account.run(
             "SELECT 1 FROM TABLE(INFORMATION_SCHEMA.CURRENT_TASK_GRAPHS(RESULT_LIMIT => 10000)) "

@@ -10,7 +10,7 @@ from ..task_run import Report, Run
 
 
 def run_endings(run: Run, finalizer: Finalizer, succeeded: Collection[str], failed: bool) -> list[str]:
-    """`succeeded` holds steps, and `failed` is about the run. Returns the errors."""
+    """Runs the endings that are due. `succeeded` holds steps, and `failed` is about the run. Returns the errors."""
     if not finalizer.endings or not run.state.cause:  # no gate has opened the run
         return []
     told = set(map(tuple, run.account.run(runs.endings_done(run.layout, run.id))))

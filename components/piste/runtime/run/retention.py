@@ -21,7 +21,10 @@ _LISTED_TO = timedelta(seconds=1)  # LIST cuts off the rest
 
 
 def trim(run: Run, gate: Gate) -> list[str]:
-    """Gives warnings, since what cannot be removed must not keep data from flowing."""
+    """Applies the retention, once a day.
+
+    Gives warnings, since what cannot be removed must not keep data from flowing.
+    """
     now = run.started_at
     if not (gate.archive_days or gate.audit_days) or (run.position.trimmed_at or EPOCH).date() == now.date():
         return []

@@ -63,7 +63,10 @@ def _guard(tests: list[str]) -> str:
 
 
 def check_and_record(run: Run, step: Statements, report: Report) -> None:
-    """Raises CheckFailed, and records nothing, if a check of a view or of other steps' tables fails."""
+    """Runs a step's checks, and records the step.
+
+    Raises CheckFailed, and records nothing, if a check of a view or of other steps' tables fails.
+    """
     readiness = step.readiness
     # An INSERT consumes a stream that it reads, which a foreign name may be.
     reads_own_tables = readiness.repeatable and not (readiness.streams or readiness.foreign)

@@ -12,8 +12,9 @@ from .policies import refuse_protected_sources
 
 
 def refresh_dynamic(run: Run, table: Dynamic, properties: TableProperties) -> list[str]:
-    """It takes the step's warehouse. One that cannot be refreshed, as after a change of its tables, is replaced.
+    """Makes or refreshes a dynamic table.
 
+    It takes the step's warehouse. One that cannot be refreshed, as after a change of its tables, is replaced.
     Returns warnings.
     """
     refuse_protected_sources(run)

@@ -20,8 +20,9 @@ _COLUMNS = {FILE: "VARCHAR", NAME: "VARCHAR", **dict.fromkeys((ORDER, DELIVERY, 
 
 
 class Source:
-    """`rows` is scratch.ROWS, or a query like it in brackets. `files` is how many were read.
+    """The rows for a load's write.
 
+    `rows` is scratch.ROWS, or a query like it in brackets. `files` is how many were read.
     `loaded_at` has each file's time by its path, if that is not the run's.
     """
 

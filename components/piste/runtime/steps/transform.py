@@ -41,7 +41,7 @@ class _Rows:
 
 
 def run_transform(run: Run, step: Transform, had_rows: bool = False) -> Report:
-    """`had_rows` is true if its table is known to have had some when the task began."""
+    """Runs a transform. `had_rows` is true if its table is known to have had some when the task began."""
     if _is_outdated(run, step) and not (step.readiness.feeds or run.state.force):
         report = Report(value="0", warnings=[f"{run.window} was not written, since a later window has replaced it"])
         run.record(report)

@@ -10,7 +10,10 @@ from .target_table import require_described
 
 
 def with_properties(run: Run, step: Statements, plain: str, name: str = "") -> str:
-    """`plain` makes the view without any. With `name`, it is another view of the same query."""
+    """The statement that makes a view with its properties.
+
+    `plain` makes the view without any. With `name`, it is another view of the same query.
+    """
     view, properties = step.view, step.properties
     if not (view and step.declared) or (properties == TableProperties() and not view.columns):
         return plain

@@ -162,7 +162,10 @@ def _fails(result: dict[str, Any]) -> bool:
 
 
 def result_of(run: Run, check: Check, sql: str | None) -> dict[str, Any]:
-    """With a sample of the offending rows, or else the query that has it. Without `sql`, there are known to be none."""
+    """A check's result.
+
+    With a sample of the offending rows, or else the query that has it. Without `sql`, there are known to be none.
+    """
     result = {"name": check.name, "outcome": "passed", "offending": 0, "sample": []}
     if not sql:
         return result

@@ -13,8 +13,9 @@ class Broken(Exception):
 
 @dataclass(frozen=True)
 class Assumption:
-    """`claim` is one sentence, and `feature` is what depends on it, in a user's words.
+    """Something that Piste assumes of Snowflake, with its probe.
 
+    `claim` is one sentence, and `feature` is what depends on it, in a user's words.
     Probes share a scratch schema and run side by side, each on its own connection. So a probe names its objects as no
     other does, creates none elsewhere, and leaves no task started.
     """

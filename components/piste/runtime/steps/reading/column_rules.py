@@ -25,7 +25,10 @@ def or_default(load: Load, column: str, kind: str, value: str) -> str:
 
 
 def with_rules(load: Load, rows: str, values: Mapping[str, Any]) -> str:
-    """`rows` and the result have the shape of scratch.ROWS. A row that only deletes needs no values."""
+    """The rows, with the load's rules applied.
+
+    `rows` and the result have the shape of scratch.ROWS. A row that only deletes needs no values.
+    """
     if any(load.properties.of(field.column).default for field in load.fields):
         names = ((field, identifier(field.column)) for field in load.fields)
         filled = ", ".join(f"{or_default(load, field.column, field.type, name)} AS {name}" for field, name in names)
