@@ -384,7 +384,8 @@ def test_properties_and_grants_keep_a_runs_counts_and_outlast_corrections(shop, 
     found = counts(sent := sent_by(deployed))
     more = {schema: found[f"{schema}.a"] - found[f"{schema}.b"] for schema in schemas}
     # A transform describes its query if a tag may bring a mask, or if it leaves a column to its default.
-    assert more == {"raw": 0, "mart": 1, "typed": 1, "seen": 0, "whole": 0}, sent
+    # With a tag it also looks at its source, since its first query does not say which table has that.
+    assert more == {"raw": 0, "mart": 2, "typed": 1, "seen": 0, "whole": 0}, sent
     before = standing()
     assert (len(before[0]), before[1][0]["SOURCE"]) == (5, "! 'till'")
     assert is_whole(unloaded := deployed.unload("a2.csv"), (1, "till"), (3, "web"))

@@ -50,7 +50,7 @@ def _guard(scratch: Scratch) -> None:
         "changes": has_data(stream),
         "filled": is_filled(table),
         "target": version_of(table),
-        "form": guards.form_of([table]),
+        "form": f"NVL({guards.form_of([table])}, 'tagged')",  # as it is if its database has a tag
         "table": creation_and_rows(table),
         "scheduled": runs.first_scheduled(),
     }
