@@ -139,17 +139,33 @@ def test_a_masked_value_is_in_nothing_that_piste_keeps_or_shows(account, deploy,
         ("row access policy public.p as (v string) returns boolean -> true", "add row access policy public.p on (v)"),
     ],
 )
-def test_a_policy_that_someone_else_attached_counts_too(deploy, sql, policy, attach):
+def test_a_policy_that_someone_else_attached_counts_too(deploy, sql, policy, attach, tmp_path):
     sql(f"create table public.theirs as select '{SECRET}' as v")
     sql(f"create {policy}")
     sql(f"alter table public.theirs {attach}")
     sql("create view public.shown as select v from public.theirs")
     anyones = {"columns": {"n": Column(mask=False)}, "row_access": False}
+    sql("create table public.plain as select 'open' as v")
+    (returns := tmp_path / "returns.py").write_text("def main(s):\n    return s.table('public.shown').first()[0]\n")
+    (raises := tmp_path / "raises.py").write_text(
+        "def main(s):\n    int(s.sql('select v from public.theirs').first()[0])\n"
+    )
     shop = deploy(
+        Sql("returns", "select v from public.shown"),
+        Sql("plain", "select v from public.plain"),
+        Python("python_returns", returns),
+        Python("python_raises", raises),
         Transform("mart.cast", "select v::int as n from public.shown", **anyones),
         Transform("mart.checked", "select 1 as n", expect=NoRows("none", "select v from public.theirs")),
     )
-    assert shop.run().error.count("withheld") == 2
+    steps = shop.start().result().steps
+    assert {step.name for step in steps if "withheld" in (step.error or "")} == {
+        "mart.cast",
+        "mart.checked",
+        "python_raises",
+    }
+    values = {step.name: step.returned for step in steps if step.returned}
+    assert values == {"returns": "[withheld]", "python_returns": "[withheld]", "plain": "open"}
     assert leaks(kept(shop, ["AUDIT", "POSITIONS"])) == []
 
 

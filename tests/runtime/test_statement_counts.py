@@ -100,6 +100,18 @@ def test_a_view_and_an_incremental_transform_do_not_ask_what_they_know(deploy):
     assert shop.sql("select id from mart.log order by 1") == [(1,), (2,)]
 
 
+def test_only_a_step_that_returns_data_looks_for_policies(deploy, sql):
+    sql("create table public.t as select 1 as id")
+    quiet = {
+        "count": "-- why\ninsert into public.t select 2",
+        "status": "begin; insert into public.t select 3; commit",
+        "flag": "select count(*) > 0 from public.t",
+        "nothing": "select id from public.t where false",
+    }
+    sent = sent_by(deploy(*(Sql(*step) for step in quiet.items()), Sql("data", "select max(id) from public.t")))
+    assert [step for step, texts in sent.items() if any("GET_DDL" in text for text in texts)] == ["data"]
+
+
 def test_no_kind_of_step_starts_python_without_work(deploy):
     changes, no = Changes("raw.new_b", of="raw.b"), Sql("no", "select 0")
     reader = Transform("mart.log", "select id from raw.new_b", write=Append(), when=HasData(changes))

@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import Self
 
 from ..contract.audit import WHY_WITHHELD, WITHHELD
-from ..contract.descriptions import Description, Load, StreamReader
+from ..contract.descriptions import Description, Handler, Load, StreamReader
 from ..contract.policy_sources import shown_behind
 from ..sql.errors import CUT_SHORT, DIVISION_BY_ZERO, FIRST_ERROR_OF_DATA, StepFailed, code_of, message_of
 from ..sql.policies import Query
@@ -50,6 +50,7 @@ class Secrecy:
     @classmethod
     def of(cls, task: Description, query: Query) -> Self:
         named = [*task.declared.reads, *task.declared.writes] if task.declared else []
+        named += task.mentions if isinstance(task, Handler) else []
         sources = {read.name: read.source for read in task.streams} if isinstance(task, StreamReader) else {}
         tables = dict.fromkeys(sources.get(name, name) for name in (*named, *sources))
         rewrites = isinstance(task, Load) and bool(task.rewrite)
@@ -57,7 +58,7 @@ class Secrecy:
 
     @cached_property
     def applies(self) -> bool:
-        """May ask the account, so it is only for when a row is at fault."""
+        """May ask the account, so it is only for when a value is about to be told."""
         return self.declared or (self._query is not None and self._finds_policy(self._query))
 
     def quote(self, text: str) -> str:

@@ -34,6 +34,15 @@ def runs_code(statement: str) -> bool:
     return is_block(statement) or _words(statement)[0] in ("CALL", "EXECUTE", "WITH")
 
 
+def may_return_data(statement: str) -> bool:
+    """Whether its result may hold values of a table's rows.
+
+    >>> [may_return_data(sql) for sql in ("-- why\\ndelete from t", "commit", "delete from t ->> select v from u")]
+    [False, False, True]
+    """
+    return is_query(statement) or runs_code(statement) or "->>" in "".join(_words(statement))
+
+
 def may_commit_a_part(statements: Sequence[str]) -> bool:
     """Whether a failure may leave some rows written. They are one statement, or a transaction of the user's own."""
     if begins_transaction(statements[0]):

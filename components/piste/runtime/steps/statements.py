@@ -23,6 +23,7 @@ from ...sql.transactions import (
     is_query,
     joins_transaction,
     may_commit_a_part,
+    may_return_data,
     runs_code,
     session_setup,
 )
@@ -69,7 +70,7 @@ def run_statements(run: Run, step: Statements, target_version: str | None = None
     with script.transaction_for(last) if is_atomic else nullcontext():
         script.execute(last if is_atomic else [])
         value = _as_return_value(script.first[0] if script.first else None)
-        value = value if script.is_count else _as_recorded(run, value)
+        value = _as_recorded(run, value) if script.is_data else value
         run.on_success |= {"unfinished": script.other_windows, "in_doubt": without_doubt(run)}
         check_and_record(run, step, report := Report(rows=dict(script.counts), value=value, warnings=script.warnings))
     run.position = replace(run.position, unfinished=script.other_windows, in_doubt=without_doubt(run))
@@ -102,7 +103,7 @@ class _Script:
         self.counts: Counter[str] = Counter()
         self.warnings = missed_changes(run)
         self.first: Any = None  # the first row of the last result
-        self.is_count = False  # whether that is only Snowflake's word on what it did
+        self.is_data = False  # whether that may be more than Snowflake's word on what it did
 
     def execute(self, part: _Part) -> None:
         for place, statement in part:
@@ -117,7 +118,7 @@ class _Script:
             fetch: Any = result.collect if _GIVES_ONE_ROW.match(sql) else result.to_local_iterator
             with self._run.account.secrecy.withholding_errors(sql):
                 self.first = next(iter(fetch(**self._run.account.tagging)), None)
-            self.is_count = bool(_GIVES_ONE_ROW.match(sql))
+            self.is_data = may_return_data(sql)
             self.counts.update(row_counts(self.first) if self.first else {})
 
     def transaction_for(self, part: _Part) -> AbstractContextManager[None]:
@@ -198,7 +199,7 @@ def call_python(run: Run, procedure: str, values: dict[str, Any] | None) -> Any:
 
 def _as_recorded(run: Run, value: str) -> str:
     """A returned value goes to the audit, from which conditions read it."""
-    if not run.account.secrecy.declared or value in ("", "true", "false"):
+    if value in ("", "true", "false") or not run.account.secrecy.applies:
         return value
     if run.description.readiness.returns:
         raise StepFailed(
