@@ -81,6 +81,15 @@ def old_logic(pipeline: str, step: str) -> str:
     )
 
 
+def new_logic(pipeline: str, step: str) -> str:
+    """For a preview, which cannot see the rows. There may be none, or a restore may have taken them back."""
+    command = rebuild_command(pipeline, step)
+    return (
+        "its logic changes, and a deploy leaves its rows as they are. If `piste status` then warns of old logic, "
+        f"use `{command}` to build them again, or `{command} --accept` to keep them"
+    )
+
+
 def rebuild_command(pipeline: str, *steps: str, options: str = "") -> str:
     return " ".join(filter(None, [REBUILD, _as_typed(pipeline), *map(shlex.quote, steps), options]))
 

@@ -212,7 +212,7 @@ def test_a_new_time_zone_is_one_line():
 @pytest.mark.parametrize(
     ("query", "is_told"), [("select id + 1 as id from raw.orders", True), ("SELECT id\nFROM raw.orders", False)]
 )
-def test_it_tells_that_older_rows_keep_the_old_logic(query, is_told):
+def test_it_tells_of_a_change_of_logic(query, is_told):
     old, new = (
         pipeline(orders(), Transform("mart.a", sql, write=Append())) for sql in ("select id from raw.orders", query)
     )

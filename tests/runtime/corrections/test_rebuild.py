@@ -467,7 +467,7 @@ def test_the_deploy_warns_only_of_a_change_of_logic(account, settings, database)
         stack.up(
             *record(lambda: Pipeline("shop", steps=steps, database=database, warehouse=account.warehouse).handle)[0]
         )
-        return sorted(each.partition(":")[0] for each in stack.warnings if "older rows keep the old logic" in each)
+        return sorted(each.partition(":")[0] for each in stack.warnings if "its logic changes" in each)
 
     warnings()
     assert warnings("V -- the same\n", columns={"note": "string(9)"}, name="mart.u", renamed_from="mart.t") == []

@@ -25,6 +25,7 @@ from piste.compile.pipelines import parts
 from piste.contract.requests import Request
 from piste.local.core.session import Session
 from tests.support.in_process import Runner, crash_points, some_of
+from tests.support.pipelines import RecordedStack
 
 COLUMNS = {"id": "int", "v": "int"}
 WRITES = {
@@ -110,6 +111,18 @@ def test_every_strategy_ends_as_under_the_right_program_and_a_restore_can_be_und
     }
     assert (deletes, files, stages) == wrong[1:]
     assert shop.status().problems == []
+
+
+def test_reverting_the_logic_after_a_restore_claims_no_old_rows(deploy, settings, database, monkeypatch):
+    stack = RecordedStack(settings, database)
+    monkeypatch.setattr("tests.support.pipelines.RecordedStack", lambda *_: stack)
+    deploy(load()).load("a1.csv", "id,v\n1,1\n")
+    (shop := deploy(load(factor=10))).load("a2.csv", "id,v\n2,2\n")
+    assert shop.status().old_logic == ["raw.a"]
+    restore(shop, last_run(shop))
+    assert deploy(load()).status().old_logic == []
+    [warning] = [each for each in stack.warnings if "logic" in each]
+    assert "If `piste status` then warns of old logic, use `piste rebuild shop raw.a`" in warning
 
 
 def test_files_load_again_without_their_ack_and_plain_uploads_stay_apart(deploy, tmp_path):

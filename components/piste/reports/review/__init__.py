@@ -90,7 +90,8 @@ def _old_logic(pipelines: Sequence[Pair]) -> Iterator[str]:
         ]
         if changed:
             yield (
-                f"The logic of {codes(changed, 10)} changes, and older rows keep the old logic. After the deploy, use "
+                f"The logic of {codes(changed, 10)} changes, and the deploy leaves the rows as they are. "
+                "If `piste status` then warns of old logic, use "
                 f"{code(f'piste rebuild {new.name} STEP')} to build them again, or add `--accept` to keep them."
             )
 
