@@ -4,8 +4,8 @@ import random
 import re
 
 from piste import Load, Sql, Transform
+from piste.reports.review.diffs import diff_block
 from piste.reports.review.markup import code, prose, row, table_head
-from piste.reports.review.report import diff_block
 from tests.reports.review.previews import edited_lines, pipeline, resource, reviewed, tokens
 
 PIECES = [

@@ -1,11 +1,11 @@
-"""What a retention deletes from the audit."""
+"""What is taken out of the audit: rows past a retention, and values that have come under a policy."""
 
 from datetime import datetime
 
 from ...sql.binding import constant
 from ...sql.quoting import literal
 from ..layout import AUDIT, FILES, POSITIONS, Layout
-from . import SKIPPED, SUCCEEDED
+from . import SKIPPED, SUCCEEDED, WITHHELD
 from .restores import RESTORE
 
 
@@ -25,3 +25,15 @@ def trim(layout: Layout, before: datetime, *, has_files: bool) -> str:
         undated = f"SELECT RUN_ID FROM {layout.name(FILES)} WHERE WRITTEN_AT IS NULL AND TARGET IS NOT NULL"
         kept.append(f"KIND = 'load' AND RUN_ID IN ({undated})")
     return f"DELETE FROM {audit} WHERE ENDED_AT < {constant(before)} AND NOT NVL({' OR '.join(kept)}, FALSE)"
+
+
+def clear_values(layout: Layout) -> tuple[str, ...]:
+    """The statements that withhold all that earlier runs may have quoted of their rows."""
+    withheld = literal(WITHHELD)
+    return (
+        f"UPDATE {layout.name(AUDIT)} SET ERROR = NVL2(ERROR, {withheld}, NULL), "
+        "DETAILS = OBJECT_DELETE(DETAILS, 'expectations', 'value', 'warnings') WHERE KIND <> 'gate'",
+        f"UPDATE {layout.name(POSITIONS)} SET STATE = OBJECT_INSERT(STATE, 'behind', {withheld}, TRUE) "
+        "WHERE STATE:behind IS NOT NULL",
+        f"UPDATE {layout.name(FILES)} SET REASON = NVL2(REASON, {withheld}, NULL)",
+    )

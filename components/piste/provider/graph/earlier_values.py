@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 
-from piste.contract.audit import WITHHELD
+from piste.contract.audit.retention import clear_values
 from piste.contract.descriptions import Description
-from piste.contract.layout import AUDIT, FILES, POSITIONS, REJECTS, Layout
+from piste.contract.layout import REJECTS, Layout
 from piste.provider.graph.losses import changed_writers
 from piste.specs.task_graph import TaskGraphSpec
-from piste.sql.quoting import literal
 
 
 def warnings_of_values(old: TaskGraphSpec, new: TaskGraphSpec, renames: Mapping[str, str]) -> list[str]:
@@ -21,15 +20,8 @@ def warnings_of_values(old: TaskGraphSpec, new: TaskGraphSpec, renames: Mapping[
 
 
 def _warning(steps: list[Description]) -> str:
-    layout, withheld = Layout(steps[0].schema, steps[0].prefix), literal(WITHHELD)
+    clearing = clear_values(Layout(steps[0].schema, steps[0].prefix))
     others = f" and {len(steps) - 1:,} more" if len(steps) > 1 else ""
-    clearing = (
-        f"UPDATE {layout.name(AUDIT)} SET ERROR = NVL2(ERROR, {withheld}, NULL), "
-        "DETAILS = OBJECT_DELETE(DETAILS, 'expectations', 'value', 'warnings') WHERE KIND <> 'gate'",
-        f"UPDATE {layout.name(POSITIONS)} SET STATE = OBJECT_INSERT(STATE, 'behind', {withheld}, TRUE) "
-        "WHERE STATE:behind IS NOT NULL",
-        f"UPDATE {layout.name(FILES)} SET REASON = NVL2(REASON, {withheld}, NULL)",
-    )
     return (
         f"a policy now protects {steps[0].step}{others}, but the records of earlier runs may quote its values. To "
         f"clear them, run as their owner after the deploy: {', '.join(f'`{sql}`' for sql in clearing)}, and the last "

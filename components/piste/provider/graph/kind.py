@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
+from piste.graphs import reached
 from piste.provider.account import Path
 from piste.provider.clones.graphs import confined
 from piste.provider.deploys.notes import note_name
@@ -304,12 +305,7 @@ def _connected(tasks: Tasks, start: list[str]) -> set[str]:
         for parent in task.above & tasks.keys():
             neighbours[name].add(parent)
             neighbours[parent].add(name)
-    found = set(start)
-    while start:
-        fresh = neighbours[start.pop()] - found
-        found |= fresh
-        start += fresh
-    return found
+    return reached(start, neighbours)
 
 
 def _status(started: bool) -> str:

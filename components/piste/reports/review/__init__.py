@@ -14,9 +14,9 @@ from piste.reports.review.costs import estimate
 from piste.reports.review.downstream import downstream_of
 from piste.reports.review.losses import is_refusal, losses_in
 from piste.reports.review.markup import code, codes
+from piste.reports.review.picture import Picture
 from piste.reports.review.policies import changed_policies
 from piste.reports.review.properties import with_new_defaults
-from piste.reports.review.report import Picture
 from piste.reports.review.sections import MAX_CHARACTERS, Section, fitted
 from piste.reports.review.usage import Usage
 from piste.reports.review.versions import Pair, pipelines_in, with_secrets_hidden
