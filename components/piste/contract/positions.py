@@ -93,6 +93,7 @@ class Position:
     behind: str = ""  # why, until it next succeeds
     logic: list[str] = field(default_factory=list)  # by which its rows were made, as in `Declared`; or MIXED
     held: str = ""  # why no ordinary run may write its table, until that is corrected or accepted
+    may_accept: bool = False  # while it is held: whether its table is whole, so that its rows may be kept
     corrected_at: datetime | None = None  # when a correction last changed its rows
     cloned_at: datetime | None = None  # when its table was made, if as a clone of the one that it had filled
     rebuilt: dict[str, Any] = field(default_factory=dict)  # how many `windows` a rebuild has made aside so far

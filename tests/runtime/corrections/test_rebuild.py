@@ -28,7 +28,11 @@ from piste import (
 )
 from piste.client import ClientError
 from piste.compile.pipelines import parts
+from piste.contract.audit import inserts
+from piste.contract.layout import POSITIONS, Layout
+from piste.contract.positions import Position
 from piste.contract.requests import Request
+from piste.contract.restoring.survey import held
 from piste.local.core.session import Session
 from piste.runtime.corrections import progress
 from tests.runtime.histories.faults import Faults
@@ -255,6 +259,15 @@ def test_a_step_below_is_held_until_it_is_rebuilt_or_accepted(deploy, add, sql):
     add(2)
     assert (shop.run().error, shop.status().problems) == (None, [])
     assert (shop.rows("mart.log"), shop.rows("mart.copy")) == ([(1, 10), (2, 20)], [(1, 1), (2, 20)])
+
+
+def test_rows_that_a_restore_could_not_put_right_cannot_be_accepted(deploy):
+    shop, layout = deploy(newer("v")), Layout("PISTE_SHOP")
+    position = held(Position(), layout, "mart.t", "whatever the words, --accept among them")
+    for statement in inserts(layout, {POSITIONS: [position.row("mart.t")]}):
+        shop.sql(statement)
+    with pytest.raises(ClientError, match="cannot be accepted, because a restore could not put it right"):
+        shop.rebuild("mart.t", accept=True)
 
 
 def test_old_logic_is_told_of_until_it_is_accepted_also_through_a_view_and_a_rename(deploy, add):

@@ -38,7 +38,7 @@ def plan_accept(graphs: Sequence[Graph], names: Sequence[str], downstream: bool)
     named, actions = _named(graphs, lineage, names), []
     for name in dict.fromkeys([*named, *(lineage.below(named) if downstream else ())]):
         position, declared = found[name], lineage.steps[name].declared
-        if position.held and "--accept" not in position.held:
+        if position.held and not position.may_accept:
             raise ClientError(f"the rows of {name!r} cannot be accepted, because {position.held}")
         if position.held or (declared and position.has_other_logic(declared.logic)):
             actions.append(Effect(name, "keeps its rows as they are"))

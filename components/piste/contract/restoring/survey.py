@@ -57,7 +57,7 @@ def survey(account: Runner, layout: Layout, steps: Sequence[Description], run: s
 
 def held(position: Position, layout: Layout, step: str, why: str) -> Position:
     reason = f"a restore could not put it right ({why}); use `{rebuild_command(layout.pipeline, step)} --downstream`"
-    return replace(position, settled=False, held=reason, behind=reason)
+    return replace(position, settled=False, held=reason, may_accept=False, behind=reason)
 
 
 def _within_reach(account: Runner, layout: Layout, steps: Sequence[Description], moment: datetime) -> Survey:

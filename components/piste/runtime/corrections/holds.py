@@ -23,7 +23,9 @@ def record_correction(run: Run, report: Report) -> None:
                 f"its rows were made before {step} was {DONE[correction.kind]}; "
                 f"use `{command} --downstream`, or keep them with `{command} --accept`"
             )
-            rows.append(replace(found[name], settled=False, held=why, behind=why, rebuilt={}).row(name))
+            rows.append(
+                replace(found[name], settled=False, held=why, may_accept=True, behind=why, rebuilt={}).row(name)
+            )
     run.on_success |= {"held": "", "rebuilt": {}} | ({"corrected_at": run.started_at} if report.wrote else {})
     report.details["correction"] = correction.kind
     run.record(report, also={POSITIONS: rows})
@@ -36,7 +38,7 @@ def note_total(run: Run, table: str) -> None:
 
 def hold(run: Run, why: str) -> None:
     """Keeps ordinary runs from the step until a correction of it is recorded."""
-    run.move(settled=False, held=why, behind=why)
+    run.move(settled=False, held=why, may_accept=False, behind=why)
     run.record_position()
 
 
@@ -46,4 +48,5 @@ def follow_rename(run: Run, former_table: str) -> None:
     for step, position in Positions(run.account.run(positions.select(run.layout))).items():
         if position.logic and ("PUBLIC", *parse_name(step))[-2:] == former:
             held = position.held.replace(f" {step} --", f" {run.description.step} --")
-            run.move(logic=position.logic, changed_at=position.changed_at, held=held, total=position.total)
+            run.move(logic=position.logic, changed_at=position.changed_at, total=position.total)
+            run.move(held=held, may_accept=position.may_accept)
