@@ -111,7 +111,7 @@ def test_a_bad_manifest_is_refused_with_its_cause(read, text, message):
 def test_a_bom_and_crlf_change_nothing(read):
     text, seed = manifest(node("a"), node("s", kind="seed")), "id,name\n1,x\n"
     clean = read(text=text, seed=seed)
-    assert read(text="\ufeff" + text.replace("\n", "\r\n"), seed="\ufeffID,Name\r\n\r\n1,x\r\n\r\n") == clean
+    assert read(text="\ufeff" + text.replace("\n", "\r\n"), seed="\ufeffID,Name\r\n1,x\r\n") == clean
 
 
 @pytest.mark.parametrize(
@@ -131,9 +131,10 @@ def test_a_bad_seed_is_refused_with_its_cause(read, seed, message):
     assert message in problems(read, node("s", kind="seed"), seed=seed)
 
 
-def test_a_seeds_empty_rows_are_not_rows(read):
+def test_a_seeds_blank_lines_and_empty_rows_are_rows_of_nulls_as_in_dbt(read):
     seed = node("s", kind="seed")
-    assert read(seed, seed="\na,b\n1,\n  \n,\n")["MART.S"].sql == read(seed, seed="a,b\n1,\n")["MART.S"].sql
+    rows = read(seed, seed="\na,b\n1,\n\n  \n,\n")["MART.S"].sql.partition("VALUES\n")[2]
+    assert rows.split(",\n") == ["('1', NULL)", *["(NULL, NULL)"] * 3]
 
 
 @pytest.mark.parametrize(

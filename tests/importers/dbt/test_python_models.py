@@ -41,6 +41,8 @@ CELLS = [
     '1,"1,000",2024-01-31,2024-01-31T10:00:00, True,"a ""b"", \\N",007',
     '2,2.5%,,,false," é\nx\\",',
     "null,,,,,\\N",
+    "",
+    ",,,,,",
 ]
 SEED = "\n".join(["id,amount,day,moment,flag,note,code", *CELLS * 100])
 ROUNDS = [
@@ -86,7 +88,7 @@ def test_python_models_and_a_large_seed_give_the_tables_that_dbt_builds(account,
     assert tables["large_orders"][0][:2] == (1, Decimal("12.5"))
     assert tables["large_orders"][1][:2] == (2, 20)
     assert tables["sizes"] == [("large", 2, "pieces", "sizes", False)]
-    assert len(tables["many"]) == 300
+    assert len(tables["many"]) == 500
     assert run.outcomes["MART.MANY"] == "skipped"
 
     deployed.rebuild("mart.large_orders")

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
 from hashlib import sha256
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any
 
@@ -57,11 +57,13 @@ def _constants(types: dict[str, str], rows: Sequence[Sequence[str | None]]) -> s
 
 
 def _packed(rows: Iterator[Sequence[str | None]]) -> tuple[bytes, str]:
-    """The rows as compressed CSV, in which only a NULL has no quotes, and their digest."""
+    """The rows as compressed CSV, and their digest. No value of a seed is the word null."""
     buffer, digest = io.BytesIO(), sha256()
     with gzip.GzipFile(fileobj=buffer, mode="wb", compresslevel=4, mtime=0) as packed:
         while batch := list(islice(rows, _BATCH_ROWS)):
-            lines = (",".join(['"' + cell.replace('"', '""') + '"' if cell else "" for cell in row]) for row in batch)
+            lines = (
+                ",".join(['"' + cell.replace('"', '""') + '"' if cell else "null" for cell in row]) for row in batch
+            )
             content = ("\n".join(lines) + "\n").encode()
             digest.update(content)
             packed.write(content)
@@ -74,14 +76,14 @@ def _packed(rows: Iterator[Sequence[str | None]]) -> tuple[bytes, str]:
 
 
 def _records(file: Path, delimiter: str) -> Iterator[list[str]]:
-    """The header, and then each row with as many fields."""
+    """The header, and then each row with as many fields. As in dbt, a blank line is a row of NULLs."""
     if len(delimiter) != 1:
         raise ValueError(f"has the delimiter {delimiter!r}; use one character")
     header: list[str] = []
     try:
         with file.open(encoding="utf-8-sig") as text:
             reader = csv.reader(text, delimiter=delimiter, strict=True)
-            for record in (record for record in reader if "".join(record).strip()):
+            for record in dropwhile(lambda record: not "".join(record).strip(), reader):
                 header = header or record
                 if len(record) > len(header):
                     raise ValueError(

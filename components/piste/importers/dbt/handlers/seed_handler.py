@@ -5,8 +5,7 @@ import pkgutil
 from importlib import import_module
 from typing import Any
 
-_FORMAT = """TYPE = CSV COMPRESSION = GZIP FIELD_OPTIONALLY_ENCLOSED_BY = '"' ESCAPE_UNENCLOSED_FIELD = NONE
-    NULL_IF = () EMPTY_FIELD_AS_NULL = TRUE"""
+_FORMAT = """TYPE = CSV COMPRESSION = GZIP FIELD_OPTIONALLY_ENCLOSED_BY = '"' NULL_IF = ('null')"""
 
 
 def main(session: Any, run: dict[str, Any]) -> None:
