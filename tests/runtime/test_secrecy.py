@@ -113,7 +113,7 @@ def test_a_masked_value_is_in_nothing_that_piste_keeps_or_shows(account, deploy,
     assert leaks(kept(shop) | shown | {"result": result}) == []
 
     errors = {step.name: step.error for step in result.steps if step.error}
-    why = "withheld, as a policy protects this data"
+    why = "withheld, as this data is protected"
     assert re.fullmatch(f"a value is not a number; the message is {why} {QUERY}", errors["cast"])
     assert re.fullmatch(rf"KeyError \(job.py, line 2\); the message is {why} {QUERY}", errors["job"])
     assert "post_sql" in errors["mart.hook"] and "a value is too long" in errors["mart.hook"]

@@ -119,7 +119,8 @@ def _add_write(facts: StepFacts, description: TableWrite, database: str) -> None
         facts.added = {single_name(str(write.options.get(name, name))): copied for name, copied in added.items()}
     facts.compares_all = write.strategy == "Scd2" and not description.tracked
     if isinstance(description, Load):
-        facts.declared = [*(field.column for field in description.fields), *description.computed]
+        facts.declared = description.written_columns
+        facts.unstored = [field.column for field in description.fields if not field.stored]
         users = {name: sql for name, sql in description.computed.items() if sql.startswith("(")}
         facts.computed = {name: _query(f"SELECT {sql}", database) for name, sql in users.items()}
     elif isinstance(description, Transform):

@@ -146,6 +146,10 @@ class Description:
     protection: Protection = field(default_factory=Protection)
 
     @property
+    def withholds_values(self) -> bool:
+        return self.protection.hides_values
+
+    @property
     def users_sql(self) -> list[str]:
         """The statements that the user wrote, in the order in which they run."""
         return []
@@ -430,6 +434,7 @@ class Field:
     source: str | None = None
     optional: bool = False
     former: str | None = None  # the column's name before a rename, which older files have
+    stored: bool = True
 
     @property
     def name_in_file(self) -> str:
@@ -480,7 +485,11 @@ class Load(TableWrite):
 
     @property
     def written_columns(self) -> list[str]:
-        return [*(field.column for field in self.fields), *self.computed]
+        return [*(field.column for field in self.fields if field.stored), *self.computed]
+
+    @property
+    def withholds_values(self) -> bool:
+        return bool(self.rewrite) or self.protection.hides_values
 
     @property
     def expressions(self) -> list[str]:

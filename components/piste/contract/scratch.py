@@ -21,9 +21,7 @@ BAD_ROWS = "PISTE_BAD_ROWS"
 FILE = "_PISTE_FILE"
 RECORD = "_PISTE_RECORD"  # rises through a file
 SHAPE = "_PISTE_SHAPE"
-BAD = (
-    "_PISTE_BAD"  # NULL in a good row, 0 for a bad shape, else the number of the first bad field; negative for its rule
-)
+BAD = "_PISTE_BAD"  # NULL in a good row, 0 for a bad shape, else the first bad field's number, negative for its rule
 VALUE = "_PISTE_VALUE"  # that field's text, or the shape's fault
 
 # What a load's write also knows of each row.

@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import Self
 
 from ..contract.audit import WHY_WITHHELD, WITHHELD
-from ..contract.descriptions import Description, Handler, Load, StreamReader
+from ..contract.descriptions import Description, Handler, StreamReader
 from ..contract.policy_sources import shown_behind
 from ..sql.errors import CUT_SHORT, DIVISION_BY_ZERO, FIRST_ERROR_OF_DATA, StepFailed, code_of, message_of
 from ..sql.policies import Query
@@ -53,8 +53,7 @@ class Secrecy:
         named += task.mentions if isinstance(task, Handler) else []
         sources = {read.name: read.source for read in task.streams} if isinstance(task, StreamReader) else {}
         tables = dict.fromkeys(sources.get(name, name) for name in (*named, *sources))
-        rewrites = isinstance(task, Load) and bool(task.rewrite)
-        return cls(task.protection.hides_values or rewrites, list(tables), query)
+        return cls(task.withholds_values, list(tables), query)
 
     @cached_property
     def applies(self) -> bool:

@@ -2,14 +2,12 @@
 
 from .quoting import literal
 
+FILE_FORMAT = "TYPE = XML DISABLE_AUTO_CONVERT = TRUE"
+
 
 def name_of(element: str) -> str:
     """NULL for what is no element, such as the text between two."""
     return f"AS_VARCHAR(GET({element}, '@'))"
-
-
-def is_named(element: str, name: str) -> str:
-    return f"UPPER({name_of(element)}) = UPPER({literal(name)})"
 
 
 def content(element: str) -> str:
@@ -18,7 +16,7 @@ def content(element: str) -> str:
 
 
 def children(element: str, name: str) -> str:
-    return f"FILTER({content(element)}, PISTE_NODE -> {is_named('PISTE_NODE', name)})"
+    return f"FILTER({content(element)}, PISTE_NODE -> UPPER({name_of('PISTE_NODE')}) = UPPER({literal(name)}))"
 
 
 def has_children(element: str) -> str:

@@ -217,3 +217,10 @@ def test_it_tells_of_a_change_of_logic(query, is_told):
         pipeline(orders(), Transform("mart.a", sql, write=Append())) for sql in ("select id from raw.orders", query)
     )
     assert ("The logic of `mart.a` changes" in reviewed(old, new).markdown) == is_told
+
+
+@pytest.mark.parametrize("change", [{"where": "id > 7"}, {"rules": {"id": "id > 7"}}, {"rewrite": {"id": "id + 7"}}])
+def test_what_a_load_does_to_its_rows_is_part_of_its_logic(change):
+    same = {"files": "*.csv", "columns": {"id": "int"}, "tolerate": 1}
+    shown = reviewed(pipeline(Load("raw.a", **same)), pipeline(Load("raw.a", **same, **change))).markdown
+    assert "The logic of `raw.a` changes" in shown and ("id > 7" in shown or "id + 7" in shown)

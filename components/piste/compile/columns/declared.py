@@ -94,6 +94,7 @@ def _facts(step: Step, pipeline: Pipeline, linked: Linked, altered: _Altered) ->
         facts.queries = [query("first_sql=", step.first_sql, step.selects[-1]), *facts.queries]
     if isinstance(step, Load):
         facts.computed = {stored_column(name): expression("computed=", sql) for name, sql in step.computed.items()}
+        facts.unstored = [*map(stored_column, step.unstored)]
     if isinstance(step, TableStep):
         write = step.write
         facts.keys = [*map(stored_column, (*write.columns, *write.tracked))]

@@ -43,6 +43,7 @@ class StepFacts:
     defaulted: Sequence[str] = ()  # those that a query may leave out
     queries: Sequence[Query] = ()  # `first_sql` comes first
     computed: Mapping[str, Query] = field(default_factory=dict)
+    unstored: Sequence[str] = ()  # what `computed` may read besides the table's columns
     added: Mapping[str, str] = field(default_factory=dict)  # by the write, each with the column that it copies, if any
     keys: Sequence[str] = ()  # they decide which rows the write keeps
     compares_all: bool = False  # a difference in any column makes a row
@@ -124,8 +125,12 @@ class _Follower:
     def _columns(self, step: StepFacts, results: list[Relation]) -> dict[str, Sources]:
         if not step.queries:
             columns = dict.fromkeys(step.declared, NOTHING)
+            read = Relation.of_table(step.table, [*step.declared, *step.unstored], step.further)
             for name, query in step.computed.items():
-                columns[name] = self._resolve(replace(step, name=""), query, results[0]).everything
+                sources = self._resolve(replace(step, name=""), query, read).everything
+                columns[name] = frozenset(
+                    each for each in sources if each.table != step.table or each.column in columns
+                )
         elif len(results) == 1 and not step.declared:
             columns = dict(results[0].named)
         else:

@@ -177,6 +177,7 @@ def _load(step: Load, table: str, queries: Queries, /, **common: Any) -> descrip
                 source=sources.get(column),
                 optional=column in optional,
                 former=None if column in sources else step.former_names.get(column),
+                stored=column in step.types,
             )
             for column, kind in step.types_read.items()
         ],
@@ -198,7 +199,8 @@ def _load(step: Load, table: str, queries: Queries, /, **common: Any) -> descrip
 def _cast(step: Load, expressions: Mapping[str, str]) -> dict[str, str]:
     """Each as its column's type. The line break ends a comment at the end of the user's text."""
     stored = {stored_column(column): sql for column, sql in expressions.items()}
-    return {name: f"({sql}\n)::{step.types[name]}" for name, sql in stored.items()}
+    types = step.types | step.types_read
+    return {name: f"({sql}\n)::{types[name]}" for name, sql in stored.items()}
 
 
 def _writing(step: TableStep, table: str, write: CompiledWrite, queries: Queries, own: list[str]) -> dict[str, Any]:

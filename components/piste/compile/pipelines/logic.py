@@ -65,6 +65,7 @@ def _texts(step: descriptions.TableWrite) -> Iterator[str]:
         yield from (f"{qualified(column)} {_unsized(sql)}" for column, sql in step.computed.items())
         yield from (f"rewrite {qualified(column)} {_unsized(sql)}" for column, sql in step.rewrite.items())
         yield from [f"where {step.where}"] if step.where else []
+        yield from (f"rule {rule}" for rule in step.rules.values() if step.tolerates)  # it leaves rows out
 
 
 def _unsized(sql: str) -> str:

@@ -122,7 +122,7 @@ FILES_REFUSED = "files_rejected"  # in a load's, how many
 CLOSED = "closed"  # in a gate's: it started no step, and has recorded the run's outcome itself
 
 WITHHELD = "[withheld]"  # in place of a value
-WHY_WITHHELD = "as a policy protects this data"
+WHY_WITHHELD = "as this data is protected"
 
 _EXAMPLE = ", as in "
 

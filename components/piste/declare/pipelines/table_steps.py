@@ -19,6 +19,7 @@ from piste.declare.pipelines.steps import Step
 from piste.declare.pipelines.writes import Append, Overwrite, OverwritePartition, Scd2, Write
 from piste.declare.properties import TableOptions
 from piste.declare.sources import Select, SqlSource, checked_statements
+from piste.sql.binding import names_used
 from piste.sql.column_types import ColumnType, parse_type
 from piste.sql.quoting import identifier
 
@@ -120,6 +121,7 @@ class Load(TableStep):
     nested objects. A file may lack the columns in `optional`. `computed` gives SQL for columns that no file has.
     A row is bad if a column's condition in `rules` is false, and is skipped unless `where` is true.
     `rewrite` gives SQL for what a column stores in place of the file's value, such as its hash.
+    `unstored` gives the types of further columns, which are read and checked for that SQL, and are not in the table.
     `tolerate` is how many bad rows a file may have, as a number or as in `"1%"`.
     `stage` is where files are found besides the incoming area; they are moved from there unless `keep_files` is set.
     `delivery` says which files belong together. With `allow_empty`, a snapshot without rows empties the table.
@@ -134,6 +136,7 @@ class Load(TableStep):
     rules: Mapping[ColumnName, str] = field(default_factory=dict)
     where: str | None = None
     rewrite: Mapping[ColumnName, str] = field(default_factory=dict)
+    unstored: Mapping[ColumnName, str] = field(default_factory=dict)
     file_column: ColumnName | None = None
     loaded_at_column: ColumnName | None = None
     tolerate: int | str = 0
@@ -191,6 +194,11 @@ class Load(TableStep):
             check_expression(f"rewrite={column!r}", expression, [column], queries=False)
         if self.where is not None:
             check_expression("where=", self.where, read, queries=False)
+        if used := names_used("\n".join([*self.rules.values(), self.where or ""])):
+            raise ValueError(
+                f"rules= or where= uses :{used[0]}, so a rebuild or a late file would keep other rows of a file than "
+                "its own run did; store the value with computed=, and filter in a Transform"
+            )
 
     @property
     def expressions(self) -> list[str]:
@@ -230,7 +238,16 @@ class Load(TableStep):
     def types_read(self) -> dict[str, ColumnType]:
         """The columns that come from the files."""
         computed = set(map(stored_column, self.computed))
-        return {column: kind for column, kind in self.types.items() if column not in computed}
+        read = {column: kind for column, kind in self.types.items() if column not in computed}
+        taken = set(map(stored_column, self.table_columns))
+        for column, text in self.unstored.items():
+            if (name := stored_column(column)) in taken or name in read:
+                raise ValueError(f"unstored= has {column!r}, which is a column already; keep one")
+            try:
+                read[name] = parse_type(text)
+            except ValueError as error:
+                raise ValueError(f"unstored={column!r}: {error}") from None
+        return read
 
     @cached_property
     def tolerance(self) -> tuple[int, float]:

@@ -1,4 +1,4 @@
-"""Warns when a table that runs have written gets a policy, since their records may quote its values."""
+"""Warns when a table that runs have written gets a policy or `rewrite=`, since their records may quote its values."""
 
 from collections.abc import Mapping
 
@@ -14,7 +14,7 @@ def warnings_of_values(old: TaskGraphSpec, new: TaskGraphSpec, renames: Mapping[
     steps = [
         step
         for table, step in (changed_writers(new, old) if before else ())
-        if table in before and step.protection.hides_values and not before[table].protection.hides_values
+        if table in before and step.withholds_values and not before[table].withholds_values
     ]
     return [_warning(steps)] if steps else []
 
@@ -22,8 +22,9 @@ def warnings_of_values(old: TaskGraphSpec, new: TaskGraphSpec, renames: Mapping[
 def _warning(steps: list[Description]) -> str:
     clearing = clear_values(Layout(steps[0].schema, steps[0].prefix))
     others = f" and {len(steps) - 1:,} more" if len(steps) > 1 else ""
+    guard = "a policy" if steps[0].protection.hides_values else "rewrite="
     return (
-        f"a policy now protects {steps[0].step}{others}, but the records of earlier runs may quote its values. To "
+        f"{guard} now protects {steps[0].step}{others}, but the records of earlier runs may quote its values. To "
         f"clear them, run as their owner after the deploy: {', '.join(f'`{sql}`' for sql in clearing)}, and the last "
         f"for {REJECTS} too, where it has those tables. Snowflake's task history keeps earlier errors"
     )

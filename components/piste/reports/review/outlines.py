@@ -161,7 +161,8 @@ def _load(load: Load) -> Iterator[tuple[str, Any]]:
     changed = (each.name for each in fields(form) if getattr(form, each.name) != getattr(plain, each.name))
     yield "format", ", ".join([form.type, *(f"{name}={getattr(form, name)!r}" for name in changed)])
     for field in load.fields:
-        yield f"field {field.column}", " ".join(filter(None, [field.source, "(optional)" if field.optional else ""]))
+        notes = ["(optional)" if field.optional else "", "" if field.stored else f"({field.type}, not stored)"]
+        yield f"field {field.column}", " ".join(filter(None, [field.source, *notes]))
     yield from ((f"computed {column}", sql.replace("\n)::", ")::")) for column, sql in load.computed.items())
     yield from ((f"rewrite {column}", sql.replace("\n)::", ")::")) for column, sql in load.rewrite.items())
     yield from ((f"rule {column}", sql) for column, sql in load.rules.items())

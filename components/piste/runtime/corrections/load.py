@@ -201,7 +201,8 @@ def _refuse_other_keys(aside: Aside, load: Load, source: Source, files: list[Fil
         known = set(_copies(recipe.compared)) - {file.path for file in files if file.fault}
         unread = [file for file in recipe.unloaded if RECALLED + file.path not in known]
         doubt = f", which may or may not be from {some_names(unread)}, since that cannot be read" if unread else ""
-        raise refusal(run, f"the rows of {counted(count, 'key')} that no archived file has would be lost{doubt}")
+        has = "gives under today's where=, rules= and rewrite=" if load.where or load.rules or load.rewrite else "has"
+        raise refusal(run, f"the rows of {counted(count, 'key')} that no archived file {has} would be lost{doubt}")
 
 
 def _refuse_other_rows(aside: Aside, table: TableFiles, writing: Writing) -> None:

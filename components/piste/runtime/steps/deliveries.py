@@ -120,9 +120,8 @@ class Plan:
                 if any(file.rows > file.bad_rows or file.fault for file in files):
                     has_rows = True
                 elif has_rows:
-                    _reject(
-                        delivery.new, "it has no rows, and would empty the table; if it should, set allow_empty=True"
-                    )
+                    lack = "it has no rows that where= keeps" if self.load.where else "it has no rows"
+                    _reject(delivery.new, f"{lack}, and would empty the table; if it should, set allow_empty=True")
         while broken := next((file for file in self.writing().files if file.fault), None):
             _reject(
                 [each.new for each in self.deliveries if _live(each.new)][-1 if self.load.overwrites else 0],

@@ -1,5 +1,6 @@
 import pyarrow.compute
 
+from piste.local.core.variants.xml_parsing import XmlReader
 from piste.local.files import staged_files, staged_rows
 from piste.local.files.locations import Location
 from tests.client.doctor.breakages import breaks
@@ -18,6 +19,12 @@ def a_missing_field_is_empty_text(monkeypatch):
         return found
 
     monkeypatch.setattr(staged_rows, "scan", padded)
+
+
+@breaks("xml-elements")
+def text_becomes_a_number_all_the_same(monkeypatch):
+    value = XmlReader._value
+    monkeypatch.setattr(XmlReader, "_value", lambda self, text: value(self, text.lstrip("0")))
 
 
 @breaks("copies-are-reported")

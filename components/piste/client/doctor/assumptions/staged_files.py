@@ -7,6 +7,7 @@ from pathlib import Path
 from piste.client.doctor.assumptions.assumption import Assumption, Broken, expect
 from piste.client.doctor.assumptions.scratch import Scratch
 from piste.client.statements import StageRunner
+from piste.sql import xml
 from piste.sql.batches import NAMES_PER_STATEMENT
 from piste.sql.errors import StepFailed
 from piste.sql.quoting import literal, stage_path
@@ -45,6 +46,24 @@ def _blank_lines_count(scratch: Scratch) -> None:
         "FILE_FORMAT = (TYPE = CSV FIELD_DELIMITER = NONE SKIP_BLANK_LINES = FALSE) ON_ERROR = CONTINUE"
     )
     expect("the number of the line after a blank one", scratch.value(f"SELECT N FROM {table} WHERE TEXT = 'b'"), 3)
+
+
+def _xml_elements(scratch: Scratch) -> None:
+    rows = '<r n="01"><t>007</t></r><!-- c --><r><t>a <!-- c -->&amp; <![CDATA[<b>]]></t><x:t/></r><r><t/></r>'
+    stage = _stage_with(scratch, "XML_FILES", {"a.xml": f'<?xml version="1.0"?>\n<all xmlns:x="x">{rows}</all>'})
+    table = scratch.name("XML_ROWS")
+    scratch.sql(f"CREATE TABLE {table} (N INT, V VARIANT)")
+    scratch.sql(
+        f"COPY INTO {table} FROM (SELECT METADATA$FILE_ROW_NUMBER, $1 FROM @{stage}) "
+        f"FILE_FORMAT = ({xml.FILE_FORMAT} STRIP_OUTER_ELEMENT = TRUE)"
+    )
+    child, names = f"GET({xml.children('V', 'T')}, 0)", "ARRAY_TO_STRING(ARRAY_SORT(OBJECT_KEYS(V)), ' ')"
+    found = scratch.sql(
+        f"SELECT {xml.attribute('V', 'N')} AS A, {xml.text(child)} AS T, {xml.has_children(child)} AS C, {names} AS K "
+        f"FROM {table} ORDER BY N"
+    )
+    expected = [("01", "007", False, "$ @ @n t"), (None, "a & <b>", False, "$ @ t x:t"), (None, None, False, "$ @ t")]
+    expect("the parts of three elements", [tuple(row.values()) for row in found], expected)
 
 
 def _copies_are_reported(scratch: Scratch) -> None:
@@ -88,6 +107,12 @@ ASSUMPTIONS = (
         "METADATA$FILE_ROW_NUMBER counts a blank line, even if COPY leaves it out as an error.",
         "skip= of fixed-width files, and line numbers in a load's messages",
         _blank_lines_count,
+    ),
+    Assumption(
+        "xml-elements",
+        "COPY gives XML's elements in order, with their names as keys, and text whole across comments and CDATA.",
+        "loading XML",
+        _xml_elements,
     ),
     Assumption(
         "copies-are-reported",

@@ -34,16 +34,16 @@ def with_rules(load: Load, rows: str, values: Mapping[str, Any]) -> str:
         filled = ", ".join(f"{or_default(load, field.column, field.type, name)} AS {name}" for field, name in names)
         rows = f"SELECT {FILE}, {RECORD}, {BAD}, {VALUE}, {filled} FROM (\n{rows}\n)"
     numbers = {field.column: number for number, field in enumerate(load.fields, 1)}
-    stored = f" AND NOT NVL(({inlined(deletes, values)}\n), FALSE)" if (deletes := _deletes(load)) else ""
+    deletes = "" if _deletes_by_computed(load) else _deletes(load)
+    only_deletes = f"NVL(({inlined(deletes, values)}\n), FALSE)" if deletes else "FALSE"
+    stored = f" AND NOT {only_deletes}" if deletes else ""
     faults = [f"WHEN {identifier(column)} IS NULL{stored} THEN {numbers[column]}" for column in required(load)]
-    if _deletes_by_computed(load):
-        stored = ""
     shown = []
     for column, rule in load.rules.items():
-        faults.append(f"WHEN NOT ({inlined(rule, values)}\n){stored} THEN {-numbers[column]}")
+        faults.append(f"WHEN NOT ({rule}\n){stored} THEN {-numbers[column]}")
         shown.append(f"{-numbers[column]}, {identifier(column)}::VARCHAR")
     if load.where:
-        faults.append(f"WHEN NOT NVL(({inlined(load.where, values)}\n), FALSE) THEN 0")
+        faults.append(f"WHEN NOT NVL(({load.where}\n), {only_deletes}) THEN 0")
         shown.append(f"0, {literal(UNWANTED)}")
     if not faults:
         return rows
@@ -57,4 +57,5 @@ def _deletes(load: Load) -> str:
 
 
 def _deletes_by_computed(load: Load) -> bool:
-    return any(parts and parts[-1] in load.computed for _, _, parts in words(_deletes(load)))
+    later = load.computed | load.rewrite
+    return any(parts and parts[-1] in later for _, _, parts in words(_deletes(load)))

@@ -13,19 +13,30 @@ from .left_out import undeclared_names
 
 ELEMENTS = "PISTE_ELEMENTS"
 
+_NO_VALUE = "[$@]|@(xmlns|xsi)(:.*)?"  # among an element's keys
+
 
 class XmlReader(DocumentReader):
-    options = "TYPE = XML DISABLE_AUTO_CONVERT = TRUE"
+    options = xml.FILE_FORMAT
 
     def copy_documents(self, paths: Sequence[str]) -> None:
         """Without its outer element a file need not fit one value. That element may be the record, though."""
         self._copy_records(paths, "STRIP_OUTER_ELEMENT = TRUE")
-        others = f"SELECT DISTINCT {FILE} FROM {ELEMENTS} WHERE {FILE} NOT IN (SELECT {FILE} FROM {DOCUMENTS})"
-        with_others = {path for (path,) in self.account.run(others)}
+        for file in (self.files[path] for path in paths if self.files[path].fault):
+            file.fault = f"{file.fault}; send it whole, in UTF-8, and without entities of its own"
         if rest := self._without_records(paths):
             self._copy_records(rest, "STRIP_OUTER_ELEMENT = FALSE")
-            for path in with_others.intersection(self._without_records(rest)):
-                self.files[path].fault = f"it has no element <{self.load.file_format.row}>; give Xml that of its rows"
+            self._refuse_other_content()
+
+    def _refuse_other_content(self) -> None:
+        """A file without records is an empty one only if it has no value at all, but on its outermost element."""
+        has_text = f"{xml.text('V')} IS NOT NULL AND NOT {xml.has_children('V')}"
+        has_attributes = "ARRAY_SIZE(FILTER(OBJECT_KEYS(V), PISTE_KEY -> PISTE_KEY::VARCHAR LIKE '@_%')) > 0"
+        for (path,) in self.account.run(
+            f"SELECT DISTINCT {FILE} FROM {ELEMENTS} WHERE {FILE} NOT IN (SELECT {FILE} FROM {DOCUMENTS}) "
+            f"AND ({has_text} OR DEPTH > 0 AND {has_attributes})"
+        ):
+            self.files[path].fault = f"it has no element <{self.load.file_format.row}>; give Xml that of its rows"
 
     def _without_records(self, paths: Sequence[str]) -> list[str]:
         found = {path for (path,) in self.account.run(f"SELECT DISTINCT {FILE} FROM {DOCUMENTS}")}
@@ -35,7 +46,8 @@ class XmlReader(DocumentReader):
         """Goes down a level at a time, and not into a record. WAY keeps the order of the file."""
         self.create(ELEMENTS, ["V VARIANT", "DEPTH NUMBER(9,0)", "WAY VARCHAR"])
         self.copy(ELEMENTS, ["$1", "0", "'/'"], paths, f"{self.options} {option}")
-        is_record = xml.is_named("V", self.load.file_format.row)
+        row = literal(f":{self.load.file_format.row}")  # under any prefix, which is the sender's choice
+        is_record = f"ENDSWITH(UPPER(':' || {xml.name_of('V')}), UPPER({row}))"
         for depth in count():
             added = self.account.run(
                 f"INSERT INTO {ELEMENTS} SELECT {FILE}, {RECORD}, c.VALUE, {depth + 1}, "
@@ -63,18 +75,25 @@ class XmlReader(DocumentReader):
                     faults[repeated] = f"has <{name}> more than once; declare an array"
             if not (field.type in SEMI_STRUCTURED or _is_attribute(path)):
                 faults[xml.has_children(_found(path))] = f"has elements in {field.name_in_file}; declare an object"
+        for field in (each for each in self.load.fields if not each.source):
+            twice = f"{_found([field.column])} IS NOT NULL AND {_found(['@' + field.column])} IS NOT NULL"
+            faults[twice] = f"has {field.column} as an element and as an attribute; say which in fields="
         branches = " ".join(f"WHEN {test} THEN {literal(words)}" for test, words in faults.items())
         return f"CASE {branches} END" if faults else "NULL::VARCHAR"
 
     def undeclared(self) -> str | None:
-        paths = [path for field in self.load.fields for path in _paths(field)]
-        if not all(paths):
-            return None
-        names = (
-            f"SELECT DISTINCT {FILE} AS PART, {xml.name_of('c.VALUE')} AS NAME "
-            f"FROM {DOCUMENTS}, LATERAL FLATTEN(INPUT => {xml.content('V')}) c"
+        """The other elements and attributes of the record, and of each element that a path leads through."""
+        paths = [tuple(path) for field in self.load.fields for path in _paths(field)]
+        whole = {tuple(path) for field in self.load.fields if field.type in SEMI_STRUCTURED for path in _paths(field)}
+        ways = dict.fromkeys(path[: depth + 1] for path in paths for depth in range(len(path)))
+        parents = dict.fromkeys(way[:-1] for way in ways if not any(way[:depth] in whole for depth in range(len(way))))
+        names = " UNION ".join(
+            f"SELECT DISTINCT PART, {literal('/'.join([*parent, '']))} || k.VALUE::VARCHAR AS NAME "
+            f"FROM (SELECT DISTINCT {FILE} AS PART, OBJECT_KEYS({_found(parent)}) AS NAMES FROM {DOCUMENTS}), "
+            f"LATERAL FLATTEN(INPUT => NAMES) k WHERE NOT REGEXP_LIKE(k.VALUE::VARCHAR, {literal(_NO_VALUE)})"
+            for parent in parents
         )
-        return undeclared_names(names, dict.fromkeys(path[0] for path in paths))
+        return undeclared_names(names, map("/".join, ways)) if names else None
 
 
 def _paths(field: Field) -> list[list[str]]:
