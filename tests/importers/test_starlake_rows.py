@@ -58,6 +58,26 @@ PROJECT = {
                 - {name: city, required: true}
                 - {name: floor, array: true, attributes: [{name: _n, type: long}, {name: _VALUE}]}
         """,
+    "load/d/carts.sl.yml": """
+        table:
+          name: carts
+          pattern: carts.json
+          filter: half < 5 and kind <> 'TEST'
+          metadata: {format: JSON}
+          attributes:
+            - {name: cents, type: long, ignore: true}
+            - {name: kind, ignore: true}
+            - {name: check, type: code, required: true, ignore: true}
+            - {name: half, type: long, script: cents / 2, ignore: true}
+            - {name: more, type: long, script: half + 1}
+            - {name: id, type: long}
+            - {name: phones, array: true, privacy: hide10X}
+            - name: by
+              attributes:
+                - {name: n, type: long}
+                - {name: kin, array: true, attributes: [{name: name, privacy: initials}]}
+        """,
+    "transform/k/seen.sl.yml": "task: {streams: [k.unread]}",
     "transform/k/seen.sql": "select id from d.new_people",
 }
 SHOPS = """<shops>
@@ -67,6 +87,13 @@ SHOPS = """<shops>
 <shop id="4"><place><city/></place></shop>
 <shop id="5"><place><city>Chur</city><floor n="1.5"/></place></shop>
 </shops>"""
+CART = {"id": 1, "cents": 4, "kind": "A", "check": "OK"}
+CARTS = [
+    CART | {"phones": ["1", "2"], "by": {"n": 1, "kin": [{"NAME": "Jo Dyk", "nick": "Jo"}, None]}},
+    CART | {"id": 2},
+    *(CART | left_out for left_out in ({"cents": 20}, {"kind": "TEST"})),
+    *(CART | bad for bad in ({"check": "no"}, {"check": None}, {"by": {"kin": "Jo Dyk"}}, {"by": {"kin": ["Jo"]}})),
+]
 GUARDED = {
     "load/d/t.sl.yml": table(
         "acl: [{role: viewer, grants: ['user:a@b.org', analyst]}]\n          "
@@ -84,6 +111,7 @@ def test_xml_privacy_filters_acks_and_streams_run(tmp_path, deploy):
     header = ";".join(["id;age", *(f"of_{name}" for name in PRIVATE)])
     raw = ";".join(value for value, _ in PRIVATE.values())
     people = f"{header}\n1;47;{raw}\n2;41{';' * len(PRIVATE)}\n3;51;{raw}\n20;47;{raw}\n4;;{raw}\n"
+    shop.put({"carts.json": json.dumps(CARTS)})
     shop.load({"people_1.csv": people, "people_1.ok": "", "people_2.csv": people, "shops.xml": SHOPS})
     assert shop.files()["INCOMING"] == ["people_2.csv"]
     assert shop.rows("d.people") == [
@@ -94,8 +122,24 @@ def test_xml_privacy_filters_acks_and_streams_run(tmp_path, deploy):
     first, second = shop.rows("d.shops")
     place = {"city": "Bern", "floor": [{"_n": 1, "_VALUE": "Toys"}, {"_n": 2}]}
     assert (json.loads(first[1]), json.loads(first[2]), second) == (["A"], place, (2, None, None))
-    set_aside = shop.rows("(select line, column_name from piste_shop.rejects)")
-    assert set_aside == [(3, "TAG"), (4, "PLACE"), (5, "PLACE"), (6, "AGE")]
+    first, second = shop.rows("d.carts")
+    by = {"n": 1, "kin": [{"name": "J.D."}, None]}
+    assert (json.loads(first[2]), json.loads(first[3].replace("undefined", "null"))) == (["X" * 10] * 2, by)
+    assert second == (3, 2, None, None)
+    assert shop.rows("(select left(file, 4), line, column_name from piste_shop.rejects)") == [
+        *(("cart", line, column) for line, column in ((5, "CHECK"), (6, "CHECK"), (7, "BY"), (8, "BY"))),
+        ("peop", 6, "AGE"),
+        *(("shop", line, column) for line, column in ((3, "TAG"), (4, "PLACE"), (5, "PLACE"))),
+    ]
+
+
+def test_a_stream_on_a_task_s_table_cannot_be_read(tmp_path):
+    files = {
+        "transform/k/a.sl.yml": "task: {sql: select 1 as n, streams: [k.new]}",
+        "transform/k/b.sql": "select n from k.new",
+    }
+    (problem,) = problems_of(starlake.read, written(tmp_path, files))
+    assert problem.startswith("transform/k/a.sl.yml: task.streams: ")
 
 
 def test_the_sql_that_the_importer_writes_is_snowflake_s(tmp_path):
@@ -110,8 +154,10 @@ def test_the_sql_that_the_importer_writes_is_snowflake_s(tmp_path):
         "privacy: approxLong20",
         "type: long, privacy: MD5",
         "script: id, privacy: MD5",
-        "array: true, privacy: MD5",
-        "attributes: [{name: inner, privacy: MD5}]",
+        "array: true, type: long, privacy: MD5",
+        "privacy: MD5, attributes: [{name: inner}]",
+        "attributes: [{name: inner, privacy: 'SQL:1'}]",
+        "script: id, attributes: [{name: inner, privacy: MD5}]",
     ],
 )
 def test_privacy_that_cannot_be_kept_is_an_error(tmp_path, attribute):
@@ -149,6 +195,8 @@ def test_what_starlake_leaves_out_too_is_a_warning(tmp_path):
     keys = [line.split(": ")[1].rpartition(".")[2] for line in starlake.read(written(tmp_path, files)).warnings]
     assert sorted(keys) == ["dagRef", "delete", "expect", "file", "sharding"]
     assert not starlake.read(tmp_path, ignore=keys).warnings
+    (problem,) = problems_of(starlake.read, tmp_path, dialect="bigquery")
+    assert ".sharding: " in problem
 
 
 def test_tables_with_one_pattern_take_the_files_in_their_domains_folders(tmp_path):

@@ -116,6 +116,12 @@ def test_each_schedule_gets_a_pipeline(tmp_path, monkeypatch):
     written(tmp_path, {"transform/k/both.sql": "select id from d.a union select id from d.b"})
     either = HasData(Changes("d.a_changes", of="d.a")) | HasData(Changes("d.b_changes", of="d.b"))
     assert starlake.pipelines(tmp_path, name="p")["p"] == (["k.both"], {"trigger": OnChange(either)})
+    written(tmp_path, {"transform/k/both.sl.yml": "task: {dataset_triggering_strategy: ALL}"})
+    both = HasData(Changes("d.a_changes", of="d.a")) & HasData(Changes("d.b_changes", of="d.b"))
+    assert starlake.pipelines(tmp_path, name="p")["p"] == (["k.both"], {"trigger": OnChange(both)})
+    written(tmp_path, {"transform/k/either.sql": "select id from d.a union select id from d.b"})
+    (problem,) = problems_of(starlake.pipelines, tmp_path, name="p")
+    assert problem.startswith("transform/k/both.sl.yml: task.dataset_triggering_strategy: is all")
 
 
 def test_several_schedules_deploy(tmp_path, account, settings, database, sql):

@@ -148,10 +148,14 @@ def _read(
 
 
 def _streams_read(project: Project, steps: Sequence[Step]) -> list[Changes]:
-    """A table's `streams` only say where a task's rows come from, so one that no task reads is not made."""
+    """`streams` only say where a task's rows come from, so one that no task reads is not made."""
     queries = (step.select.text for step in steps if project.streams and isinstance(step, Transform))
     named = {tuple(parts) for query in queries for _, _, parts in words(query) if parts}
-    return [Changes(name, of=table) for name, table in project.streams.items() if tuple(parse_name(name)) in named]
+    read = {name: listed for name, listed in project.streams.items() if tuple(parse_name(name)) in named}
+    tasks = {step.name for step in steps if isinstance(step, Transform)}
+    for name, (_, task) in ((name, listed) for name, listed in read.items() if listed[0] in tasks):
+        task.unsupported("streams", f"a task's first run makes its table, too late for {name}; read the table itself")
+    return [Changes(name, of=table) for name, (table, _) in read.items()]
 
 
 def _declaring(streams: list[Changes]) -> dict[str, Any]:

@@ -25,7 +25,7 @@ class Access:
 
     roles: Mapping[str, Any]
     policies: Mapping[str, Any]
-    engine: str
+    is_from_bigquery: bool
 
     def grants(self, step: Settings) -> dict[str, list[Any]]:
         """On Snowflake, Starlake sends GRANT <role> TO DATABASE ROLE <grantee>, and passes over what fails."""
@@ -45,7 +45,7 @@ class Access:
                 elif _DATABASE_ROLE.fullmatch(grantee):
                     step.unsupported("acl", f"{grantee!r} is a database role, and Piste grants to account roles; {fix}")
                 else:
-                    step.warn("acl", f"{grantee!r} is no role of Snowflake's, so gets nothing, as in Starlake; {fix}")
+                    step.warn("acl", f"{grantee!r} gets nothing, as Starlake's GRANT to it fails on Snowflake; {fix}")
             entry.close("name")
         return grants
 
@@ -72,7 +72,7 @@ class Access:
         if (name := attribute.text("accessPolicy")) in self.policies:
             return self.policies[name]
         fix = f"to mask it, make a masking policy, and {_pass(name)}"
-        if self.engine == "bigquery":
+        if self.is_from_bigquery:
             attribute.unsupported("accessPolicy", f"protects the column in BigQuery; {fix}")
         else:
             attribute.warn("accessPolicy", f"the column is NOT masked, as Starlake does that only in BigQuery; {fix}")

@@ -8,14 +8,16 @@ from decimal import Decimal
 from sqlglot import exp
 
 from piste.declare.columns import Column
+from piste.declare.names import stored_column
 from piste.declare.parsing import parse
 from piste.importers.names import sql_name
 from piste.importers.starlake.nested import Nested, matches
-from piste.importers.starlake.privacy import hidden, is_sql, privacy_of
+from piste.importers.starlake.privacy import hidden, is_sql, privacy_of, refuse_privacy
 from piste.importers.starlake.project import Project
 from piste.importers.starlake.settings import Settings
 from piste.importers.starlake.types import Type
 from piste.sql.column_types import parse_type
+from piste.sql.redirecting import words
 
 _DESCRIPTIVE = "comment sample foreignKey tags"
 _FILE_NAME = "sl_input_file_name"
@@ -24,7 +26,7 @@ _FILE_NAME = "sl_input_file_name"
 @dataclass
 class Columns:
     types: dict[str, Type] = field(default_factory=dict)
-    declared: dict[str, str | Column] = field(default_factory=dict)
+    declared: dict[str, str | Column] = field(default_factory=dict)  # those of the table
     read: dict[str, Settings] = field(default_factory=dict)
     ignored: list[Settings] = field(default_factory=list)
     fields: dict[str, str] = field(default_factory=dict)
@@ -34,30 +36,35 @@ class Columns:
     file_column: str | None = None
 
 
-def columns_of(attributes: list[Settings], nested: Nested, project: Project) -> Columns:
-    found = Columns()
+def columns_of(table: Settings, nested: Nested, project: Project) -> Columns:
+    found, attributes = Columns(), table.children("attributes")
+    texts = [each.entry("script").value for each in attributes] + [table.entry("filter").value]
+    named = {part for text in texts if isinstance(text, str) for _, _, parts in words(text) for part in parts or ()}
     scripts: dict[str, Settings] = {}
     for attribute in attributes:
         if not (name := attribute.required("name")):
-            continue
-        if attribute.flag("ignore"):
-            found.ignored.append(attribute)
-            if attribute.flag("required"):
-                attribute.warn("required", "is not checked, as Piste does not read an ignored attribute; load it")
             continue
         column = sql_name(attribute.text("rename") or name)
         if column in found.types:
             attribute.wrong("name", f"makes a second column called {column}; rename one")
         kind, script = nested.types.of(attribute), attribute.text("script")
-        mask = project.access.mask(attribute)
-        if script.strip().lower() == _FILE_NAME and not found.file_column and mask is None:
+        kind = Type("array") if attribute.flag("array") else kind
+        if ignored := attribute.flag("ignore"):
+            found.ignored += [] if script else [attribute]
+            is_checked = attribute.flag("required") or kind.pattern or parse_type(kind.column).base != "VARCHAR"
+            if stored_column(column) not in named and (script or not is_checked):
+                continue
+            attribute.refuse(default="an ignored attribute has none in Piste; use COALESCE where it is read")
+        mask = None if ignored else project.access.mask(attribute)
+        if script.strip().lower() == _FILE_NAME and not (found.file_column or ignored) and mask is None:
             found.file_column = column
         else:
-            found.types[column] = Type("array") if attribute.flag("array") else kind
+            found.types[column] = kind
             if script:
                 scripts[column] = attribute
             else:
-                _read(found, column, attribute, nested, project)
+                _read(found, column, attribute, nested)
+        if column in found.types and not ignored:
             # NOT NULL makes a row without a value a bad row. It would also hold for what is stored in its place.
             declared = Column(
                 stored := found.types[column].column,
@@ -70,8 +77,8 @@ def columns_of(attributes: list[Settings], nested: Nested, project: Project) -> 
         if script:
             attribute.refuse(default="a script's value has no default; use COALESCE in the script")
             refuse_privacy(attribute, "hide the value in the script")
-        close_members(attribute, project)
-        close_attribute(attribute, "position trim required array")
+        close_members(attribute, project, is_read=not script)
+        close_attribute(attribute, "position trim required array accessPolicy")
     # As in Starlake, a script sees those before it, and comes before privacy that is SQL.
     earlier = {column: sql for column, sql in found.rewrite.items() if not is_sql(privacy_of(found.read[column]))}
     for column, attribute in scripts.items():
@@ -92,26 +99,23 @@ def spelled_out(sql: str, values: Mapping[str, str], columns: Columns) -> str:
     return str(whole.this.sql("snowflake")) if named else sql
 
 
-def _read(found: Columns, column: str, attribute: Settings, nested: Nested, project: Project) -> None:
-    name, kind, privacy = attribute.text("name"), found.types[column], privacy_of(attribute)
+def _read(found: Columns, column: str, attribute: Settings, nested: Nested) -> None:
+    name, kind = attribute.text("name"), found.types[column]
     found.read[column] = attribute
     source = nested.names.path(name) if nested.names else name
     if nested.names or column != sql_name(name):
         found.fields[column] = source
     rules = [matches(column, kind.pattern)] if kind.pattern else []
+    if attribute.flag("required") and (privacy_of(attribute) or attribute.flag("ignore")):
+        rules.append(f"{column} IS NOT NULL")
     if attribute.flag("array") or attribute.has("attributes"):
-        refuse_privacy(attribute, "hide a nested value in a transform")
         rules += [f"NOT ({fault})" for fault in nested.faults(attribute, column)]
-        if nested.names:
-            found.rewrite[column] = nested.from_xml(attribute, column)
-    elif privacy:
-        rules += [f"{column} IS NOT NULL"] if attribute.flag("required") else []
-        is_text = parse_type(kind.column).base == "VARCHAR"
-        if (sql := hidden(column, privacy, project.privacy)) and (is_text or is_sql(privacy)):
-            found.rewrite[column] = sql
-            found.types[column] = kind._replace(column="string") if is_text else kind  # a hash may be longer
-        else:
-            attribute.unsupported("privacy", f"is {privacy!r:.60}, which Piste lacks for this type; write SQL:...")
+        if nested.is_rebuilt(attribute):
+            found.rewrite[column] = nested.stored(attribute, column)
+    elif sql := hidden(attribute, column, kind.column, nested.algorithms):
+        found.rewrite[column] = sql
+        if parse_type(kind.column).base == "VARCHAR":
+            found.types[column] = kind._replace(column="string")  # a hash may be longer
     if rules:
         found.rules[column] = " AND ".join(rules)
 
@@ -129,18 +133,13 @@ def _default(attribute: Settings, kind: str) -> bool | Decimal | str | None:
     return None
 
 
-def refuse_privacy(attribute: Settings, fix: str) -> None:
-    if privacy_of(attribute):
-        attribute.unsupported("privacy", f"Piste would store the value as it is; {fix}")
-
-
 def close_attribute(attribute: Settings, harmless: str = "") -> None:
     if attribute.text("metricType", "NONE").upper() != "NONE":
         attribute.unsupported("metricType", "Piste computes no metrics; write a transform")
     attribute.close(f"{_DESCRIPTIVE} {harmless}")
 
 
-def close_members(parent: Settings, project: Project) -> None:
+def close_members(parent: Settings, project: Project, is_read: bool = False) -> None:
     whole = "Piste stores a nested value as it is; change it in a transform"
     for member in parent.children("attributes"):
         member.refuse(rename=whole, script=whole, default=whole)
@@ -148,8 +147,9 @@ def close_members(parent: Settings, project: Project) -> None:
             member.unsupported("ignore", whole)
         if member.text("trim", "NONE").upper() != "NONE":
             member.unsupported("trim", whole)
-        refuse_privacy(member, "hide a nested value in a transform")
+        if not is_read:
+            refuse_privacy(member, "hide it in the SQL that makes it")
         if project.access.mask(member) is not None:
             member.unsupported("accessPolicy", "a mask is for a whole column; move it to the outermost attribute")
-        close_members(member, project)
-        close_attribute(member, "name type array required")
+        close_members(member, project, is_read)
+        close_attribute(member, "name type array required privacy")

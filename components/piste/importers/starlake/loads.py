@@ -88,17 +88,17 @@ def _load(table: Settings, domain: Settings, domain_name: str, types: Types, pro
     if not table.has("attributes"):
         table.required("attributes")
     names = _xml_names(metadata)
-    columns = columns_of(table.children("attributes"), Nested(types, names), project)
+    columns = columns_of(table, Nested(types, names, project.privacy), project)
     if names and [kind.column.upper() for kind in columns.types.values()] == ["VARIANT"]:
         columns.fields = dict.fromkeys(columns.read, "$")  # as Starlake loads XML into Snowflake
     file_format = format_of(metadata, columns, project.empty_is_null)
     shared = step_arguments(table, metadata, name, project)
     delivery, where = _delivery(metadata, shared["write"], project), _filter(table, columns)
-    project.streams |= dict.fromkeys(table.texts("streams") if table.follows("streams") else (), name)
+    project.note_streams(table, name)
     preload = project.schedules.note(name, metadata, "load", domain_name)
     _close(table, metadata)
     named = not isinstance(file_format, FixedWidth) and getattr(file_format, "header", True)
-    if files and columns.types:
+    if files and columns.declared:
         with table.at():
             return Load(
                 name,
@@ -111,13 +111,14 @@ def _load(table: Settings, domain: Settings, domain_name: str, types: Types, pro
                 rules=columns.rules,
                 where=where,
                 rewrite=columns.rewrite,
-                computed=columns.computed,
+                unstored={each: columns.types[each].column for each in columns.read if each not in columns.declared},
+                computed={column: sql for column, sql in columns.computed.items() if column in columns.declared},
                 file_column=columns.file_column,
                 tolerate=project.tolerate,
                 preload=preload,
                 **shared,
             )
-    elif columns.ignored and not columns.types:
+    elif columns.ignored and not columns.declared:
         table.wrong("attributes", "are all ignored; load at least one")
     return None
 

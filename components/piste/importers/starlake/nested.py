@@ -1,9 +1,10 @@
-"""What is inside a struct or an array: when it makes its row bad, and how XML's elements become its values."""
+"""What is inside a struct or an array: when it makes its row bad, and what is stored for it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from piste.importers.starlake.privacy import hidden, is_sql, privacy_of, refuse_privacy
 from piste.importers.starlake.settings import Settings
 from piste.importers.starlake.types import Types
 from piste.sql import xml
@@ -30,12 +31,16 @@ class Nested:
 
     types: Types
     names: XmlNames | None
+    algorithms: Settings  # the application's own, for `privacy`
 
     def faults(self, attribute: Settings, value: str, depth: int = 0) -> Iterator[str]:
         """Conditions of which none is true in a good row."""
         if not attribute.flag("array"):
             yield from self._faults_of_one(attribute, value, self._text(value), depth)
-        elif inner := " OR ".join(self._faults_of_one(attribute, item := _item(depth), self._text(item), depth + 1)):
+            return
+        if not self.names and self.is_rebuilt(attribute):
+            yield f"{self._text(value)} IS NOT NULL AND NOT IS_ARRAY({value}::VARIANT)"
+        if inner := " OR ".join(self._faults_of_one(attribute, item := _item(depth), self._text(item), depth + 1)):
             yield f"ARRAY_SIZE(FILTER(AS_ARRAY({value}::VARIANT), {item} -> {inner})) > 0"
 
     def _faults_of_one(self, attribute: Settings, value: str, text: str, depth: int) -> Iterator[str]:
@@ -44,6 +49,8 @@ class Nested:
         if self.names and (typed := self._typed(attribute, text)) != text:
             yield f"{text} IS NOT NULL AND {typed} IS NULL"
         is_there = f"{value if self.names else text} IS NOT NULL"
+        if not self.names and attribute.has("attributes") and self.is_rebuilt(attribute):
+            yield f"{is_there} AND NOT IS_OBJECT({value}::VARIANT)"
         for member in attribute.children("attributes"):
             inner, own_text = self._member(value, member)
             is_whole = member.flag("array") or member.has("attributes")
@@ -57,28 +64,42 @@ class Nested:
                 yield f"ARRAY_SIZE({xml.children(value, member.text('name'))}) > 1"
             yield from self.faults(member, inner, depth)
 
-    def from_xml(self, attribute: Settings, value: str, depth: int = 0) -> str:
-        """The objects and arrays that the same record would have in JSON."""
-        if attribute.flag("array"):
-            return f"TRANSFORM({value}, {_item(depth)} -> {self._one_from_xml(attribute, _item(depth), depth + 1)})"
-        return self._one_from_xml(attribute, value, depth)
+    def is_rebuilt(self, attribute: Settings) -> bool:
+        return bool(self.names or privacy_of(attribute)) or any(map(self.is_rebuilt, attribute.children("attributes")))
 
-    def _one_from_xml(self, attribute: Settings, value: str, depth: int) -> str:
+    def stored(self, attribute: Settings, value: str, depth: int = 0) -> str:
+        """As JSON. An object that is rebuilt has only the declared members, so no other spelling escapes `privacy`."""
+        if not self.is_rebuilt(attribute):
+            return value
+        if attribute.flag("array"):
+            one = self._one_stored(attribute, _item(depth), depth + 1)
+            return f"TRANSFORM(AS_ARRAY({value}::VARIANT), {_item(depth)} -> {one})"
+        return self._one_stored(attribute, value, depth)
+
+    def _one_stored(self, attribute: Settings, value: str, depth: int) -> str:
         pairs = []
         for member in attribute.children("attributes"):
             inner, own_text = self._member(value, member)
-            converted = self._typed(member, own_text) if own_text else self.from_xml(member, inner, depth)
+            converted = self._leaf(member, own_text) if own_text else self.stored(member, inner, depth)
             pairs.append(f"{literal(member.text('name'))}, {converted}")
         if pairs:
-            return f"IFF({value} IS NULL, NULL, OBJECT_CONSTRUCT({', '.join(pairs)}))"
+            refuse_privacy(attribute, "give it to the attributes inside")
+            return f"IFF(IS_OBJECT({value}::VARIANT), OBJECT_CONSTRUCT({', '.join(pairs)}), NULL)"
         is_variant = parse_type(self.types.of(attribute).column).base == "VARIANT"
-        return value if is_variant else self._typed(attribute, self._text(value))
+        return value if is_variant and not privacy_of(attribute) else self._leaf(attribute, self._text(value))
+
+    def _leaf(self, attribute: Settings, text: str) -> str:
+        if is_sql(privacy_of(attribute)):
+            refuse_privacy(attribute, "inside a struct or an array, name an algorithm")
+        elif sql := hidden(attribute, text, self.types.of(attribute).column, self.algorithms):
+            return sql
+        return self._typed(attribute, text)
 
     def _member(self, value: str, member: Settings) -> tuple[str, str]:
         """Its value, and its text if in XML it is no element of its own."""
         name = member.required("name")
         if not self.names:
-            return f"GET({value}, {literal(name)})", ""
+            return f"GET_IGNORE_CASE({value}, {literal(name)})", ""
         if (path := self.names.path(name)) != name:
             return value, xml.text(value) if path == "$" else f"NULLIF({xml.attribute(value, path[1:])}, '')"
         found = xml.children(value, name)

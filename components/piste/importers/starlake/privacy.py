@@ -3,6 +3,7 @@
 import re
 
 from piste.importers.starlake.settings import Settings
+from piste.sql.column_types import parse_type
 from piste.sql.quoting import literal
 
 _BUILT_IN = {
@@ -25,10 +26,22 @@ def is_sql(privacy: str) -> bool:
     return privacy.startswith(_SQL)
 
 
-def hidden(column: str, privacy: str, options: Settings) -> str | None:
-    """None if SQL has no equal. `options` are the application's own algorithms."""
-    if is_sql(privacy):
+def refuse_privacy(attribute: Settings, fix: str) -> None:
+    if privacy_of(attribute):
+        attribute.unsupported("privacy", f"Piste would store the value as it is; {fix}")
+
+
+def hidden(attribute: Settings, value: str, kind: str, options: Settings) -> str | None:
+    """What is stored for `value`, if the attribute has privacy. `options` are the application's own algorithms."""
+    if is_sql(privacy := privacy_of(attribute)):
         return privacy.removeprefix(_SQL)
+    sql = _algorithm(value, privacy, options) if privacy and parse_type(kind).base == "VARCHAR" else None
+    if privacy and not sql:
+        attribute.unsupported("privacy", f"is {privacy!r:.60}, which Piste lacks for this type; write SQL:...")
+    return sql
+
+
+def _algorithm(column: str, privacy: str, options: Settings) -> str | None:
     if not (call := _CALL.fullmatch(options.text(privacy, _BUILT_IN.get(privacy, "")))):
         return None
     given = [text.strip().strip("\"'") for text in call[2].split(",")] if call[2] else []

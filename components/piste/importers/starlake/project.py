@@ -167,9 +167,10 @@ class Project:
             application.warn(
                 "connectionRef", f"its SQL is translated from {engine}; pass dialect= to confirm or change that"
             )
-        self.access = Access(roles, policies, "bigquery" if self.dialect == "bigquery" else engine)
+        self.is_from_bigquery = "bigquery" in (self.dialect, engine)
+        self.access = Access(roles, policies, self.is_from_bigquery)
         self.privacy = application.child("privacy").child("options")
-        self.streams: dict[str, str] = {}  # the table of each
+        self.streams: dict[str, tuple[str, Settings]] = {}  # the table of each, and where it is listed
         self._ack = application.text("ack")
         self.schedules = Schedules(application, self._dag)
         self.tolerate: int | str = 0 if application.flag("rejectAllOnError") else "100%"
@@ -249,6 +250,9 @@ class Project:
         if self.problems.ignores(*metadata.entry("ack")[:2]):
             return ""
         return metadata.text("ack", self._ack).removeprefix(".")
+
+    def note_streams(self, step: Settings, table: str) -> None:
+        self.streams |= dict.fromkeys(step.texts("streams") if step.follows("streams") else (), (table, step))
 
     def wants(self, domain: str, table: str) -> bool:
         names = {domain.lower(), f"{domain}.{table}".lower()}

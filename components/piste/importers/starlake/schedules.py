@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from graphlib import TopologicalSorter
-from operator import or_
+from operator import and_, or_
 from typing import Any
 
 from piste.declare.pipelines.changes import Changes
@@ -28,6 +28,7 @@ _PRESETS = {
     "monthly": "0 0 1 * *",
     "yearly": "0 0 1 1 *",
 }
+_STRATEGY = "dataset_triggering_strategy"
 _CRON_WORDS = str.maketrans({"*": "x", ",": "and", "-": "to", "/": "by"})
 
 
@@ -47,6 +48,8 @@ class Schedules:
     def note(self, table: str, step: Settings, kind: str, domain: str) -> Preload | None:
         """Takes a step's schedule, and gives what a load waits for. `kind` is `load` or `transform`."""
         self._steps[table] = step
+        if kind == "transform" and _strategy(step) not in ("any", "all"):
+            step.unsupported(_STRATEGY, "Piste takes any or all; for another, pass trigger=OnChange(...)")
         holder, key = (step, "dagRef") if step.has("dagRef") else (self._default_dags, kind)
         dag = self._dag(name) if (name := holder.text(key)) else None
         if name and not dag:
@@ -87,22 +90,22 @@ class Schedules:
     ) -> dict[str, Declarations]:
         """The steps of each schedule, by its name. Under "" are those that follow no one schedule.
 
-        They run on `trigger`, or else as in Starlake, when any load that they read has written.
+        They run on `trigger`, or else as in Starlake, when any load that they read has written, or all have.
         """
         followed: dict[str, set[Cron]] = {}
         loads = {step.name for step in steps if isinstance(step, Load)}
-        watched: set[str] = set()
+        waits: dict[str, set[str]] = {}  # for each task with several schedules, those of its parents that have one
         for name in TopologicalSorter(parents).static_order():
             above = {cron for parent in parents[name] for cron in followed[parent]}
             followed[name] = {self._crons[name]} if name in self._crons else above
             if len(followed[name]) > 1 and not trigger:
-                watched |= (scheduled := {parent for parent in parents[name] if len(followed[parent]) == 1})
-                if not scheduled <= loads:  # a task's table is not there for a stream until it has run
+                waits[name] = {parent for parent in parents[name] if len(followed[parent]) == 1}
+                if not waits[name] <= loads:  # a task's table is not there for a stream until it has run
                     names = " and ".join(sorted(map(self._name, above)))
                     fix = "add one, or pass trigger= for such steps"
                     self._steps[name].wrong("schedule", f"is missing, and what it reads runs {names}; {fix}")
-        if watched:
-            trigger = OnChange(functools.reduce(or_, (HasData(_changes(table)) for table in sorted(watched))))
+        if any(waits.values()):
+            trigger = self._on_change(waits)
         groups: dict[Cron | None, list[Step]] = defaultdict(list)
         for step in steps:
             groups[next(iter(crons)) if len(crons := followed[step.name]) == 1 else None].append(step)
@@ -110,6 +113,17 @@ class Schedules:
             self._name(cron) if cron else "": Declarations(own, self._options(own, cron or trigger))
             for cron, own in groups.items()
         }
+
+    def _on_change(self, waits: Mapping[str, set[str]]) -> OnChange:
+        """The tasks share a pipeline, so one can wait for all of its loads only if the others do too."""
+        watched = sorted({table for tables in waits.values() for table in tables})
+        strict = [name for name in waits if _strategy(self._steps[name]) == "all"]
+        agree = all(name in strict and sorted(tables) == watched for name, tables in waits.items() if tables)
+        for name in strict if not agree else ():
+            self._steps[name].unsupported(
+                _STRATEGY, "is all, and the other tasks of its pipeline start otherwise; give it a schedule"
+            )
+        return OnChange(functools.reduce(and_ if agree else or_, (HasData(_changes(table)) for table in watched)))
 
     def _options(self, steps: Sequence[Step], trigger: Trigger | None) -> dict[str, Any]:
         retries = max((self._retries.get(step.name, 0) for step in steps), default=0)
@@ -119,6 +133,10 @@ class Schedules:
         presets = (name for name, text in self._presets.items() if text.split() == cron.expr.split())
         name = next(presets, cron.expr.translate(_CRON_WORDS))
         return re.sub(r"\W+", "_", name if cron.tz == self._zone else f"{name} {cron.tz}").lower()
+
+
+def _strategy(task: Settings) -> str:
+    return task.text(_STRATEGY).lower() if task.follows(_STRATEGY) else "any"
 
 
 def _changes(table: str) -> Changes:

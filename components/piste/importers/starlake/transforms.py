@@ -10,7 +10,8 @@ from piste.declare.columns import Column
 from piste.declare.names import stored_column
 from piste.declare.pipelines.table_steps import Transform
 from piste.importers.names import sql_name
-from piste.importers.starlake.attributes import close_attribute, close_members, refuse_privacy
+from piste.importers.starlake.attributes import close_attribute, close_members
+from piste.importers.starlake.privacy import refuse_privacy
 from piste.importers.starlake.project import YAML, Project
 from piste.importers.starlake.settings import Settings
 from piste.importers.starlake.writing import WRITE_KEYS, step_arguments
@@ -71,9 +72,8 @@ def _transform(task: Settings, table: str, bodies: list[str], project: Project) 
     if task.text("syncStrategy", "ADD").upper() != "ADD":
         task.unsupported("syncStrategy", "Piste adds a query's new columns, and drops none unasked; use ADD")
     milliseconds = task.number("taskTimeoutMs")
-    task.refuse(dataset_triggering_strategy="a step runs after all that it reads; pass trigger=OnChange(...)")
     file, sql = _sql(task, bodies, project)
-    task.refuse(streams="a task's table is made by its first run, too late for a stream; read the table itself")
+    project.note_streams(task, table)
     task.close("name tags primaryKey connectionRef engine")
     if sql is not None:
         with project.problems.at(file):

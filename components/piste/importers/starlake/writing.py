@@ -46,7 +46,9 @@ def _write(step: Settings, holder: Settings, sink: Settings, project: Project) -
         kind = "OVERWRITE_BY_PARTITION"
     if sink.text("materializedView", "TABLE").upper() not in ("TABLE", "FALSE"):
         sink.unsupported("materializedView", "Piste writes a table here; declare a view in a Dataset")
-    if sink.has("sharding"):
+    if project.is_from_bigquery:
+        sink.refuse(sharding="makes a table for each value in BigQuery, and Piste writes one; use clustering")
+    elif sink.has("sharding"):
         sink.warn("sharding", "one table gets all rows, as Starlake shards only in BigQuery")
     sink.close("connectionRef type partition")
 
@@ -111,7 +113,7 @@ def _expectation(item: Settings, table: str, project: Project) -> Expectation | 
             macro = re.sub(r"^\w+\.(?=\w+\()", "", call)  # the name of the macro's file may come first
             name = re.match(r"\w+(?=\()", macro)
             if name and not fails and not project.templates.defines(name[0]):
-                item.warn("expect", f"is not checked, as there is no macro {name[0]}; add it to expectations/")
+                item.warn("expect", f"checks nothing, as in Starlake: there is no macro {name[0]} in expectations/")
                 return None
             query = Select.parse(_about(table, project.templates.render("{{ " + macro + " }}"), project)).text
             broken = "COUNT(*) <> 1 OR MIN($1) <> 0"
