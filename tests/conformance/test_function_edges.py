@@ -208,3 +208,8 @@ def test_the_current_time_has_the_precision_that_is_asked_for(sql):
 def test_what_the_local_account_cannot_match_is_refused(sql, selected, message):
     with pytest.raises(ProgrammingError, match=message):
         sql(f"select {selected}")
+
+
+def test_array_agg_leaves_out_each_null_that_was_drawn(sql):
+    drawn = "array_agg(distinct iff(uniform(0, 1, random()) = 1, 1, null))"
+    assert sql(f"select to_json({drawn}) from table(generator(rowcount => 200))") == [("[1]",)]

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -95,6 +96,19 @@ def test_a_worker_forgets_and_closes_each_calls_session(run):
     active = "sys.modules['snowflake.snowpark.session']._active_sessions"
     assert run(f"os.getpid(), {active} == {{session}}, sys.kept.connection.is_closed()") == f"({first}, True, True)"
     assert isinstance(telemetry.PS_UTIL_AVAILABLE, bool)
+
+
+def test_a_module_that_two_zips_share_is_named_after_the_one_that_runs(sql, tmp_path):
+    sql("create stage code")
+    for name in ("first", "second"):
+        with zipfile.ZipFile(tmp_path / f"{name}.zip", "w") as archive:
+            archive.writestr("job.py", "def run(session):\n    return run.__code__.co_filename\n")
+        sql(f"put 'file://{tmp_path}/{name}.zip' @code auto_compress = false")
+        sql(
+            f"create procedure {name}_job() returns varchar language python runtime_version = '3.11' "
+            f"packages = ('snowflake-snowpark-python') imports = ('@code/{name}.zip') handler = 'job.run'"
+        )
+        assert sql(f"call {name}_job()")[0][0].endswith(f"/{name}.zip/job.py")
 
 
 def test_endless_recursion_is_refused(sql):
