@@ -176,7 +176,8 @@ def test_an_edit_that_was_not_compiled_is_refused(built, tmp_path, file, old, ne
 def test_line_ends_and_blank_lines_around_a_file_are_no_edit(built, tmp_path):
     shutil.copytree(built.folder, tmp_path / "shop", ignore=shutil.ignore_patterns("target"))
     for file in (tmp_path / "shop").glob("*/**/*.*"):
-        file.write_bytes(b"\r\n" + file.read_bytes().replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") + b" \r\n")
+        end = b"" if file.suffix == ".csv" else b" \r\n"  # which in a seed is one more row
+        file.write_bytes(b"\r\n" + file.read_bytes().replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") + end)
     steps = dbt.read(built.folder, full_refresh=built.full, project=tmp_path / "shop").steps
     assert steps == dbt.read(built.folder, full_refresh=built.full).steps
 
