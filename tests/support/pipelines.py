@@ -2,6 +2,7 @@
 
 import tempfile
 from dataclasses import dataclass
+from functools import wraps
 from pathlib import Path
 
 import pulumi
@@ -109,6 +110,7 @@ def _results_without_polling():
     """Polling costs as much as a run, so `result` first waits for the end. Commands follow runs as they go."""
     result = Run.result
 
+    @wraps(result)
     def result_at_the_end(run):
         for engine in ENGINES:
             with engine.catalog.lock:

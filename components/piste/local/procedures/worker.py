@@ -67,12 +67,12 @@ def _share_bytecode(folder: Path) -> None:
     """Has a module in a zip compiled once for all workers. Left alone, Python compiles it twice in each."""
     compile_source = vars(zipimport)["_compile_source"]
 
-    def compiled(path: str, source: bytes) -> types.CodeType:
+    def compiled(path: str, source: bytes, *more: object) -> types.CodeType:
         kept = folder / hashlib.sha256(source).hexdigest()
         try:
             code: types.CodeType = marshal.loads(kept.read_bytes())
         except (OSError, EOFError):  # not there yet, or not whole
-            code = compile_source(path, source)
+            code = compile_source(path, source, *more)
             with contextlib.suppress(OSError), kept.open("xb") as file:
                 marshal.dump(code, file)
         vars(_imp)["_fix_co_filename"](code, path)
