@@ -449,6 +449,30 @@ def test_a_held_step_and_those_below_sit_out_and_their_windows_stay_owed(account
     assert (len(shop.rows("mart.apart")), shop.status().problems) == (4, [])
 
 
+@pytest.mark.own_account
+def test_an_unload_spares_snapshots_and_needs_no_consent_for_a_table_that_follows_deletes(account, deploy):
+    raw = Load("raw.a", files="*.csv", columns={"id": "int", "v": "int"}, write=Upsert("id", delete_when="v = 0"))
+    following = Upsert("id", delete_when="metadata$action = 'DELETE'")
+    snapshot = "select hour(:window_start) as h, sum(v) as v from mart.copy"
+    steps = [
+        Transform("mart.copy", "select id, v, metadata$action from raw.changes", write=following),
+        Transform("mart.hours", snapshot, write=OverwritePartition("h")),
+        Transform("mart.total", "select sum(v) as v from mart.hours"),
+    ]
+    shop = deploy(raw, *steps, streams=[Changes("raw.changes", of=raw)], trigger=Cron("0 * * * *"))
+    for hour, rows in enumerate(("1,1", "2,10", "1,0\n3,500"), start=1):
+        shop.put(f"{hour}.csv", f"id,v\n{rows}\n")
+        account.clock.advance_to(at(f"0{hour}:10"))
+    assert "`piste rebuild shop mart.hours --accept`" in " ".join(shop.plan_unload("3.csv").notes)
+    succeeds(shop.unload("3.csv"))
+    assert (shop.rows("mart.copy"), shop.rows("mart.hours")) == ([(1, 1), (2, 10)], [(0, 1), (1, 11), (2, 510)])
+    with pytest.raises(ClientError, match="hours: its snapshots"):
+        shop.rebuild("mart.hours")
+    succeeds(shop.rebuild("mart.hours", accept=True))
+    account.clock.advance_to(at("04:10"))
+    assert (shop.rows("mart.hours"), shop.rows("mart.total")) == ([(0, 1), (1, 11), (2, 510), (3, 11)], [(533,)])
+
+
 def test_a_run_that_may_overlap_stays_out_of_a_rebuild(deploy, add, sql):
     add(1)
     shop, dispatch, reasons = deploy(newer(), trigger=Cron("0 0 29 2 *"), overlap=True), Session.dispatch, []

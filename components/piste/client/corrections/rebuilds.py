@@ -7,6 +7,7 @@ from contextlib import suppress
 from piste.client.corrections.lineage import Lineage
 from piste.client.corrections.loads import files_of, listed, with_loads
 from piste.client.corrections.plan import Effect, Plan
+from piste.client.corrections.sources import follows_deletes, takes_snapshots
 from piste.client.errors import ClientError
 from piste.client.pipelines.behind import read_positions
 from piste.client.pipelines.graph import Graph
@@ -68,7 +69,12 @@ class Rebuilds:
         self.positions: Positions = read_positions(graphs[0])
         self._unedited: dict[str, bool] = {}
         self._below = lineage.below(named)
-        chosen = {*named, *(filter(lineage.is_derived, self._below) if downstream else ())}
+        # No source has what a snapshot saw, so such a step is held instead, unless it is named.
+        self._snapshots = [
+            name for name in self._below if name not in named and takes_snapshots(lineage.steps[name].description)
+        ]
+        spared = {*self._snapshots, *lineage.below(self._snapshots)}
+        chosen = {*named, *(filter(lineage.is_derived, set(self._below) - spared) if downstream else ())}
         readers = [name for name in chosen if lineage.is_derived(name)]
         # What lies between two steps that are rebuilt is rebuilt too, or the lower would get the old rows.
         while (
@@ -99,7 +105,7 @@ class Rebuilds:
             steps=self.steps,
             refreshed=self.refreshed,
             holds=lineage.holds(self.steps),
-            whole_sources=[name for name, step in self._transforms.items() if self._has_whole_sources(step)],
+            whole_sources=[name for name, step in self._transforms.items() if self._keeps_no_more(step)],
         )
         texts = {name: _action(step) for name, step in self._transforms.items()}
         texts |= dict.fromkeys(self.refreshed, "is brought up to date, as in any run")
@@ -140,28 +146,37 @@ class Rebuilds:
 
     def _loss(self, step: Transform) -> str:
         """What is known to be lost. The rebuild itself finds the rest, when it compares the rows."""
+        assert step.declared
         position, write = self.positions[step.step], step.strategy
+        is_other_logic = position.has_other_logic(step.declared.logic)
         if not (position.changed_at or position.ran_at):
             return ""
         if write.strategy == "Scd2" and "timestamp" not in write.options:
             return "its history, since only the table knows when each version was seen"
+        if takes_snapshots(step) and (write.strategy != "Append" or position.held or is_other_logic):
+            return "its snapshots, since the query chooses no rows by :window_start and gives each window today's"
         if write.strategy != "Append":
             return ""
         if not (step.streams or step.readiness.windowed or step.first_sql or reads_itself(step)):
             return "what earlier runs appended, since the query gives only today's rows"
-        assert step.declared
         # With the same logic, the rows themselves can be compared.
-        if position.held or position.has_other_logic(step.declared.logic) or not position.logic:
+        if position.held or is_other_logic or not position.logic:
             sources = self._lineage.streamed(step.step) or self._lineage.sources[step.step]
             if source := next((name for name in sources if self._replaces_rows(name)), None):
                 return f"any rows that it made from rows which {source} has since changed or lost"
-        if position.has_other_logic(step.declared.logic) and not self._has_whole_sources(step):
+        if is_other_logic and not self._has_whole_sources(step):
             return "any rows that it made from what its sources no longer have, which rows of other logic cannot show"
         return ""
 
     def _replaces_rows(self, name: str) -> bool:
         declared = self._lineage.steps[name].declared
         return bool(declared and declared.write and declared.write.strategy != "Append")
+
+    def _keeps_no_more(self, step: Transform) -> bool:
+        """Whether its table has nothing that its sources have not, but for what a correction has changed."""
+        assert step.declared
+        is_in_step = follows_deletes(step) and not (step.declared.adopted or self.positions[step.step].lost)
+        return self._has_whole_sources(step) or (is_in_step and self._is_whole(step.step))
 
     def _has_whole_sources(self, step: Transform) -> bool:
         """Whether all that it has ever read is still there, but for what a correction has changed."""
@@ -205,7 +220,12 @@ class Rebuilds:
         lineage, taken = self._lineage, {*self.steps, *self.refreshed}
         left = [name for name in self._below if name not in taken]
         held = [name for name in left if any(name in below for below in correction.holds.values())]
-        if held:
+        if snapshots := [name for name in held if name in self._snapshots]:
+            yield (
+                f"the snapshots in {some(snapshots)} stay, since a rebuild would give each window today's rows; "
+                f"if rows change, keep them with `{rebuild_command(self._pipeline, *snapshots, options='--accept')}`"
+            )
+        if held := [name for name in held if name not in snapshots]:
             yield (
                 f"if rows change, runs will leave out {some(held)}, whose rows were made from the old ones, until "
                 "you rebuild or accept those; --downstream rebuilds them now"
