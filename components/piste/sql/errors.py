@@ -28,4 +28,4 @@ def message_of(error: BaseException) -> str:
     """An error's text without the query id and codes that the client libraries put before it."""
     text = str(getattr(error, "raw_message", None) or getattr(error, "message", None) or error)
     text = re.sub(r"^(?:(?:\(\d+\)|\d{6} \(\w+\)|[0-9a-f-]{36}): )+", "", text).strip()
-    return with_fix(text, sql=str(getattr(error, "query", None) or "")) or type(error).__name__
+    return with_fix(text, sql=str(getattr(error, "query", None) or ""), in_step=True) or type(error).__name__

@@ -56,7 +56,7 @@ class _Lack:
         )
 
 
-def with_fix(reason: str, role: str = "", sql: str = "", *, owns_tasks: bool = False) -> str:
+def with_fix(reason: str, role: str = "", sql: str = "", *, owns_tasks: bool = False, in_step: bool = False) -> str:
     """Snowflake's message, followed by what to grant if it is about privileges. `role` is the session's, as SQL."""
     text = " ".join(reason.split())
     if role and (found := _NONE_ACTIVE.search(text)):
@@ -74,6 +74,8 @@ def with_fix(reason: str, role: str = "", sql: str = "", *, owns_tasks: bool = F
         advice = (
             f"So {lack.securable} does not exist, unless a role that is not under {lack.role} owns it; check the name"
         )
+        if in_step and lack.securable.startswith("TABLE "):
+            advice += ", and that what makes it is in the pipeline's steps= or streams="
     refusal = _STATING_SENTENCE.sub("", reason.rstrip(), count=1)  # the advice says it again
     return f"{refusal.rstrip().removesuffix('.')}. {advice}"
 

@@ -130,3 +130,9 @@ def test_a_python_handler_with_a_second_argument_gets_the_runs_values(deploy, tm
     shop = deploy(Python("job", module), parameters={"region": "o'hare"})
     shop.run()
     assert shop.last_audit("details:value::string", "job") == ("o'hare 0.0",)
+
+
+def test_a_step_that_reads_a_stream_which_was_not_listed_says_where_to_list_it(deploy):
+    orders = Load("raw.orders", files="*.csv", columns={"id": "int"})
+    shop = deploy(orders, Transform("mart.log", "select id from raw.new_orders", write=Append()))
+    assert "is in the pipeline's steps= or streams=" in shop.run().error
