@@ -65,6 +65,7 @@ CONSTANTS = {
     "Entries of a VaultSpeed zip or folder": "importers.vaultspeed.export.MAX_ENTRIES",
     "A dbt manifest": "importers.dbt.manifest.MAX_BYTES",
     "A dbt seed, compressed": "importers.dbt.seeds.MAX_PACKED_BYTES",
+    "Batches since a microbatch's `begin`": "importers.dbt.microbatch.MAX_BATCHES",
     "The Markdown of `piste diff`": "reports.review.sections.MAX_CHARACTERS",
     "Sampled rows of each change in a table, in `piste compare`": "client.comparisons.compare.MAX_SAMPLE",
     "A sampled value": "client.comparisons.row_queries.MAX_VALUE_LENGTH",

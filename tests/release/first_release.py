@@ -49,6 +49,10 @@ def formats(database, warehouse):
         Load("raw.w", files="*.txt", format=FixedWidth([1]), columns=columns),
     ]
     return Pipeline("shop", database=database, warehouse=warehouse, trigger=Manual(), steps=steps).handle
+
+def imported(database, warehouse, folder):
+    from piste.importers import dbt
+    return dbt.pipeline(folder, name="shop", database=database, warehouse=warehouse, trigger=Manual()).handle
 """
 
 # Answers each line of input, which is a call of one of its functions, with a line of JSON.
@@ -57,15 +61,18 @@ import json, sys
 import snowflake.connector
 from tests.pipelines import Deployed, RecordedStack, record
 
-def deploy(settings, login, database, warehouse, name="program"):
+def deploy(settings, login, database, warehouse, name="program", *arguments):
     global shop
-    resources, handle = record(lambda: globals()[name](database, warehouse))
+    resources, handle = record(lambda: globals()[name](database, warehouse, *arguments))
     (stack := RecordedStack(settings, database)).up(*resources)
     shop = Deployed(handle, snowflake.connector.connect(**login))
     return {urn: saved.SerializeToString().hex() for urn, saved in stack.state.items()}
 
 def put(name, text):
     shop.put(name, text)
+
+def run():
+    return shop.run().error
 
 def load_in(folder, files):
     from piste.local.account import LocalAccount
@@ -102,11 +109,12 @@ def serving(tmp_path):
         yield call
 
 
-def upgrade(account, settings, database, state, program):
+def upgrade(account, settings, database, state, program, *arguments):
     names = {}
     exec(PROGRAM, names)
-    resources, handle = record(lambda: names[program](database, account.warehouse))
+    resources, handle = record(lambda: names[program](database, account.warehouse, *arguments))
     stack = RecordedStack(settings, database)
     stack.state = {urn: pb.ReadResponse.FromString(bytes.fromhex(saved)) for urn, saved in state.items()}
+    stack.preview(*resources)
     stack.up(*resources)
     return handle

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.importers.dbt.test_manifests import manifest, node
 from tests.release.first_release import upgrade
 from tests.support.audits import at
 from tests.support.pipelines import Deployed
@@ -57,4 +58,50 @@ def test_waiting_files_unread_changes_and_an_open_window_are_each_taken_once(
     assert shop.rows("mart.changes") == [(1, "a"), (1, "c"), (2, "b")]
     for table in ("mart.early", "mart.late", "public.log"):
         assert shop.rows(table) == [(0,), (1,), (2,), (3,)], table
+    assert shop.status().problems == []
+
+
+def test_dbt_snapshots_and_incrementals_keep_their_rows_and_go_on(
+    account, settings, database, sql, connect, released, tmp_path
+):
+    query, keyed = "select * from dev.public.src", {"unique_key": "id"}
+    checked = keyed | {"strategy": "check", "check_cols": "all", "hard_deletes": "invalidate"}
+    nodes = [
+        node("timed", query, kind="snapshot", config=keyed | {"strategy": "timestamp", "updated_at": "at"}),
+        node("checked", query, kind="snapshot", config=checked),
+        node("merged", query, config=keyed | {"materialized": "incremental"}),
+    ]
+    (tmp_path / "manifest.json").write_text(manifest(*nodes))
+    sql("create table src (id int, v string, at timestamp_ntz)")
+    sql("insert into src select column1, 'a', '2024-01-01' from values (1), (2), (3)")
+    login, program = account.connection_parameters() | {"warehouse": account.warehouse}, ("imported", str(tmp_path))
+    state = released(
+        "deploy", settings | {"warehouse": account.warehouse}, login, database, account.warehouse, *program
+    )
+    assert released("run") is None
+    sql("update src set v = 'b', at = '2024-01-02' where id = 1")
+    assert released("run") is None
+
+    def contents():
+        versions = "id, v, at, dbt_valid_from, dbt_valid_to, dbt_is_current"
+        found = [sql(f"select {versions} from mart.{name} order by 1, 2") for name in ("timed", "checked")]
+        return [*found, sql("select * from mart.merged order by 1")]
+
+    before = contents()
+    shop = Deployed(upgrade(account, settings, database, state, *program), connect())
+    assert shop.run().error is None
+    assert contents() == before
+
+    sql("update src set v = 'c', at = '2024-01-03' where id = 1")
+    sql("delete from src where id = 3")
+    assert shop.run().error is None
+    history = (
+        "select id, v, dbt_is_current, dbt_valid_to is null, length(dbt_scd_id), "
+        "dbt_valid_to = lead(dbt_valid_from) over (partition by id order by v) from mart.{} order by 1, 2"
+    )
+    closed, current = (False, False, 32, True), (True, True, 32, None)
+    both = [(1, "a", *closed), (1, "b", *closed), (1, "c", *current), (2, "a", *current)]
+    assert sql(history.format("timed")) == [*both, (3, "a", *current)]
+    assert sql(history.format("checked")) == [*both, (3, "a", False, False, 32, None)]
+    assert sql("select id, v from mart.merged order by 1") == [(1, "c"), (2, "a"), (3, "a")]
     assert shop.status().problems == []

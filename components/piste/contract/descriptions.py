@@ -22,7 +22,7 @@ AS_JSON = ("properties", "protection")  # so that each is one line
 
 StepKind = Literal["load", "transform", "view", "checks", "sql", "python", "rollup"]
 Strategy = Literal["Append", "Overwrite", "OverwritePartition", "DeleteInsert", "Upsert", "Scd2"]
-SchemaChange = Literal["add", "ignore", "fail", "sync"]
+SchemaChange = Literal["add", "ignore", "fail", "sync", "declared"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +87,7 @@ class Readiness:
     repeatable: bool = False  # with the same inputs, running it again would change nothing
     tables: list[str] = field(default_factory=list)  # that it reads, also through the pipeline's views
     foreign: list[str] = field(default_factory=list)  # those of them that the pipeline does not make
+    unsteady: list[str] = field(default_factory=list)  # those whose columns may change though no row does
     streams: list[str] = field(default_factory=list)
     forms: list[str] = field(default_factory=list)  # the tables and views whose DDL alone decides its columns
     depends: str = ""  # a digest of what else its rows depend on, such as those views and its parameters

@@ -99,7 +99,7 @@ def _is_plain_view(description: Description) -> bool:
 def _inputs(description: Description) -> list[str]:
     readiness = description.readiness
     if not (isinstance(description, Statements) and _is_plain_view(description)):
-        return readiness.tables
+        return [*readiness.tables, *(DDL + table for table in readiness.unsteady)]
     definitions = [name for each in readiness.forms if (name := DDL + each) != target_of(description)]
     return definitions + readiness.tables if description.checks else definitions
 

@@ -79,7 +79,8 @@ def _read(account: Account, description: Description) -> str:
     layout, facts = Layout(description.schema, description.prefix), guards.facts_asked(description)
     choices = [facts, guards.facts_asked(description, of_target=False)]
     # No role can read the DDL of another's secure view, or of a shared table.
-    choices += [{name: sql for name, sql in asked.items() if name != "sources"} for asked in choices]
+    of_ddl = ("sources", "versions", "changes") if description.readiness.unsteady else ("sources",)
+    choices += [{name: sql for name, sql in asked.items() if name not in of_ddl} for asked in choices]
     if isinstance(description, Gate):
         config = {"config": "NVL(SYSTEM$GET_TASK_GRAPH_CONFIG(), '{}')"}
         facts = facts | ({"version": f"({runs.graph_version()})"} if description.may_rest else {})

@@ -47,6 +47,7 @@ def test_an_ignored_setting_stays_out_and_dbts_default_leaves_a_table_permanent(
         (MICROBATCH | {"full_refresh": True}, {}, ".full_refresh: "),
         (MICROBATCH, {"raw_code": "{{ model.batch.id }}"}, ".model.batch: "),
         (MICROBATCH | {"begin": "soon"}, {}, ": begin: "),
+        (MICROBATCH | {"begin": "2000-01-01", "batch_size": "hour"}, {}, ": begin: is over 100,000 hours ago"),
         (MICROBATCH | {"event_time": "day"}, {}, ": Transform 'MART.A': "),
         (MERGE | {"incremental_predicates": ["1 = 1; drop table t"]}, {}, ": incremental_predicates: "),
         (MERGE | {"merge_update_columns": ["id"], "merge_exclude_columns": ["x"]}, {}, ": merge_exclude_columns: "),
@@ -55,6 +56,18 @@ def test_an_ignored_setting_stays_out_and_dbts_default_leaves_a_table_permanent(
 )
 def test_a_setting_that_would_differ_is_refused_by_file_and_key(read, config, fields, message):
     assert f"1 problem:\n  models/a.sql: a{message}" in problems(read, node("a", config=config, **fields))
+
+
+def test_a_contracts_keys_are_refused_unless_ignored_and_its_model_keeps_its_rule_for_new_columns(read):
+    def model(change):
+        config = MERGE | {"contract": {"enforced": True}, "on_schema_change": change}
+        key = {"data_type": "int", "constraints": [{"type": "not_null"}, {"type": "primary_key"}]}
+        return node("a", config=config, columns=columns(id=key))
+
+    assert "a.constraints: Piste declares no primary_key constraint" in problems(read, model("fail"))
+    steps = [read(model(change), ignore=["constraints"])["MART.A"] for change in ("fail", "append_new_columns")]
+    assert [step.on_schema_change for step in steps] == ["fail", "declared"]
+    assert steps[0].columns["ID"].not_null
 
 
 def test_columns_are_found_behind_a_last_select_of_all(read):

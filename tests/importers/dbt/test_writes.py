@@ -5,16 +5,19 @@ from datetime import UTC, datetime
 import pytest
 import sqlfluff
 
-from piste import Scd2, Transform
+from piste import Column, Load, Pipeline, Scd2, Transform
 from piste.contract.descriptions import Batches
 from piste.contract.schedules import EPOCH, Window
 from piste.runtime.steps.batches import batches_in
 from tests.importers.dbt.test_manifests import node
+from tests.provider.test_clones import empty, stacks  # noqa: F401
+from tests.runtime.test_secrecy import SECRET, kept, leaks
 
+YEAR = datetime.now(UTC).year
 CHECK = {"strategy": "check", "unique_key": "id", "check_cols": "all"}
 TIMED = {"strategy": "timestamp", "unique_key": "id", "updated_at": "at", "hard_deletes": "new_record"}
 MICROBATCH = {"materialized": "incremental", "incremental_strategy": "microbatch", "event_time": "at"}
-MICROBATCH |= {"batch_size": "year", "begin": f"{datetime.now(UTC).year - 3}-01-01"}
+MICROBATCH |= {"batch_size": "year", "begin": f"{YEAR - 3}-01-01"}
 SOURCE = node("src", kind="source", relation_name="dev.public.src", config={"event_time": "at"})
 
 
@@ -63,6 +66,60 @@ def test_stated_writes_are_checked_before_they_commit_and_can_be_rebuilt(read, d
     history = "select distinct query_text from table(information_schema.query_history(result_limit => 1000))"
     merges = [text for (text,) in sql(history) if text.startswith("MERGE INTO MART.")]
     assert sqlfluff.parse(f"{max(merges, key=len)};\n", dialect="snowflake")
+
+
+def below_a_load(read, v="string"):
+    """A load, with a snapshot, a microbatch and a merge of its rows."""
+    rows = "select id, v, at from dev.raw.src"
+    latest = f"{rows} qualify row_number() over (partition by id order by at desc) = 1"
+    merge = {"materialized": "incremental", "unique_key": ["id", "at"], "merge_update_columns": ["v"]}
+    steps = read(
+        SOURCE | {"relation_name": "dev.raw.src"},
+        node("h", latest, kind="snapshot", config=TIMED),
+        node("m", rows, after=["src"], config=MICROBATCH | {"begin": f"{YEAR}-01-01"}),
+        node("u", rows, config=merge),
+    )
+    return [Load("raw.src", files="*.csv", columns={"id": "int", "v": v, "at": "timestamp_ntz"}), *steps.values()]
+
+
+def delivery(day, v, key=1):
+    return f"{day}.csv", f"id,v,at\n{key},{v},{YEAR}-01-0{day} 00:00:00\n"
+
+
+def test_an_unload_takes_a_snapshots_history_only_with_consent(read, deploy, sql):
+    latest = "select id, max(v) as v, max(at) as at from raw.src group by id"
+    shop = deploy(*below_a_load(read), Transform("mart.own", latest, write=Scd2("id", timestamp="at")))
+    for day, v in enumerate("abc", 1):
+        shop.load(*delivery(day, v))
+    history = shop.rows("mart.h"), shop.rows("mart.own")
+    assert shop.run().error is None  # with nothing new
+    assert shop.unload("3.csv").outcome == "failed"
+    assert "2 versions would be lost" in shop.last_audit("error", "MART.H")[0]
+    assert (shop.rows("mart.h"), shop.rows("mart.own")) == history
+    assert [sql(f"select v from mart.{name} order by 1") for name in "mu"] == [[("a",), ("b",)]] * 2
+    assert shop.rebuild("mart.h", "mart.own", allow_data_loss=True).outcome == "succeeded"
+    assert sql("select v, dbt_valid_to from mart.h") == [("b", None)]
+
+
+def test_stated_writes_inherit_masks_withhold_values_and_go_on_in_a_clone(read, stacks, empty, account, database, sql):  # noqa: F811
+    def program(**options):
+        steps = below_a_load(read, Column("string", mask=f"{database}.public.hide"))
+        return Pipeline("shop", steps=steps, warehouse=account.warehouse, **options).handle
+
+    sql("create masking policy public.hide as (v string) returns string -> iff(current_role() = 'X', '*', v)")
+    handle = stacks.up("prod", lambda: program(database=database))
+    (shop := stacks.pipeline(handle)).load(*delivery(1, SECRET))
+    assert all("MASKING POLICY" in sql(f"select get_ddl('table', 'mart.{name}')")[0][0] for name in "hmu")
+
+    clone = stacks.pipeline(stacks.up("pr", lambda: program(database=empty, clone_of=handle)))
+    clone.load(*delivery(2, "b"))
+    for name in "hmu":
+        assert clone.rows(f"(select v from mart.{name})") == [("b",), (SECRET,)]
+        assert shop.rows(f"(select v from mart.{name})") == [(SECRET,)]
+
+    shop.put("again.csv", delivery(1, f"{SECRET}2")[1])
+    assert shop.run().outcomes["MART.U"] == "failed"
+    assert leaks(kept(shop, ("AUDIT", "POSITIONS"))) == []
 
 
 def test_a_snapshot_is_restored_to_when_all_its_versions_were_current(read, deploy, sql):

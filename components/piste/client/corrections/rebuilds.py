@@ -7,7 +7,7 @@ from contextlib import suppress
 from piste.client.corrections.lineage import Lineage
 from piste.client.corrections.loads import files_of, listed, with_loads
 from piste.client.corrections.plan import Effect, Plan
-from piste.client.corrections.sources import follows_deletes, takes_snapshots
+from piste.client.corrections.sources import alone_has_history, follows_deletes, takes_snapshots
 from piste.client.errors import ClientError
 from piste.client.pipelines.behind import read_positions
 from piste.client.pipelines.graph import Graph
@@ -181,6 +181,8 @@ class Rebuilds:
     def _has_whole_sources(self, step: Transform) -> bool:
         """Whether all that it has ever read is still there, but for what a correction has changed."""
         assert step.declared
+        if alone_has_history(step):
+            return False
         return not step.declared.adopted and self._keep_all([step.step], step.strategy.strategy in ("Append", "Scd2"))
 
     def _keep_all(self, readers: Iterable[str], every_row: bool) -> bool:

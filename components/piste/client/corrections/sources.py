@@ -30,6 +30,17 @@ def follows_deletes(step: Transform) -> bool:
     )
 
 
+def alone_has_history(step: Transform) -> bool:
+    """Whether it keeps versions of a query that may give only each key's latest row, as a dbt snapshot's does."""
+    from sqlglot import exp
+
+    from piste.declare.parsing import parse
+
+    if step.strategy.strategy != "Scd2":
+        return False
+    return step.strategy.stated or bool(parse(step.sql)[0].find(exp.Window, exp.AggFunc, exp.Group, exp.Limit))
+
+
 def _chooses_rows(query: str) -> bool:
     """Whether the window's start is in a filter, a join or a table's own clause, and not only in what is returned."""
     from sqlglot import exp

@@ -36,6 +36,7 @@ class _Inputs:
     """What a step's queries read, with the pipeline's views opened."""
 
     tables: set[str] = field(default_factory=set)
+    unsteady: set[str] = field(default_factory=set)
     views: set[str] = field(default_factory=set)
     streams: set[str] = field(default_factory=set)
     definitions: set[str] = field(default_factory=set)
@@ -94,6 +95,7 @@ class Readinesses:
             repeatable=repeatable,
             tables=tables,
             foreign=[table for table in tables if table not in self._made] if repeatable else [],
+            unsteady=sorted(inputs.unsteady - {own}) if repeatable else [],
             streams=sorted(inputs.streams) if tracked else [],
             forms=self._forms(step, inputs),
             depends=self._depends(step, inputs) if repeatable else "",
@@ -128,6 +130,7 @@ class Readinesses:
             elif isinstance(maker, SqlView) and maker is not step and not isinstance(maker, DynamicTable):
                 inner = self._inputs[maker.name]
                 inputs.tables |= inner.tables
+                inputs.unsteady |= inner.unsteady
                 inputs.views |= {table, *inner.views}
                 inputs.streams |= inner.streams
                 inputs.definitions |= {*inner.definitions, digest(maker.select.text)}
@@ -136,6 +139,8 @@ class Readinesses:
                 inputs.tables.add(table)
                 if takes_all and isinstance(maker, TableStep) and maker.types:  # a new column changes no version
                     inputs.definitions.add(digest(repr(types_of(maker.table_columns))))
+                elif maker is None or (takes_all and _keeps_rows(maker)):
+                    inputs.unsteady.add(table)
         return inputs
 
     def _is_repeatable(self, step: Step) -> bool:
@@ -201,6 +206,11 @@ class Readinesses:
             return f":returned_{returned.index(step.name) + 1}"
 
         return with_values_replaced(linked.condition or "", value), returned
+
+
+def _keeps_rows(step: Step) -> bool:
+    """Whether a run may give its table a column and write no row."""
+    return isinstance(step, Transform) and not isinstance(step.write, Overwrite)
 
 
 def _selects(step: Step) -> list[Select]:

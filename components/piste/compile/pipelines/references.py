@@ -15,7 +15,7 @@ from piste.graphs import reached
 
 
 def with_late_references(pipeline: Pipeline, task_names: Mapping[str, str]) -> Pipeline:
-    """That step runs after both tables' steps, and before those that follow the later one."""
+    """That step runs after both tables' steps, and before all that follow the checked one and can wait."""
     linker = Linker(pipeline, task_names)
     steps: dict[str, Step] = {step.name: step for step in pipeline.steps}
     linked = {name: linker.link(step) for name, step in steps.items()}
@@ -37,7 +37,10 @@ def with_late_references(pipeline: Pipeline, task_names: Mapping[str, str]) -> P
             steps[step.name] = replace(step, expect=kept)
     for (checked, writer), expect in late.items():
         checks = Checks(f"references.{checked}.{writer}", expect=expect)
-        for name in (name for name in parents if writer in parents[name]):
+        before = {writer, *reached(parents[writer], parents)}
+        unchecked = {checked, *(name for name in before if checked in reached(parents[name], parents))}
+        for name in [name for name in parents if name not in before and parents[name] & unchecked]:
             steps[name] = replace(steps[name], after=[*steps[name].after, checks.name])
-        steps[checks.name] = checks
+            parents[name].add(checks.name)
+        steps[checks.name], parents[checks.name] = checks, {checked, writer}
     return replace(pipeline, steps=list(steps.values())) if late else pipeline

@@ -288,6 +288,8 @@ class Transform(TableStep):
                 f"on_schema_change={self.on_schema_change!r} is for a table that takes its columns from the query; "
                 "leave out that, or the types in columns="
             )
+        if self.on_schema_change == "declared" and not self.types:
+            raise ValueError("on_schema_change='declared' holds the query to its columns=; give each its type there")
         if self.write.deletes:
             check_expression("delete_when=", self.write.deletes, self.select.column_names)
         defaulted = [name for name, column in self.properties.columns.items() if column.default]

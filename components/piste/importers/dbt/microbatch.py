@@ -1,7 +1,7 @@
 """A microbatch model's batches, and the filters that dbt puts on what it reads only as it runs."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from piste.contract.descriptions import Batches
@@ -10,6 +10,8 @@ from piste.importers.dbt.manifest import Findings, Manifest, Node
 from piste.sql.binding import WINDOW_END, WINDOW_START
 from piste.sql.quoting import identifier
 
+MAX_BATCHES = 100_000  # over eleven years of hours
+_HOURS = {"hour": 1, "day": 24, "month": 730, "year": 8766}
 # The manifest of a run has the filters of one of its batches.
 _FILTER = r"\(select \* from {} where [^()]+ >= to_timestamp_tz\('[^']+'\) and [^()]+ < to_timestamp_tz\('[^']+'\)\)"
 
@@ -30,6 +32,8 @@ def batches_of(config: dict[str, Any]) -> Batches:
         begin = datetime.fromisoformat(str(config.get("begin"))).replace(tzinfo=UTC)
     except ValueError:
         raise ValueError(f"begin: is {config.get('begin')!r:.80}; give a date, as in 2024-01-31") from None
+    if datetime.now(UTC) - begin > timedelta(hours=_HOURS[size] * MAX_BATCHES):
+        raise ValueError(f"begin: is over {MAX_BATCHES:,} {size}s ago; give a later date, or a larger batch_size")
     return Batches(size=size, lookback=lookback, begin=begin.isoformat())
 
 

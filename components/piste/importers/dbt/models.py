@@ -91,12 +91,13 @@ class Models:
             return Transform(name, snapshot.query(sql), write=snapshot.write(), **common)
         transform: Callable[..., Step] = partial(PythonTransform, **python) if python else Transform
         if properties.contract:
-            common["on_schema_change"] = "fail"
+            common["on_schema_change"] = "declared"
         if kind != "incremental" or (config.get("full_refresh") and not is_microbatch(node)):
             return transform(name, sql, write=Overwrite(), allow_data_loss=self.allow_data_loss, **common)
         incremental, first = Incremental(config, self.places), None
         if not findings.is_ignored("on_schema_change"):
-            common.setdefault("on_schema_change", incremental.on_schema_change)
+            change = incremental.on_schema_change
+            common["on_schema_change"] = "declared" if properties.contract and change != "fail" else change
         if python:
             first, sql = sql, later_sql
         elif not is_microbatch(node):

@@ -46,6 +46,7 @@ class Properties:
 
     def __init__(self, node: Node, findings: Findings, sql: str, types: dict[str, str], added: list[str]) -> None:
         self._node, self._sql, self._types, self._added = node, sql, types, added
+        self._findings = findings
         self.contract: dict[str, Column] = {}
         self._kind = str(node.config.get("materialized"))
         self._comments: dict[str, str] = {}
@@ -111,9 +112,11 @@ class Properties:
     def _contract(self, _: Any) -> None:
         """Of the constraints, Snowflake enforces only NOT NULL, and dbt leaves out a CHECK."""
         columns = self._node.columns.values()
-        for each in (*self._node.constraints, *(each for column in columns for each in column.constraints)):
-            if each.type == "custom" and self._kind != "view":
-                raise ValueError(f"the custom constraint {each.expression!r:.80} does not carry over; use adjust=")
+        constraints = (*self._node.constraints, *(each for column in columns for each in column.constraints))
+        if self._kind != "view" and (others := sorted({each.type for each in constraints} - {"not_null", "check"})):
+            self._findings.unsupported(
+                "constraints", f"Piste declares no {' or '.join(others)} constraint; a dbt test can check the same rule"
+            )
         contract = {}
         for column in columns:
             try:

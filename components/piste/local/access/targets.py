@@ -50,7 +50,11 @@ def read_object(session: Session, p: Parser) -> Entry:
 
 
 def _relation(session: Session, text: str) -> Entry:
-    """A name without a kind, as dbt writes it, is that of a table or view."""
+    """Finds the table or view that a name without a kind means.
+
+    The docs' syntax always has the kind. But dbt-snowflake 1.11 leaves it out of each GRANT, REVOKE and SHOW GRANTS for
+    its `grants` setting (the default macros of `apply_grants.sql`), so Snowflake is taken to accept that.
+    """
     try:
         path = session.qualify(parse_name(text), "TABLE")
     except SqlError:

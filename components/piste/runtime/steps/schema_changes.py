@@ -17,6 +17,16 @@ def require_declared(returned: Mapping[str, str], declared: Mapping[str, str]) -
         raise StepFailed(f"the query differs from the declared columns: {found}; change one of the two")
 
 
+def require_same_declaration(run: Run, step: Transform) -> None:
+    """Under "fail", rows that were written with other declared columns need a rebuild. A rename changes nothing."""
+    if not (step.on_schema_change == "fail" and step.columns and step.declared and run.position.columns):
+        return
+    names = {former: name for name, former in step.declared.former_columns.items()}
+    written = {names.get(name, name): "" for name in run.position.columns}
+    if (found := _differences(step.columns, written, [], "in its rows")) and _has_rows(run, step):
+        raise _refusal(step, found)
+
+
 def columns_to_write(run: Run, step: Transform, returned: Mapping[str, str], live: Mapping[str, str]) -> dict[str, str]:
     """Under "ignore" and "fail", those of the query's columns that the table has. An empty table takes any."""
     stored = own_types(live)
@@ -26,14 +36,22 @@ def columns_to_write(run: Run, step: Transform, returned: Mapping[str, str], liv
         found = _differences(returned, stored, changed, "in the table")
     else:
         found = _differences(kept, stored, [], "in the table")
-    if not (found or kept != returned) or not run.account.run(f"SELECT 1 FROM {step.table} LIMIT 1"):
+    if not (found or kept != returned) or not _has_rows(run, step):
         return dict(returned)
-    rule = f"on_schema_change is {step.on_schema_change!r}"
     if found:
-        raise StepFailed(f"the query differs from {step.table}, and {rule}: {found}; undo that, or use `piste rebuild`")
+        raise _refusal(step, found)
     new = identifiers(name for name in returned if name not in kept)
-    run.warnings.append(f"left {new} out of {step.table}, since {rule}; `piste rebuild` adds it")
+    run.warnings.append(f"left {new} out of {step.table}, since on_schema_change is 'ignore'; `piste rebuild` adds it")
     return kept
+
+
+def _has_rows(run: Run, step: Transform) -> bool:
+    return bool(run.account.run(f"SELECT 1 FROM {step.table} LIMIT 1"))
+
+
+def _refusal(step: Transform, found: str) -> StepFailed:
+    rule = f"on_schema_change is {step.on_schema_change!r}"
+    return StepFailed(f"the query differs from {step.table}, and {rule}: {found}; undo that, or use `piste rebuild`")
 
 
 def _differences(returned: Mapping[str, str], other: Mapping[str, str], changed: list[str], where: str) -> str:

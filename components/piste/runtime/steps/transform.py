@@ -18,7 +18,7 @@ from .checked_write import fold_checks, may_have_offended, record_if_passed
 from .deletes import with_deletes_marked
 from .policies import check_sources
 from .result_types import result_columns
-from .schema_changes import require_declared
+from .schema_changes import require_declared, require_same_declaration
 from .statements import call_python
 from .target_columns import stores_exactly
 from .target_table import as_declared, find_table, has_rows, prepare_target, with_defaults
@@ -95,6 +95,7 @@ def _fit_table(run: Run, step: Transform, found: "Row | None") -> _Rows:
     takes_all = step.batches or _is_outdated(run, step)
     source = f"(\n{step.sql}\n)" if takes_all else _not_replaced_since(run, step.sql, strategy)
     source, columns, marks, wanted = shaped(step, source, columns)
+    require_same_declaration(run, step)
     check_sources(run, step.table, wanted)
     # A table that only this step has touched still fits the same columns.
     shape, is_altered = digest(repr(wanted)), position.form not in ("", _form(run, step))
@@ -127,7 +128,7 @@ def shaped(
     source, columns = with_defaults(step, source, columns)
     if "delete_when" in strategy.options:
         (source, columns), marks = with_deletes_marked(source, columns, strategy), {scratch.DELETED: "BOOLEAN"}
-    if step.columns and step.on_schema_change == "fail":
+    if step.columns and step.on_schema_change in ("fail", "declared"):
         require_declared(columns, step.columns)
     if missing := [column for column in step.needs if column not in columns]:
         raise StepFailed(f"the query returns no column {missing[0]}, which write= or expect= uses; it has {[*columns]}")

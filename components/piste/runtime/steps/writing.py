@@ -41,9 +41,10 @@ SAMPLE_VALUE_LENGTH = 200
 
 
 class CheckFailed(StepFailed):
-    def __init__(self, results: list[dict[str, Any]]) -> None:
+    def __init__(self, results: list[dict[str, Any]], *, takes_back: bool) -> None:
         self.findings = "; ".join(map(finding, filter(_fails, results)))
-        super().__init__(f"{self.findings}; nothing was written")
+        outcome = "nothing was written" if takes_back else "what it checks was written before, and stays"
+        super().__init__(f"{self.findings}; {outcome}")
         self.details = {"expectations": results}
         self.names = {result["name"] for result in results if _fails(result)}
 
@@ -131,7 +132,7 @@ def evaluate(
             result_of(run, check, sql if count else None) for (check, sql), count in zip(batch, counts, strict=True)
         )
     if any(map(_fails, results)):
-        raise CheckFailed(results)
+        raise CheckFailed(results, takes_back=isinstance(run.description, TableWrite))
     return results
 
 
