@@ -47,6 +47,4 @@ pytest_plugins = [
 
 
 def pytest_collection_finish():
-    import pandas  # noqa: F401  (the `piste` command, which tests call in this process, hides it unless it is loaded)
-
     gc.freeze()  # all that is there by now stays, so the collector need not walk it

@@ -16,7 +16,7 @@ from contextlib import suppress
 # Not the connector itself, which finds its configuration as it is imported.
 IMPORTS = """
 import boto3, botocore.auth, jwt, OpenSSL.SSL, tomlkit, charset_normalizer, certifi, filelock, pytz, idna
-import grpc, pulumi, pulumi_snowflake, rich.console, rich.table, sqlglot.dialects.snowflake, typer
+import grpc, pandas, pulumi, pulumi_snowflake, rich.console, rich.table, sqlglot.dialects.snowflake, typer
 import piste.cli.main, piste.provider.server, piste.stand_in.server
 from piste import *
 from piste.client import *
