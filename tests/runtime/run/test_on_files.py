@@ -1,5 +1,6 @@
 """The trigger OnFiles on the local account's scheduler. The bucket is moto's, on loopback."""
 
+import re
 from datetime import timedelta
 
 import pulumi
@@ -14,6 +15,8 @@ from tests.support.in_process import Runner
 from tests.support.pipelines import Deployed, RecordedStack, record
 
 pytestmark = pytest.mark.own_account
+
+REPLACING = r"GATE (SUSPEND|RESUME)|REPLACE (STAGE|STREAM)"
 
 
 def orders(**options):
@@ -52,6 +55,7 @@ def deploy_with_stage(account, settings, database, connect):
         stack.up(*resources)
         return Deployed(handle, connect())
 
+    deploy.stack = stack
     return deploy
 
 
@@ -166,6 +170,9 @@ def test_a_bucket_is_followed_once_its_stage_refreshes_itself(account, aws, depl
     bucket.put_object(Key="in/a.csv", Body=b"id\n1\n")
     assert outcomes_within(audit) == []
     deploy_with_stage(OnFiles(), url=url, auto_refresh=True)
+    # A run between the new stage and its new stream would fail.
+    order = [found[0] for sql in deploy_with_stage.stack.sent if (found := re.search(REPLACING, sql))]
+    assert order == ["GATE SUSPEND", "REPLACE STAGE", "REPLACE STREAM", "GATE RESUME"]
     bucket.put_object(Key="in/b.csv", Body=b"id\n2\n")
     assert (outcomes_within(audit, HOUR), ids(shop)) == (["succeeded", "skipped"], [1, 2])
 

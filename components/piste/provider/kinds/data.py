@@ -48,7 +48,9 @@ class DataKind(ObjectKind[D]):
         return super().deploy(op, new, old)
 
     def apply(self, op: Operation, live: Live[D] | None, new: D, old: D | None) -> None:
-        with op.apart_from_runs(new.path) if live and self.losses(live.spec, new) else nullcontext():
+        # What is made anew loses its streams too, until the deploy has mended them.
+        upsets_runs = live and (self.losses(live.spec, new) or self.loses_grants(live, new))
+        with op.apart_from_runs(new.path) if upsets_runs else nullcontext():
             super().apply(op, live, self.with_comment(live, new), old)
 
     def with_comment(self, live: Live[D] | None, new: D) -> D:
