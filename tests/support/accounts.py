@@ -13,7 +13,7 @@ which `database`, `sql`, `connect` and `deploy` then use too:
 import atexit
 import uuid
 from contextlib import ExitStack, contextmanager
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from functools import cache
 
 import pytest
@@ -98,7 +98,10 @@ def shared_administrator(shared_account):
 @pytest.fixture
 def account(request, tmp_path_factory):
     if not request.node.get_closest_marker("own_account"):
-        yield request.getfixturevalue("shared_account")
+        yield (shared := request.getfixturevalue("shared_account"))
+        if hasattr(shared, "clock"):
+            ahead = shared.clock.now() - datetime.now(UTC)
+            assert ahead < timedelta(minutes=1), "the shared clock was moved; mark that test own_account"
         return
     if request.config.getoption("--connection"):
         pytest.skip("a real account's clock cannot be moved")

@@ -63,6 +63,7 @@ def test_a_window_in_doubt_waits_until_its_step_is_named(deploy):
     assert (count(shop), list(shop.status().behind)) == (2, [])
 
 
+@pytest.mark.own_account
 def test_the_schedule_does_not_repeat_a_step_for_the_window_that_it_owes(account, deploy):
     shop = deploy(Sql("fill", BLOCK), trigger=Every(HOUR))
     account.clock.advance(HOUR)
