@@ -42,6 +42,15 @@ def test_a_manifest_without_its_files_passes_and_one_with_a_removed_model_does_n
     assert read(text, {}, skip=["b"]) == ["MART.A"]
 
 
+def test_a_model_or_a_seed_that_was_added_is_an_error_unless_dbt_would_pass_over_it(read):
+    text = manifest(hashed("a"), disabled={"model.shop.off": [node("off")]})
+    files = {f"models/{name}": SQL for name in ("a.sql", "off.sql", ".#a.sql", "notes.md")} | {"models/empty.sql": ""}
+    assert read(text, files) == ["MART.A"]
+    with pytest.raises(DeclarationError, match=r"2 problems:\s+models/x/b\.py: b\.checksum: was added.*\s+data/c\.csv"):
+        read(text, {"models/x/b.py": "b", "data/c.csv": "c", "dbt_project.yml": "seed-paths: [./data]"})
+    assert read(text, {".dbtignore": "b.py"}) == ["MART.A"]
+
+
 def test_a_packages_macro_is_compared_by_its_text(read):
     macro = {"name": "m", "package_name": "kit", "original_file_path": "macros\\m.sql", "macro_sql": "{% m\n1 %}"}
     text = manifest(node("a"), macros={"macro.kit.m": macro})

@@ -1,15 +1,18 @@
-"""Finds the files of a project that were edited after its manifest was compiled."""
+"""Finds the files of a project that were edited, removed or added after its manifest was compiled."""
 
+import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from hashlib import sha256
+from itertools import product
 from pathlib import Path
 
 from piste.importers.dbt.manifest import BUILT, Findings, Macro, Manifest, Node
 from piste.importers.files import read_yaml
 from piste.importers.problems import Problems
 
+_ENDINGS = {"model": ("sql", "py"), "seed": ("csv",)}
 _SNAPSHOT_KEYS = ("alias", "check_cols", "database", "hard_deletes", "schema", "strategy", "unique_key", "updated_at")
 
 
@@ -35,6 +38,25 @@ def check_edits(manifest: Manifest, nodes: Iterable[Node], project: Path | None,
                     findings.unsupported("checksum", "was removed after the compile; run `dbt compile` again")
             elif not _is_compiled(entry, text):
                 findings.unsupported("checksum", "was edited after the compile; run `dbt compile` again")
+    if root := manifest.project_name and manifest.folder_of(manifest.project_name, project):
+        known = {os.path.normpath(root / file) for file in manifest.files}
+        for file in _node_files(root):
+            if os.path.normpath(file) not in known and _text(file):
+                message = "was added after the compile; run `dbt compile` again"
+                problems.unsupported(Path(os.path.relpath(file, root)).as_posix(), f"{file.stem}.checksum", message)
+
+
+def _node_files(root: Path) -> Iterator[Path]:
+    """Those of which dbt makes a model or a seed. None if only dbt can tell which they are."""
+    try:
+        settings = read_yaml(root / "dbt_project.yml")
+    except ValueError:
+        return
+    if isinstance(settings, dict) and not (root / ".dbtignore").exists():
+        for kind, endings in _ENDINGS.items():
+            folders = settings.get(f"{kind}-paths", [f"{kind}s"])
+            for folder, ending in product(folders if isinstance(folders, list) else (), endings):
+                yield from sorted((root / str(folder)).rglob(f"[!.#~]*.{ending}"))
 
 
 def _text(file: Path) -> str | None:

@@ -141,6 +141,7 @@ class _Document(_Part):
     sources: dict[str, Node] = {}
     functions: dict[str, Node] = {}
     macros: dict[str, Macro] = {}
+    disabled: dict[str, list[Entry]] = {}
 
 
 @dataclass(frozen=True)
@@ -153,6 +154,7 @@ class Manifest:
     nodes: dict[str, Node]
     macros: dict[str, Macro]
     dbt_version: str
+    files: frozenset[str]  # of the project's own nodes, enabled or not
 
     def folder_of(self, package: str, project: Path | None) -> Path | None:
         """Where a package's files are: in `project`, or else in the project around the manifest."""
@@ -236,4 +238,6 @@ def _checked(file: Path, content: Any, problems: Problems) -> Manifest | None:
     with_sql = [node for node in nodes.values() if node.resource_type == "model" and node.is_built]
     if with_sql and not any(node.compiled_code for node in with_sql):
         raise ValueError("has no compiled SQL, as after `dbt parse`, `dbt ls` or `dbt seed`; run `dbt compile`")
-    return Manifest(file, metadata.project_name, metadata.invocation_id, nodes, document.macros, metadata.dbt_version)
+    name, disabled = metadata.project_name, (entry for entries in document.disabled.values() for entry in entries)
+    files = frozenset(entry.file for entry in (*every, *disabled) if entry.package_name == name)
+    return Manifest(file, name, metadata.invocation_id, nodes, document.macros, metadata.dbt_version, files)
