@@ -1,5 +1,6 @@
 """Runs the Pulumi CLI, for the client, the provider and `piste demo`."""
 
+import json
 import os
 import shutil
 import signal
@@ -8,9 +9,11 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 STOP_SECONDS = 10
 FINISHED = "installed"  # the file that marks a download as whole
+_SECRET = "4dabf18193072939515e22adb298388d"  # the key that marks a secret in Pulumi's state
 # A file backend's state cannot be read in the moment that a deploy saves it.
 _BEING_SAVED = "failed to load checkpoint"
 _PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
@@ -33,6 +36,18 @@ def installed_pulumi() -> Path | None:
         return Path(found).absolute()
     folder = download_folder()
     return folder / "bin" / "pulumi" if (folder / FINISHED).exists() else None
+
+
+def project_file() -> Path | None:
+    """The Pulumi.yaml of this folder, or of the nearest above it."""
+    folders = (Path.cwd(), *Path.cwd().parents)
+    files = (folder / name for folder in folders for name in ("Pulumi.yaml", "Pulumi.yml"))
+    return next(filter(Path.is_file, files), None)
+
+
+def revealed(value: Any) -> Any:
+    """A value of state that was exported with --show-secrets, whether or not it is a secret."""
+    return json.loads(value["plaintext"]) if isinstance(value, dict) and _SECRET in value else value
 
 
 def run_pulumi(

@@ -148,6 +148,9 @@ def test_with_pulumi_a_platform_is_neither_dropped_nor_forgotten_in_another_acco
         project.env = own | {"SNOWFLAKE_PORT": str(login["port"]), "SNOWFLAKE_PASSWORD": login["password"]}
         assert is_refused("refresh")
         assert is_refused("refresh", "--skip-preview")
+        project.write("Pulumi.yaml", "name: test\nruntime: python\noptions:\n  refresh: always\n")
+        assert is_refused("up", "--skip-preview")
+        project.write("Pulumi.yaml", "name: test\nruntime: python\n")
     project.env = own
     assert is_refused("destroy", "--skip-preview", "--continue-on-error")
     project.write_program("pass")

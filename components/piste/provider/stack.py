@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import threading
 from collections.abc import Mapping
@@ -13,7 +14,7 @@ from typing import Any
 from piste.connection import ConnectionFailed
 from piste.connection.identity import DEPLOYED_TO
 from piste.connection.settings import SETTINGS, settings_from_config
-from piste.pulumi_cli import installed_pulumi, run_pulumi
+from piste.pulumi_cli import installed_pulumi, project_file, revealed, run_pulumi
 from piste.specs.base import ACCOUNT_GUARD
 
 _TIMEOUT_SECONDS = 60
@@ -87,7 +88,9 @@ def guards_of_unpreviewed_refresh() -> list[tuple[str, dict[str, Any]]]:
     """The URN and the state of each account guard, if the Pulumi CLI is about to refresh with no preview."""
     words = _parent_words()
     words += [f"--{flag}" for flag in ("refresh", "skip-preview") if os.environ.get(_variable_for(flag))]
-    if {"refresh", "--refresh", "-r"}.isdisjoint(words) or {"--skip-preview", "-f"}.isdisjoint(words):
+    if {"--skip-preview", "-f"}.isdisjoint(words):
+        return []
+    if {"refresh", "--refresh", "-r"}.isdisjoint(words) and not _always_refreshes():
         return []
     stack = next((value for flag, value in pairwise(words) if flag in ("--stack", "-s")), None)
     try:
@@ -95,15 +98,17 @@ def guards_of_unpreviewed_refresh() -> list[tuple[str, dict[str, Any]]]:
     except ConnectionFailed:  # the guards still refuse when they are read
         return []
     guards = (each for each in resources if each["type"] == ACCOUNT_GUARD and "::default" in each["provider"])
-    return [(each["urn"], {name: _revealed(value) for name, value in each["outputs"].items()}) for each in guards]
+    return [(each["urn"], {name: revealed(value) for name, value in each["outputs"].items()}) for each in guards]
 
 
 def _variable_for(flag: str) -> str:
     return f"PULUMI_OPTION_{flag.upper().replace('-', '_')}"
 
 
-def _revealed(value: Any) -> Any:
-    return json.loads(value["plaintext"]) if isinstance(value, dict) and "plaintext" in value else value
+def _always_refreshes() -> bool:
+    """Whether the project's options may say so. A false yes costs only a second look at the guards."""
+    file = project_file()
+    return bool(file and re.search(rb"refresh\W+always", file.read_bytes()))
 
 
 def _ask(words: list[str], stack: str | None = None) -> Any:

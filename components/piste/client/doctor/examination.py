@@ -19,6 +19,7 @@ from piste.client.stack.stacks import Stack
 from piste.client.statements import rows_of
 from piste.connection import ConnectionFailed, OpenConnection, shell_namespace
 from piste.connection.settings import resolve
+from piste.pulumi_cli import project_file
 from piste.specs.losses import REVIEWING
 from piste.sql.flags import is_true
 from piste.sql.quoting import identifier, single_name
@@ -54,7 +55,7 @@ class Examination:
         report = self._report
         if not check_pulumi(report, self._pulumi):
             return False
-        if stack or _is_in_project():
+        if stack or project_file():
             try:
                 self._deployed = Stack.read(stack)
             except (ClientError, ConnectionFailed) as error:
@@ -178,11 +179,6 @@ def _warehouse_check(connection: OpenConnection, name: str) -> Check:
         fix = f"have its owner run: ALTER WAREHOUSE {sql} SET AUTO_RESUME = TRUE"
         return Check("warehouse", "failed", f"{sql} is suspended, and no task would start it; {fix}")
     return Check("warehouse", "passed", f"{sql}, {row['size']}")
-
-
-def _is_in_project() -> bool:
-    here = Path.cwd()
-    return any((folder / name).is_file() for folder in (here, *here.parents) for name in ("Pulumi.yaml", "Pulumi.yml"))
 
 
 def _stored(name: str | None) -> str | None:

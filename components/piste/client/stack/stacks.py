@@ -15,7 +15,7 @@ from piste.connection import OpenConnection, connect
 from piste.connection.identity import DEPLOYED_TO, MOVE_SETTING, account_name, require_account
 from piste.connection.settings import settings_from_config
 from piste.contract.layout import plain_handle
-from piste.pulumi_cli import run_pulumi
+from piste.pulumi_cli import revealed, run_pulumi
 from piste.sql.quoting import parse_name
 from piste.urns import Urn
 from piste.wording import nearest
@@ -23,7 +23,6 @@ from piste.wording import nearest
 PIPELINE = "piste:index:Pipeline"
 GRAPH = "piste:index:TaskGraph"
 DATASET = "piste:index:Dataset"
-_SECRET = "4dabf18193072939515e22adb298388d"  # the key that marks a secret in Pulumi's state
 _REWORDED = {
     "no Pulumi.yaml": "there is no Pulumi.yaml here or above; run this in the folder of a Pulumi project",
     "no stack selected": "no stack is selected; run `pulumi stack select`, or pass --stack",
@@ -51,7 +50,7 @@ class Stack:
         resources = {resource["urn"]: resource for resource in state["deployment"].get("resources") or ()}
         pipelines, datasets = (
             {
-                resource["urn"].rpartition("::")[2]: _revealed(resource.get("outputs", {}).get("handle"))
+                resource["urn"].rpartition("::")[2]: revealed(resource.get("outputs", {}).get("handle"))
                 for resource in resources.values()
                 if resource["type"] == kind
             }
@@ -105,7 +104,7 @@ def _accounts(resources: Mapping[str, Any], graph_names: Mapping[str, str]) -> d
     """Where each resource was deployed to. A component is wherever its parts are."""
     found: dict[str, set[str]] = {}
     for urn, resource in resources.items():
-        account = _revealed(resource.get("outputs", {}).get(DEPLOYED_TO))
+        account = revealed(resource.get("outputs", {}).get(DEPLOYED_TO))
         holder = urn if account and resource["type"].startswith("piste:") else ""
         while holder in resources:
             found.setdefault(graph_names.get(holder, Urn(holder).name), set()).add(account)
@@ -114,11 +113,11 @@ def _accounts(resources: Mapping[str, Any], graph_names: Mapping[str, str]) -> d
 
 
 def _graph_handle(name: str, outputs: Mapping[str, Any]) -> dict[str, Any] | None:
-    root = _revealed(outputs.get("qualified_name"))
+    root = revealed(outputs.get("qualified_name"))
     if not root or len(parse_name(root)) != 3:
         return None
-    tasks = _revealed(outputs.get("tasks")) or {}
-    warehouses = (_revealed(_revealed(each).get("warehouse")) for each in (outputs, *tasks.values()))
+    tasks = revealed(outputs.get("tasks")) or {}
+    warehouses = (revealed(revealed(each).get("warehouse")) for each in (outputs, *tasks.values()))
     return plain_handle(name, root, next(filter(None, warehouses), None))
 
 
@@ -145,8 +144,3 @@ def _ask(words: Sequence[str], stack: str | None, project: Path | str) -> Any:
     if done.returncode:
         raise refusal(done.stderr)
     return json.loads(done.stdout)
-
-
-def _revealed(value: Any) -> Any:
-    """The value with its secrets opened. A handle is a secret when its database or warehouse came from one."""
-    return json.loads(value["plaintext"]) if isinstance(value, dict) and _SECRET in value else value
