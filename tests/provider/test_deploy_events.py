@@ -208,7 +208,8 @@ def test_a_killed_rename_converges(shop, then, stride):
     assert statements > 10
 
 
-def test_a_revert_that_failed_half_way_can_itself_be_undone(stack, sql):
+@pytest.mark.parametrize(("refreshes", "is_undone"), [(False, True), (True, True), (True, False)])
+def test_a_revert_that_failed_half_way_can_be_undone_or_finished(stack, sql, refreshes, is_undone):
     orders = declare("Table", "raw.orders", columns={"id": "int"})
     renamed = orders.but(name="raw.archive", renamed_from="raw.orders")
     stack.up(orders)
@@ -216,25 +217,12 @@ def test_a_revert_that_failed_half_way_can_itself_be_undone(stack, sql):
     stack.up(renamed)
     with pytest.raises(Refused, match="no table, view or stage"):
         stack.up(orders, declare("Stream", "raw.broken", on="raw.nothing"))
-    stack.up(renamed)
-    assert sql("select * from raw.archive") == [(1,)]
-    stack.up(orders)
-    assert (sql("select * from raw.orders"), sql("show tasks in schema raw")) == ([(1,)], [])
-
-
-@pytest.mark.parametrize("goes_on", [True, False])
-def test_a_refresh_after_half_a_revert_leaves_no_note_behind(stack, sql, goes_on):
-    orders = declare("Table", "raw.orders", columns={"id": "int"})
-    renamed = orders.but(name="raw.archive", renamed_from="raw.orders")
-    stack.up(orders)
-    sql("insert into raw.orders values (1)")
-    stack.up(renamed)
-    with pytest.raises(Refused, match="no table, view or stage"):
-        stack.up(orders, declare("Stream", "raw.broken", on="raw.nothing"))
-    stack.refresh()
-    stack.up(wanted := orders if goes_on else renamed)
-    assert (sql(f"select * from {wanted.name}"), sql("show tasks in schema raw")) == ([(1,)], [])
-    stack.assert_settled(wanted)
+    if refreshes:
+        stack.refresh()
+    for wanted in (renamed, orders) if is_undone else (orders,):
+        stack.up(wanted)
+        assert (sql(f"select * from {wanted.name}"), sql("show tasks in schema raw")) == ([(1,)], [])
+    stack.assert_settled(orders)
 
 
 def test_a_new_table_under_a_former_name_leaves_the_renamed_one_alone(stack, sql):
