@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC
+from functools import partial
 
 from piste.client.corrections.plan import Effect, Plan
 from piste.client.errors import ClientError
@@ -12,15 +13,14 @@ from piste.contract.corrections import FileChoice
 from piste.contract.descriptions import Load
 from piste.contract.layout import INGESTING
 from piste.contract.table_files import Recipe, TableFiles, some_names
-from piste.sql.quoting import in_full, literal, qualified
+from piste.sql.quoting import in_full
+from piste.sql.tables import listed_table
 from piste.wording import counted
 
 
 def listed(graph: Graph, table: str) -> Row:
     """Its row of SHOW TABLES, which is empty if the role sees no such table."""
-    *schema, name = in_full(table, graph.handle.database)
-    shown = rows_of(graph.connection, f"SHOW TABLES IN SCHEMA {qualified(*schema)} STARTS WITH {literal(name)}")
-    return next((row for row in shown if row["name"] == name), {})
+    return listed_table(partial(rows_of, graph.connection), in_full(table, graph.handle.database)) or {}
 
 
 def files_of(graph: Graph, load: Load) -> TableFiles:

@@ -16,8 +16,8 @@ from ...sql.redirecting import changes
 from ...sql.tables import column_definitions
 from ..steps.policies import check_sources
 from ..steps.result_types import result_columns
-from ..steps.target_columns import WouldLose
-from ..steps.target_table import as_declared, column_types, find_table, has_rows, prepare_target
+from ..steps.target_columns import WouldLose, has_rows
+from ..steps.target_table import as_declared, column_types, find_table, prepare_target
 from ..steps.transform import shaped, with_python_rows
 from ..steps.writing import evaluate, run_after_commit, run_hooks, write
 from ..task_run import Report, Run

@@ -12,7 +12,7 @@ from ...sql.binding import constant
 from ...sql.errors import StepFailed
 from ...sql.redirecting import redirected
 from ..steps.streams import METADATA, find_streams, start_again, succeeded_at
-from ..steps.target_table import has_rows
+from ..steps.target_columns import has_rows
 from ..task_run import Run
 
 TRIES = 20  # to begin a transaction between two changes of the sources

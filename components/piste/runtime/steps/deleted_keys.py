@@ -17,7 +17,8 @@ from ...sql.errors import StepFailed
 from ...sql.quoting import identifier, literal
 from ..task_run import Run
 from .deletes import condition_of
-from .target_table import find_table, has_rows
+from .target_columns import has_rows
+from .target_table import find_table
 
 if TYPE_CHECKING:
     from snowflake.snowpark import Row

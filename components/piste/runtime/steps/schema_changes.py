@@ -7,7 +7,7 @@ from ...sql.column_changes import own_types
 from ...sql.errors import StepFailed
 from ...sql.quoting import identifier, identifiers
 from ..task_run import Run
-from .target_columns import is_same_kind, is_same_type
+from .target_columns import has_rows, is_same_kind, is_same_type
 
 
 def require_declared(returned: Mapping[str, str], declared: Mapping[str, str]) -> None:
@@ -23,7 +23,7 @@ def require_same_declaration(run: Run, step: Transform) -> None:
         return
     names = {former: name for name, former in step.declared.former_columns.items()}
     written = {names.get(name, name): "" for name in run.position.columns}
-    if (found := _differences(step.columns, written, [], "in its rows")) and _has_rows(run, step):
+    if (found := _differences(step.columns, written, [], "in its rows")) and has_rows(run, step.table):
         raise _refusal(step, found)
 
 
@@ -36,17 +36,13 @@ def columns_to_write(run: Run, step: Transform, returned: Mapping[str, str], liv
         found = _differences(returned, stored, changed, "in the table")
     else:
         found = _differences(kept, stored, [], "in the table")
-    if not (found or kept != returned) or not _has_rows(run, step):
+    if not (found or kept != returned) or not has_rows(run, step.table):
         return dict(returned)
     if found:
         raise _refusal(step, found)
     new = identifiers(name for name in returned if name not in kept)
     run.warnings.append(f"left {new} out of {step.table}, since on_schema_change is 'ignore'; `piste rebuild` adds it")
     return kept
-
-
-def _has_rows(run: Run, step: Transform) -> bool:
-    return bool(run.account.run(f"SELECT 1 FROM {step.table} LIMIT 1"))
 
 
 def _refusal(step: Transform, found: str) -> StepFailed:

@@ -14,7 +14,8 @@ from ...sql.errors import StepFailed
 from ...sql.quoting import literal
 from ..context import Context
 from ..task_run import Run
-from .target_table import find_table, has_rows, table_kind
+from .target_columns import has_rows
+from .target_table import find_table, table_kind
 
 METADATA = ("METADATA$ACTION", "METADATA$ISUPDATE", "METADATA$ROW_ID")
 

@@ -90,6 +90,10 @@ def stores_exactly(returned: Mapping[str, str], stored: Mapping[str, str]) -> bo
     )
 
 
+def has_rows(run: Run, table: str) -> bool:
+    return bool(run.account.run(f"SELECT 1 FROM {table} LIMIT 1"))
+
+
 def is_same_kind(one: str, other: str) -> bool:
     return _kind(one) == _kind(other)
 

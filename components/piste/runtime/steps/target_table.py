@@ -42,10 +42,6 @@ def table_kind(run: Run, table: str) -> str:
     return "DYNAMIC TABLE" if found and is_dynamic(found.as_dict()) else "TABLE"
 
 
-def has_rows(run: Run, table: str) -> bool:
-    return bool(run.account.run(f"SELECT 1 FROM {table} LIMIT 1"))
-
-
 def column_types(run: Run, table: str) -> dict[str, str]:
     return {row["name"]: row["type"].partition(" COLLATE")[0] for row in run.account.run(f"DESCRIBE TABLE {table}")}
 

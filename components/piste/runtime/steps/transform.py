@@ -20,8 +20,8 @@ from .policies import check_sources
 from .result_types import result_columns
 from .schema_changes import require_declared, require_same_declaration
 from .statements import call_python
-from .target_columns import stores_exactly
-from .target_table import as_declared, find_table, has_rows, prepare_target, with_defaults
+from .target_columns import has_rows, stores_exactly
+from .target_table import as_declared, find_table, prepare_target, with_defaults
 from .writing import result_of, run_after_commit, run_hooks, settle, write
 
 if TYPE_CHECKING:

@@ -9,7 +9,8 @@ from ...contract.descriptions import StepDescription, Transform
 from ...contract.positions import Position, Positions
 from ...contract.schedules import EPOCH, INSTANT, Schedule, Window
 from ..task_run import Run
-from .target_table import find_table, has_rows
+from .target_columns import has_rows
+from .target_table import find_table
 
 
 def find_origin(run: Run, step: StepDescription) -> None:

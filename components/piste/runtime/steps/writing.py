@@ -30,7 +30,7 @@ from ...sql.quoting import identifier, identifiers, single_name
 from ..task_run import Report, Run
 from .batches import batches_in
 from .deleted_keys import remembering_deletes
-from .target_table import has_rows
+from .target_columns import has_rows
 
 if TYPE_CHECKING:
     from snowflake.snowpark import Row
