@@ -2,11 +2,10 @@
 
 A call of the runtime costs a tenth of a second and there are 2,584 steps, so on the local account all but a sample
 of them return at once. Gates, finalizers and the links between graphs always do their work, and so does every step with
-PISTE_TEST_EVERY_STEP=1.
+PISTE_TEST_EXHAUSTIVE=1.
 """
 
 import json
-import os
 from random import Random
 
 import pytest
@@ -16,7 +15,7 @@ from piste.contract import task_bodies
 from piste.contract.audit.context import SEPARATOR
 from piste.local.procedures.pool import WorkerPool
 from tests.support.bodies import step_in
-from tests.support.in_process import SEED
+from tests.support.sweeps import EXHAUSTIVE, SEED
 
 GRAPHS = [
     "dbt_ad_reporting.models",
@@ -33,7 +32,7 @@ def hollow(request, monkeypatch):
     """Makes these steps return at once where that is allowed, and gives those that will."""
 
     def hollow(steps):
-        if os.environ.get("PISTE_TEST_EVERY_STEP") or request.config.getoption("--connection"):
+        if EXHAUSTIVE or request.config.getoption("--connection"):
             return set()
         call = WorkerPool.call
 

@@ -1,9 +1,7 @@
 """Runs a deployed pipeline's tasks in this process, where a test can count their statements or kill them."""
 
-import os
 import re
 import uuid
-from random import Random
 
 from snowflake.snowpark import Session
 from snowflake.snowpark._internal import telemetry
@@ -13,18 +11,10 @@ from piste.contract.layout import PROCEDURE
 from piste.runtime import handler
 from piste.sql.errors import StepFailed
 from piste.sql.quoting import literal, read_literal
+from tests.support.sweeps import EXHAUSTIVE
 
-SEED = int(os.environ.get("PISTE_TEST_SEED", "1"))
-EVERY_STATEMENT = bool(os.environ.get("PISTE_TEST_EVERY_STATEMENT"))
 LEAVES_NOTHING = re.compile(r"SELECT|LIST|SHOW|DESCRIBE|CREATE OR REPLACE TEMP|(COPY|INSERT) INTO PISTE_\w+ ")
 telemetry.PS_UTIL_AVAILABLE = False  # as in a procedure's worker
-
-
-def some_of(points, always=(), count=2):
-    """The points for a kill that are `always` tried, and a few others by the seed; or all, if that is asked."""
-    if EVERY_STATEMENT:
-        return list(points)
-    return sorted({*always, *Random(SEED).sample([point for point in points if point not in always], count)})
 
 
 def crash_points(statements):
@@ -32,7 +22,7 @@ def crash_points(statements):
 
     Dying after one that only reads, or that fills a temporary table, leaves what dying before it does.
     """
-    return [number for number, sql in enumerate(statements, 1) if EVERY_STATEMENT or not LEAVES_NOTHING.match(sql)]
+    return [number for number, sql in enumerate(statements, 1) if EXHAUSTIVE or not LEAVES_NOTHING.match(sql)]
 
 
 class Died(BaseException):

@@ -11,8 +11,8 @@ import pytest
 from piste.client import Counts, DuplicateKey, KeyReused, TransactionError
 from piste.local.core import transactions as locks
 from piste.local.errors import SqlError
-from tests.support.in_process import SEED
 from tests.support.shops import Order
+from tests.support.sweeps import SEED
 
 
 def test_several_tables_and_their_views_change_together_and_a_repeat_applies_nothing(shop, open_shop):

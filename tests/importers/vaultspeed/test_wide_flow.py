@@ -1,11 +1,10 @@
-import os
-
 import pytest
 
 from benchmarks.vault_flows import SCHEMA, START, STATUS, parents_of, write_flow
+from tests.support.sweeps import EXHAUSTIVE
 
 # The smaller one is as deep, and also has more under one mapping than a task may have children.
-MAPPINGS, WIDEST = (600, 500) if os.environ.get("PISTE_TEST_EVERY_STEP") else (126, 105)
+MAPPINGS, WIDEST = (600, 500) if EXHAUSTIVE else (126, 105)
 
 
 @pytest.mark.timeout(1500)

@@ -37,8 +37,9 @@ from piste.local.core.session import Session
 from piste.runtime.corrections import progress
 from tests.runtime.histories.faults import Faults
 from tests.support.audits import at
-from tests.support.in_process import Runner, some_of
+from tests.support.in_process import Runner
 from tests.support.pipelines import RecordedStack, record
+from tests.support.sweeps import some_of
 
 
 @pytest.fixture

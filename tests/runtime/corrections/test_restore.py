@@ -24,8 +24,9 @@ from piste.client import ClientError
 from piste.compile.pipelines import parts
 from piste.contract.requests import Request
 from piste.local.core.session import Session
-from tests.support.in_process import Runner, crash_points, some_of
+from tests.support.in_process import Runner, crash_points
 from tests.support.pipelines import RecordedStack
+from tests.support.sweeps import some_of
 
 COLUMNS = {"id": "int", "v": "int"}
 WRITES = {

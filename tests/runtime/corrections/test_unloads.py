@@ -23,8 +23,8 @@ from piste.client.corrections.loads import files_of
 from piste.contract.requests import Request
 from tests.runtime.files.test_deliveries import Shop, csv, load
 from tests.runtime.files.test_landing import land, zipped
-from tests.support.in_process import some_of
 from tests.support.pipelines import Deployed, RecordedStack, record
+from tests.support.sweeps import some_of
 
 WRITES = {
     "append": Append(),

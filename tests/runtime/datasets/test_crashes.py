@@ -7,7 +7,8 @@ from decimal import Decimal
 
 from piste import Entity
 from tests.runtime.datasets.source import Source
-from tests.support.in_process import SEED, Died, Runner
+from tests.support.in_process import Died, Runner
+from tests.support.sweeps import SEED
 
 # The rollup dies after the nth statement that begins so.
 STAGES = [

@@ -9,7 +9,7 @@ import pytest
 from cronsim import CronSim
 
 from piste.contract.schedules import Schedule
-from tests.support.in_process import SEED
+from tests.support.sweeps import SEED
 
 pytestmark = pytest.mark.own_account
 

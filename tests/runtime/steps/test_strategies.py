@@ -6,7 +6,8 @@ from random import Random
 
 from piste import Load, Overwrite, Scd2, Transform
 from piste.sql.quoting import literals
-from tests.support.in_process import SEED, Runner
+from tests.support.in_process import Runner
+from tests.support.sweeps import SEED
 from tests.support.write_model import STRATEGIES, Table
 
 COLUMNS = {"a": "int", "b": "string", "at": "date", "value": "string"}
