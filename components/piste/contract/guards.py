@@ -37,7 +37,7 @@ def facts_asked(description: Description, *, of_target: bool = True) -> dict[str
         return {"root": runs.task_info("CURRENT_ROOT_TASK_UUID"), "scheduled": runs.first_scheduled()}
     if (readiness.repeatable or description.idle_with) and len(readiness.tables) <= MAX_NAMES:
         facts["changes"] = " OR ".join(map(has_data, readiness.streams)) or "FALSE"
-        if inputs := _inputs(description):
+        if inputs := inputs_of(description):
             facts["versions"] = _object((table, version_of(table)) for table in inputs)
         if of_target and declared.kind in ("transform", "view"):
             facts["target"] = version_of(target_of(description))
@@ -96,7 +96,8 @@ def _is_plain_view(description: Description) -> bool:
     return isinstance(description, Statements) and bool(description.readiness.forms) and not description.followed
 
 
-def _inputs(description: Description) -> list[str]:
+def inputs_of(description: Description) -> list[str]:
+    """What a step's position has versions of, as `version_of` takes them."""
     readiness = description.readiness
     if not (isinstance(description, Statements) and _is_plain_view(description)):
         return [*readiness.tables, *(DDL + table for table in readiness.unsteady)]

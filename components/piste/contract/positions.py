@@ -127,6 +127,11 @@ class Position:
         entry = {"STEP": step, "SERIAL": self.serial + 1, "ENTRY": uuid.uuid4().hex}
         return entry | {"STATE": state, "VERSION": self.target_version}
 
+    def is_up_to_date(self, definition: str, versions: object, target_version: object, has_changes: bool) -> bool:
+        """Whether all is as the step left it. The arguments are as of now, and `has_changes` is of its streams."""
+        is_same = (self.definition, self.versions, self.target_version) == (definition, versions, target_version)
+        return is_same and self.settled and not has_changes
+
     def has_other_logic(self, logic: list[str]) -> bool:
         """Whether its table has rows that were not made by this logic."""
         return bool(self.changed_at and self.logic and logic) and set(self.logic).isdisjoint(logic)

@@ -82,7 +82,6 @@ def _step(step: Step) -> Data:
         "kind": step.kind,
         "sql": _lines(step.sql),
         "facts": [[title, _lines("\n".join(values))] for title, values in facts.items() if values],
-        "foreign": [*map(printable, described.readiness.foreign)] if described else [],
     }
 
 

@@ -73,8 +73,10 @@ def reason_to_leave_out(context: Context, step: StepDescription, definition: str
         return None
     is_idle = bool(step.idle_with) and all(group in state.idle for group in step.idle_with)
     if readiness.repeatable:
-        same = (position.definition, position.target_version) == (definition, context.target_version)
-        if state.overridden or not (same and position.settled) or _inputs_changed(context):
+        is_up_to_date = position.is_up_to_date(
+            definition, context.versions, context.target_version, context.has_changes
+        )
+        if state.overridden or not is_up_to_date:
             return None
     elif isinstance(step, Load) and not is_idle:
         if readiness.returns or step.step not in state.no_files or position.definition != definition:

@@ -10,7 +10,9 @@ const declared = steps.filter((step) => step.kind !== "handover");
 const OUTCOMES = {
   failed: ["✗", "bad"], running: ["▸", "busy"], waiting: ["○", "none"], "not run": ["○", "none"], skipped: ["–", "quiet"], succeeded: ["✓", "good"],
 };
-const STATES = { behind: ["!", "bad"], "old logic": ["!", "warn"], pending: ["○", "busy"], "up to date": ["✓", "good"] };
+const STATES = {
+  behind: ["!", "bad"], "old logic": ["!", "warn"], pending: ["○", "busy"], unknown: ["?", "quiet"], "up to date": ["✓", "good"],
+};
 const LOOKS = { ...OUTCOMES, ...STATES };
 
 const edges = steps.flatMap((to) => to.parents.map(([from, ...lane]) => ({ from: steps[from], to, lane })));

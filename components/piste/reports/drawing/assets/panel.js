@@ -116,6 +116,7 @@ function showTables() {
     tablesIn("behind", "Behind"),
     tablesIn("old logic", "With rows of old logic"),
     tablesIn("pending", "Pending"),
+    tablesIn("unknown", "Not known"),
     tablesIn("up to date", "Up to date"),
   );
 }
@@ -128,10 +129,9 @@ function showFound(found, foundColumns) {
   );
 }
 
-function tableState({ table, foreign }) {
+function tableState({ table }) {
   if (!table) return null;
-  const others = foreign.length ? ` Changes since then to ${foreign.join(", ")} are not known here.` : "";
-  return callout(STATES[table.state][1], badge(table.state), " · ", table.reason || `last written ${table.at}.${others}`);
+  return callout(STATES[table.state][1], badge(table.state), " · ", table.reason || `last written ${table.at}.`);
 }
 
 function columnChips({ name, columns, masked, complete }, current) {
