@@ -5,6 +5,7 @@ POLICY_REFERENCES tells whether a tag brings a mask, and not to every role. What
 """
 
 import json
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -30,6 +31,7 @@ class Shown:
     in_doubt: list[str] = field(default_factory=list)  # columns of which this role cannot tell whether a tag masks them
     is_unreadable: bool = False  # so it may have any policy, or read a table that has
     has_row_access: bool = False
+    names_policy: bool = False  # of any kind, such as a projection policy
     has_tags: bool = False
     is_view: bool = False
     query: str = ""
@@ -57,6 +59,7 @@ def shown_in(ddl: str) -> Shown:
             further = found[at + 4 : words.index(")", at) : 2]
             shown.conditions[shown.masked[-1]] = [_stored(token[0]) for token in further]
         shown.has_row_access |= words[at : at + 3] == ["ROW", "ACCESS", "POLICY"]
+        shown.names_policy |= word == "POLICY" and words[at - 1] not in ("(", ",")
         shown.has_tags |= words[at - 1 : at + 2] == ["WITH", "TAG", "("]
         shown.is_view |= word == "VIEW" and not shown.columns
     return shown
@@ -77,7 +80,7 @@ def are_as_declared(tables: Collection[str], foreseen: int) -> str:
 
 def tags_on_schema(schema: Name) -> str:
     """A table of them. Those of its database are among them."""
-    return f"TABLE({_beside_catalog(schema[:-1], 'TAG_REFERENCES')}({literal(qualified(*schema))}, 'schema'))"
+    return f"TABLE({in_catalog(schema[:-1], 'TAG_REFERENCES')}({literal(qualified(*schema))}, 'schema'))"
 
 
 def is_public(table: Name) -> bool:
@@ -88,8 +91,7 @@ def is_public(table: Name) -> bool:
 def shown_on(query: Query, name: Name) -> Shown | None:
     """None if the role sees no such table. A stream has the policies of its table."""
     table = qualified(*name)
-    tags = f"TABLE({_beside_catalog(name[:-2], 'TAG_REFERENCES_ALL_COLUMNS')}({literal(table)}, 'table'))"
-    tagged = f"SELECT TO_JSON(ARRAY_AGG(DISTINCT COLUMN_NAME)) FROM {tags} WHERE TAG_DATABASE <> 'SNOWFLAKE'"
+    tagged = f"SELECT TO_JSON(ARRAY_AGG(DISTINCT COLUMN_NAME)) FROM {_column_tags(name)}"
     if found := _answer(query, f"SELECT {ddl_of(table)} AS DDL, ({tagged}) AS TAGGED"):
         shown = shown_in(found[0]["DDL"] or "")
         shown.is_unreadable = not shown.columns
@@ -154,35 +156,73 @@ def protected_source(query: Query, copy: Name, select: str) -> Name | None:
 
 
 def _add_tag_masks(query: Query, name: Name, shown: Shown, tagged: list[str]) -> None:
+    """Only a role that may apply every mask is told of them all. Others are told of those that they may apply."""
     bare = [column for column in shown.columns if column in tagged and column not in shown.masked]
-    try:
-        rows = references(query, qualified(*name), "VIEW" if shown.is_view else "TABLE")
-    except Exception as error:  # it has a policy on which the role has no privilege
-        _raise_mishap(error)
-        shown.in_doubt = bare
+    rows = _references(query, name, "VIEW" if shown.is_view else "TABLE")
+    masks = (row for row in rows or () if row["POLICY_KIND"] == "MASKING_POLICY")
+    shown.masks = {row["REF_COLUMN_NAME"]: policy_in(row) for row in masks}
+    shown.masked += [column for column in bare if column in shown.masks]
+    untold = [column for column in bare if column not in shown.masks]
+    if not untold or (rows == [] and not shown.names_policy and _would_be_told_of_one(query, name)):
         return
-    masks = {row["REF_COLUMN_NAME"]: policy_in(row) for row in rows if row["POLICY_KIND"] == "MASKING_POLICY"}
-    shown.masks = masks
-    shown.masked += [column for column in bare if column in masks]
-    if not (masks or _would_be_told(query, name)):
-        shown.in_doubt = bare
+    if rows is None or not _may_apply_every_mask(query):
+        doubted = _under_unknown_tags(query, name)
+        shown.in_doubt = [column for column in untold if column in doubted]
 
 
-def _would_be_told(query: Query, name: Name) -> bool:
-    """POLICY_REFERENCES is silent to a role with a privilege on the mask, unless it owns the table or may apply all."""
+def _references(query: Query, name: Name, keyword: str) -> list[Any] | None:
+    """None if Snowflake refuses, as it does if there are policies and the role has a privilege on none of them."""
+    try:
+        return list(references(query, qualified(*name), keyword))
+    except Exception as error:
+        _raise_mishap(error)
+        return None
+
+
+def _would_be_told_of_one(query: Query, name: Name) -> bool:
+    """Whether a mask would give it a row or a refusal. With a privilege on the mask, only the owner gets either."""
     owners = query(
-        f"SELECT TABLE_OWNER, CURRENT_ROLE() AS ROLE FROM {_beside_catalog(name[:-2], 'TABLES')} "
+        f"SELECT TABLE_OWNER, CURRENT_ROLE() AS ROLE FROM {in_catalog(name[:-2], 'TABLES')} "
         f"WHERE TABLE_SCHEMA = {literal(name[-2])} AND TABLE_NAME = {literal(name[-1])}"
     )
-    if any(row["TABLE_OWNER"] == row["ROLE"] for row in owners):
+    if any(row["TABLE_OWNER"] == row["ROLE"] for row in owners) or not sees_policies(query, "MASKING"):
         return True
-    if not _answer(query, "SHOW MASKING POLICIES IN ACCOUNT"):
-        return True
+    return has_role(query, [row["TABLE_OWNER"] for row in owners])
+
+
+def _may_apply_every_mask(query: Query) -> bool:
     grants = _answer(query, "SHOW GRANTS ON ACCOUNT")
     roles = [row["grantee_name"] for row in grants if row["privilege"] == "APPLY MASKING POLICY"]
-    roles += [row["TABLE_OWNER"] for row in owners if row["TABLE_OWNER"]]
-    tests = " OR ".join(f"IS_ROLE_IN_SESSION({literal(role)})" for role in ["ACCOUNTADMIN", *roles])
-    return bool(query(f"SELECT {tests} AS IS_TOLD")[0]["IS_TOLD"])
+    return has_role(query, ["ACCOUNTADMIN", *roles])
+
+
+def _under_unknown_tags(query: Query, table: Name) -> set[str]:
+    """The columns with a tag that may bring a mask. A tag's owner can tell that it brings none."""
+    columns = defaultdict(set)
+    for row in query(f"SELECT * FROM {_column_tags(table)}"):
+        columns[row["TAG_DATABASE"], row["TAG_SCHEMA"], row["TAG_NAME"]].add(row["COLUMN_NAME"])
+    for row in _answer(query, "SHOW TAGS IN ACCOUNT"):
+        tag = row["database_name"], row["schema_name"], row["name"]
+        if tag in columns and has_role(query, [row["owner"]]) and _references(query, tag, "TAG") == []:
+            del columns[tag]
+    return set().union(*columns.values())
+
+
+def _column_tags(table: Name) -> str:
+    """SQL to follow FROM. Snowflake's own tags can bring no mask."""
+    function = in_catalog(table[:-2], "TAG_REFERENCES_ALL_COLUMNS")
+    return f"TABLE({function}({literal(qualified(*table))}, 'table')) WHERE TAG_DATABASE <> 'SNOWFLAKE'"
+
+
+def sees_policies(query: Query, kind: str) -> bool:
+    """Whether the role has a privilege on a MASKING or a ROW ACCESS policy."""
+    return bool(_answer(query, f"SHOW {kind} POLICIES IN ACCOUNT"))
+
+
+def has_role(query: Query, roles: Iterable[str | None]) -> bool:
+    """Whether the session has the rights of one of them."""
+    tests = " OR ".join(f"IS_ROLE_IN_SESSION({literal(role)})" for role in roles if role)
+    return bool(tests and query(f"SELECT {tests} AS HAS_ROLE")[0]["HAS_ROLE"])
 
 
 def _answer(query: Query, sql: str) -> list[Any]:
@@ -200,7 +240,8 @@ def _raise_mishap(error: Exception) -> None:
         raise error
 
 
-def _beside_catalog(database: Name, name: str) -> str:
+def in_catalog(database: Name, name: str) -> str:
+    """A view or function of its INFORMATION_SCHEMA."""
     return qualified(*database, "INFORMATION_SCHEMA", name)
 
 

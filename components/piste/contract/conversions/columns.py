@@ -143,6 +143,11 @@ class Retyping:
                 unplanned += [] if self.has_row_access else [policy]
             elif row["REF_COLUMN_NAME"] == self.holder and not mask:  # one that a tag brings
                 unplanned.append(policy)
+        if has_tags and not unplanned and self._is_in_doubt(query):
+            raise Protected(
+                f"{column} was left as it is, since this role cannot tell whether a tag masks it. Declare it as "
+                f"{self.old}, or have an administrator grant the role APPLY MASKING POLICY on the account"
+            )
         if unplanned:
             raise Protected(
                 f"{column} is under the policy {unplanned[0]}, and was left as it is: a copy as {self.new} could hold "
@@ -156,6 +161,10 @@ class Retyping:
                 raise Protected(f"{column} was left as it is, since {problem}")
         if ROW_ACCESS in bearing.values() and hides_rows(query, self.table):
             raise Protected(f"{column} was left as it is, since a policy hides rows; let this role see all of them")
+
+    def _is_in_doubt(self, query: Query) -> bool:
+        shown = shown_on(query, parse_name(self.table))
+        return bool(shown and self.holder in shown.in_doubt)
 
     def _is_condition_of(self, query: Query, mask: Any) -> bool:
         shown = shown_on(query, parse_name(self.table))
