@@ -369,7 +369,6 @@ class Handler(Description):
     handler: str = ""  # the user's function, which the procedure's own handler calls
     takes_values: bool = False
     streams: list[StreamRead] = field(default_factory=list)
-    mentions: list[str] = field(default_factory=list)  # what may be tables among the texts in its code, as SQL
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,16 +9,16 @@ import re
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Self
 
 from ..contract.audit import WHY_WITHHELD, WITHHELD
-from ..contract.descriptions import Description, Handler, StreamReader
-from ..contract.policy_sources import shown_behind
+from ..contract.descriptions import Description, Finalizer, Gate, Load, Statements, StreamReader, TableWrite
+from ..contract.layout import Layout
 from ..sql.errors import CUT_SHORT, DIVISION_BY_ZERO, FIRST_ERROR_OF_DATA, StepFailed, code_of, message_of
 from ..sql.policies import Query
-from ..sql.quoting import parse_name
+from ..sql.reach import reach_of
 from ..sql.transactions import is_query, runs_code
+from .policy_search import PolicySearch
 
 # By Snowflake's number for the error.
 _CAUSES = {
@@ -41,24 +41,31 @@ _COLUMN = re.compile(r"DML operation to table \S+ failed on column (\S+) with er
 class Secrecy:
     """Decides whether a task may quote values.
 
-    `declared` is true if the program puts a policy on what the task uses. If not, `tables` may still have one.
+    `declared` is true if the program puts a policy on what the task uses. If not, `search` may still find one.
     """
 
-    def __init__(self, declared: bool = False, tables: Sequence[str] = (), query: Query | None = None) -> None:
-        self.declared, self._tables, self._query = declared, tables, query
+    def __init__(self, declared: bool = False, search: PolicySearch | None = None) -> None:
+        self.declared, self._search = declared, search
 
     @classmethod
-    def of(cls, task: Description, query: Query) -> Self:
+    def of(cls, task: Description, query: Query, layout: Layout) -> Self:
         named = [*task.declared.reads, *task.declared.writes] if task.declared else []
-        named += task.mentions if isinstance(task, Handler) else []
-        sources = {read.name: read.source for read in task.streams} if isinstance(task, StreamReader) else {}
-        tables = dict.fromkeys(sources.get(name, name) for name in (*named, *sources))
-        return cls(task.withholds_values, list(tables), query)
+        named += [read.source for read in task.streams] if isinstance(task, StreamReader) else []
+        return cls(task.withholds_values, PolicySearch(query, layout.path, map(layout.locate, named), _code_of(task)))
 
-    @cached_property
+    @property
     def applies(self) -> bool:
         """May ask the account, so it is only for when a value is about to be told."""
-        return self.declared or (self._query is not None and self._finds_policy(self._query))
+        return self.hides(None)
+
+    def hides(self, returned: str | None) -> bool:
+        """Whether it applies to this return value."""
+        return self.declared or (self._search is not None and self._search.finds(returned))
+
+    def follow(self, sent: Sequence[str] | None) -> None:
+        """Takes the statements that a Python function has sent, or None if those are not known."""
+        if self._search:
+            self._search.add(sent)
 
     def quote(self, text: str) -> str:
         """Text that may hold a value, as a message may have it."""
@@ -85,16 +92,27 @@ class Secrecy:
         place = traceback.extract_tb(error.__traceback__)[-1]
         return withheld(f"{type(error).__name__} in {place.name}, line {place.lineno}")
 
-    def _finds_policy(self, query: Query) -> bool:
-        try:
-            return any(shown.has_policy for shown in shown_behind(query, map(parse_name, self._tables)).values())
-        except Exception:
-            return True
-
 
 def withheld(what: str, query_id: str | None = None) -> str:
     """In place of an error's message."""
     return f"{what}; the message is withheld, {WHY_WITHHELD}" + (f" (query {query_id})" if query_id else "")
+
+
+def _code_of(task: Description) -> Iterator[str]:
+    """The statements and expressions that the user has given the task."""
+    yield from task.users_sql
+    if task.declared:
+        yield task.declared.when
+    if task.declared and task.declared.write:
+        yield str(task.declared.write.options.get("delete_when", ""))
+    if isinstance(task, Statements | TableWrite):
+        yield from (check.sql for check in task.checks)
+    if isinstance(task, Load):
+        yield from task.expressions
+    if isinstance(task, Gate):
+        yield from task.run_values.values()
+    if isinstance(task, Finalizer):
+        yield from (sql for ending in task.endings for sql in (*ending.on_success, *ending.on_failure))
 
 
 def _may_quote(error: Exception, sql: str) -> bool:
@@ -102,7 +120,10 @@ def _may_quote(error: Exception, sql: str) -> bool:
     code = code_of(error) or 0
     if code in CUT_SHORT:
         return False
-    return (runs_code(sql) and not is_query(sql)) or not (0 < code < FIRST_ERROR_OF_DATA or code in _WITHOUT_VALUE)
+    if (runs_code(sql) and not is_query(sql)) or not (0 < code < FIRST_ERROR_OF_DATA or code in _WITHOUT_VALUE):
+        return True
+    reach = reach_of(sql)
+    return reach.is_computed or bool(reach.procedures)
 
 
 def _without_values(error: Exception) -> str:

@@ -78,11 +78,20 @@ class _Reader:
                 levels.pop()
             elif word == ";":
                 levels = [_Level()]
-            elif before in ("WITH", "RECURSIVE", ",") and self.words[at + 1 : at + 3] == ["AS", "("]:
+            elif before in ("WITH", "RECURSIVE", ",") and self._begins_cte(at):
                 self._note(ctes, at)
             elif before not in (".", ":"):
                 self._keyword(at, levels[-1])
         self.access.reads |= self.reads - ctes
+
+    def _begins_cte(self, at: int) -> bool:
+        """Its name may have a list of columns."""
+        after = at + 1
+        if self.words[after] == "(":
+            while self.words[after] not in (")", ""):
+                after += 1
+            after += 1
+        return self.words[after : after + 2] == ["AS", "("]
 
     def _keyword(self, at: int, level: _Level) -> None:
         access, word, before = self.access, self.words[at], self.words[at - 1]

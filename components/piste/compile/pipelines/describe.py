@@ -100,7 +100,6 @@ def describe_step(
         case Python():
             common["streams"] = readers.read_by(step)
             common["declared"] = declared(kind="python", idempotent=step.idempotent)
-            common["mentions"] = sorted(qualified(*name) for name in step.mentioned_tables())
             return descriptions.Handler(
                 procedure=procedure, handler=step.entry_point, takes_values=step.takes_values, **common
             )

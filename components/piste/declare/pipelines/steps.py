@@ -2,7 +2,6 @@
 
 import ast
 import importlib.util
-import re
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, field
 from functools import cached_property
@@ -15,10 +14,7 @@ from piste.declare.model import MAX_TIMEOUT_DAYS, Duration, Named, Several, chec
 from piste.declare.pipelines.conditions import Condition, check_condition
 from piste.declare.pipelines.sessions import Session
 from piste.declare.sources import SqlSource, checked_statements
-from piste.sql.table_access import Name, access_of
 from piste.wording import nearest
-
-_DOTTED = re.compile(r'[\w$"]+(\.[\w$"]*){1,2}')
 
 
 @declaration
@@ -99,31 +95,12 @@ class Python(Step):
 
     def source(self) -> str:
         """The text of all its Python files."""
-        return "\n".join(self._sources())
-
-    def mentioned_tables(self) -> set[Name]:
-        """The names with a schema that its strings have: in SQL, or whole, as for `session.table`."""
-        names: set[Name] = set()
-        for text in {text for source in self._sources() for text in _strings_in(source) if "." in text}:
-            access = access_of(f"SELECT * FROM {text}" if _DOTTED.fullmatch(text) else text)
-            names |= {name for name in access.reads | access.writes if len(name) > 1}
-        return names
-
-    def _sources(self) -> list[str]:
         files = self.module.rglob("*.py") if self.module.is_dir() else [self.module.with_suffix(".py")]
-        return [file.read_text("utf-8-sig", errors="replace") for file in files]
+        return "\n".join(file.read_text("utf-8-sig", errors="replace") for file in files)
 
     @property
     def entry_point(self) -> str:
         return f"{self.module.resolve().stem}.{self.handler}"
-
-
-def _strings_in(source: str) -> list[str]:
-    try:
-        nodes = ast.walk(ast.parse(source))
-    except SyntaxError:  # so it cannot be imported either
-        return []
-    return [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
 
 
 def _required_arguments(file: Path, function: str) -> int:

@@ -73,7 +73,8 @@ def own_storage(children: Children) -> list[pulumi.Resource]:
 def procedures(children: Children, compiled: CompiledPipeline, storage: Sequence[pulumi.Resource]) -> list[Procedure]:
     """The pipeline's own procedures.
 
-    The runtime comes after its tables, since a run in flight calls it as soon as it is there.
+    The runtime comes after its tables, since a run in flight calls it as soon as it is there. A Python step's
+    procedure comes after the runtime, since an older one could not read its answer.
     """
     code = Stage(**children.own(layout.CODE))
     run_step = Procedure(
@@ -114,7 +115,7 @@ def procedures(children: Children, compiled: CompiledPipeline, storage: Sequence
                 external_access_integrations=step.external_access_integrations,
                 stage=code,
                 warehouse=children.warehouse,
-                **children.child(f"procedure-{name}"),
+                **children.child(f"procedure-{name}", [run_step]),
             )
             for name, step in compiled.procedures.items()
         ),

@@ -10,10 +10,13 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+OUTCOME_KEY = "piste_outcome"
+SENT_KEY = "piste_sent"
 ERROR_KEY = "piste_error"
 KIND_KEY = "piste_error_kind"
 CLEAN_KEY = "piste_nothing_committed"
 MASK = "[secret]"
+MAX_SENT_LENGTH = 1_000_000  # past this, what the function has read counts as unknown
 
 _READS = re.compile(r"(?!.*\bCALL\b)[\s(]*(SELECT|WITH|SHOW|DESC|DESCRIBE|LIST|LS)\b", re.DOTALL)
 _DML = re.compile(r"(INSERT|UPDATE|DELETE|MERGE|TRUNCATE)\b")
@@ -21,27 +24,36 @@ _BEGINS = re.compile(r"(BEGIN|START)(\s+(TRANSACTION|WORK))?")
 _TEMPORARY = re.compile(r"CREATE\s+(OR\s+REPLACE\s+)?(SCOPED\s+)?TEMP(ORARY)?\b|USE\b|ALTER\s+SESSION\b")
 
 
-def call(secrets: list[str], function: Callable[..., Any], session: Any, *arguments: Any) -> Any:
-    """Masks the values of the step's secrets, since what it returns goes to the audit and to task history."""
+def call(secrets: list[str], function: Callable[..., Any], session: Any, *arguments: Any) -> dict[str, Any]:
+    """Gives the outcome, and the statements by which the runtime tells whether that may hold protected values.
+
+    Masks the values of the step's secrets, since what it returns goes to the audit and to task history.
+    """
     values = _values(secrets)
-    returned = _outcome(function, session, *arguments)
+    with session.query_history() as history, _watching(session) as sent:
+        outcome = _outcome(sent, function, session, *arguments)
     values |= _values(secrets)  # a token may have been renewed meanwhile
-    return _masked(returned, sorted(values, key=len, reverse=True)) if values else returned
+    answer = {OUTCOME_KEY: _masked(outcome, sorted(values, key=len, reverse=True)) if values else outcome}
+    statements = sorted({*sent, *(query.sql_text for query in history.queries)})
+    text = "".join(statements)
+    if len(text) <= MAX_SENT_LENGTH and not any(value in text for value in values):
+        answer[SENT_KEY] = statements
+    return answer
 
 
-def _outcome(function: Callable[..., Any], session: Any, *arguments: Any) -> Any:
+def _outcome(sent: list[str], function: Callable[..., Any], session: Any, *arguments: Any) -> Any:
     """Returns an exception as data, with the user's line that raised it. Snowflake would give only a traceback."""
-    with _watching(session) as sent:
-        try:
-            return function(session, *arguments)
-        except (Exception, SystemExit) as error:
-            with suppress(Exception):  # a procedure may not return with a transaction open
-                session.sql("ROLLBACK").collect()
-            frames = traceback.extract_tb(error.__traceback__)[1:]
-            own = [frame for frame in frames if ".zip/" in frame.filename and frame.filename != __file__] or frames
-            place = f" ({own[-1].filename.rpartition('.zip/')[2]}, line {own[-1].lineno})" if own else ""
-            message = "".join(traceback.format_exception_only(error)).strip() + place
-            return {ERROR_KEY: message, KIND_KEY: type(error).__name__ + place, CLEAN_KEY: _commits_nothing(sent)}
+    try:
+        return function(session, *arguments)
+    except (Exception, SystemExit) as error:
+        with suppress(Exception):  # a procedure may not return with a transaction open
+            session.sql("ROLLBACK").collect()
+        frames = traceback.extract_tb(error.__traceback__)[1:]
+        own = [frame for frame in frames if ".zip/" in frame.filename and frame.filename != __file__] or frames
+        place = f" ({own[-1].filename.rpartition('.zip/')[2]}, line {own[-1].lineno})" if own else ""
+        message = "".join(traceback.format_exception_only(error)).strip() + place
+        is_clean = _commits_nothing([sql.upper() for sql in sent])
+        return {ERROR_KEY: message, KIND_KEY: type(error).__name__ + place, CLEAN_KEY: is_clean}
 
 
 @contextmanager
@@ -51,7 +63,7 @@ def _watching(session: Any) -> Iterator[list[str]]:
     cursor: Any = None
 
     def watched(self: Any, command: Any, *arguments: Any, **options: Any) -> Any:
-        sent.append(str(command).strip().rstrip(";").upper())
+        sent.append(str(command).strip().rstrip(";"))
         return execute(self, command, *arguments, **options)
 
     with suppress(Exception):

@@ -34,7 +34,7 @@ from .dynamic_table import refresh_dynamic
 from .followed_view import make_view
 from .grants import give_grants
 from .partial_commits import NothingCommitted, in_doubt, key_of, refuse_repeat, without_doubt
-from .python_entry import CLEAN_KEY, ERROR_KEY, KIND_KEY
+from .python_entry import CLEAN_KEY, ERROR_KEY, KIND_KEY, OUTCOME_KEY, SENT_KEY
 from .streams import missed_changes
 from .view_properties import with_properties
 from .writing import row_counts
@@ -186,12 +186,23 @@ def run_handler(run: Run, step: Handler) -> Report:
 def call_python(run: Run, procedure: str, values: dict[str, Any] | None) -> Any:
     """Calls a procedure whose handler is `python_entry.call`, and raises the error that it reports."""
     argument = "" if values is None else f"PARSE_JSON({literal(json.dumps(values, default=datetime.isoformat))})"
-    with run.account.query_ids() as ids:
-        ((result,),) = run.account.run(f"CALL {procedure}({argument})")
-    returned = json.loads(result or "null")
+    call, secrecy = f"CALL {procedure}({argument})", run.account.secrecy
+    with run.account.query_ids() as ids, secrecy.withholding_errors(call):
+        try:
+            ((result,),) = run.account.run_openly(call)
+        except Exception:
+            secrecy.follow(None)
+            raise
+    answer = json.loads(result or "null")
+    if not (
+        isinstance(answer, dict) and answer.keys() & {OUTCOME_KEY, SENT_KEY}
+    ):  # a procedure that an upgrade has yet to replace
+        answer = {OUTCOME_KEY: answer}
+    secrecy.follow(answer.get(SENT_KEY))
+    returned = answer.get(OUTCOME_KEY)
     if isinstance(returned, dict) and ERROR_KEY in returned:
         error = returned[ERROR_KEY]
-        if run.account.secrecy.applies:
+        if secrecy.applies:
             error = withheld(returned.get(KIND_KEY, "its function raised an error"), ids[-1])
         raise (NothingCommitted if returned.get(CLEAN_KEY) else StepFailed)(error)
     return returned
@@ -199,7 +210,7 @@ def call_python(run: Run, procedure: str, values: dict[str, Any] | None) -> Any:
 
 def _as_recorded(run: Run, value: str) -> str:
     """A returned value goes to the audit, from which conditions read it."""
-    if value in ("", "true", "false") or not run.account.secrecy.applies:
+    if value in ("", "true", "false") or not run.account.secrecy.hides(value):
         return value
     if run.description.readiness.returns:
         raise StepFailed(

@@ -1,0 +1,156 @@
+"""Values are withheld however code gets at a table with a policy, and are shown where it cannot have."""
+
+import pytest
+
+from piste import Ending, Python, Sql
+from piste.client.statements import rows_of
+from piste.runtime import policy_search
+from piste.runtime.policy_search import PolicySearch
+from tests.runtime.test_secrecy import SECRET, kept, leaks
+from tests.support.in_process import Runner
+
+pytestmark = pytest.mark.own_account  # a policy anywhere in the account may count
+
+COMPUTED = "begin let t string := 'public.' || 'x'; execute immediate 'select v from ' || t; end"
+
+
+def procedure(name, body, rights="caller", language="sql"):
+    return f"create procedure {name}() returns string language {language} execute as {rights} as $${body}$$"
+
+
+def reading(table):
+    return f"begin return (select max(v) from {table}); end"
+
+
+@pytest.fixture
+def tables(sql):
+    sql(f"create table theirs as select '{SECRET}' as v")
+    sql("create table plain as select 'open' as v")
+    sql("create masking policy p as (v string) returns string -> v")
+    sql("alter table theirs modify column v set masking policy p")
+
+
+@pytest.fixture
+def finds(role, connect, database):
+    """Searches as a role that has no privilege on any policy."""
+    reader = role("reader")
+    connection = connect(role=reader.name)
+    connection.cursor().execute("use secondary roles none")
+
+    def query(text):
+        finds.sent.append(text)
+        return rows_of(connection, text)
+
+    def finds(code, value=None):
+        finds.sent = []
+        return PolicySearch(query, (database, "PUBLIC"), [], [code]).finds(value)
+
+    finds.role = reader
+    return finds
+
+
+def test_code_is_followed_through_views_functions_and_procedures(tables, sql, finds):
+    for name in ("theirs", "plain"):
+        sql(f"create function of_{name}() returns string as 'select max(v) from {name}'")
+        sql(f"create view by_{name} as select of_{name}() as v")
+        sql(procedure(f"read_{name}", reading(name)))
+        sql(procedure(f"call_{name}", f"begin call read_{name}(); call call_{name}(); end"))
+    sql("create view listed as with c (v) as (select v from plain) select v from c")
+    sql("create table unseen as select 'x' as v")
+    sql("create function of_unseen() returns string as 'select max(v) from unseen'")
+    sql("create secure function closed() returns string as 'select max(v) from plain'")
+    sql(procedure("owners", reading("plain"), rights="owner"))
+    for grant in ("select on table theirs", "select on table plain", "select on all views in schema public"):
+        sql(f"grant {grant} to role {finds.role}")
+    for kind in ("functions", "procedures"):
+        sql(f"grant usage on all {kind} in schema public to role {finds.role}")
+
+    ways = [
+        "select of_{}()",
+        "select v from by_{}",
+        "call public.call_{}()",
+        "select * from table(read_{}())",
+        "select v from identifier('{}')",
+        "execute immediate 'select ''a'', v from {}'",
+    ]
+    assert [way for way in ways if not finds(way.format("theirs"))] == []
+    assert [way for way in ways if finds(way.format("plain"))] == []
+    assert [code for code in ("select of_unseen()", "select closed()", "call owners()") if not finds(code)] == []
+    assert [code for code in ("call missing()", "call no.such.thing()", "select * from listed") if finds(code)] == []
+    assert (finds("select max(1)"), finds.sent) == (False, [])
+
+
+def test_computed_names_count_any_policy_in_sight_and_nothing_else(tables, sql, finds, database, monkeypatch):
+    sql(procedure("script", "snowflake.execute({sqlText: 'select 1'}); return 'Done'", language="javascript"))
+    sql("create view outlet as select v from theirs")
+    sql("create tag cost")
+    sql("alter table plain set tag cost = 'sales'")
+    for grant in ("select on table plain", "usage on procedure script()", "select on view outlet"):
+        sql(f"grant {grant} to role {finds.role}")
+    ways = [
+        COMPUTED,
+        "call script()",
+        "select v from identifier($t)",
+        "use schema other",
+        "with p as procedure () returns string as $$ begin return 1; end $$ call p()",
+    ]
+    assert finds(COMPUTED)  # under a tag, every table and view is looked at
+    sql("alter table plain unset tag cost")
+    assert [way for way in ways if finds(way)] == []
+    assert finds(COMPUTED.replace("'x'", "'outlet'"))
+    sql(f"revoke select on view outlet from role {finds.role}")
+    sql("alter table plain set tag cost = 'sales'")
+    assert not finds(COMPUTED)
+    with monkeypatch.context() as patch:
+        patch.setattr(policy_search, "MAX_SUSPECTS", 0)
+        assert finds(COMPUTED)
+    sql("alter tag cost set masking policy p")
+    assert finds(COMPUTED)
+    sql("alter table plain unset tag cost")
+
+    for statement in (
+        "create database far",
+        f"create table far.public.t (v string with masking policy {database}.public.p)",
+        *(f"grant {each} to role {finds.role}" for each in ("usage on database far", "usage on schema far.public")),
+        f"grant select on table far.public.t to role {finds.role}",
+    ):
+        sql(statement)
+    assert [way for way in ways if not finds(way)] == []
+    assert (finds("call script()", "Done"), len(finds.sent)) == (False, 1)
+    assert finds("call script()", SECRET)
+    sql("drop database far")  # whose table keeps the policy from being dropped
+
+
+def test_no_step_tells_what_it_reached_by_a_call_or_a_computed_name(tables, sql, deploy, connect, tmp_path):
+    sql(procedure("read_theirs", reading("public.theirs")))
+    sql(procedure("read_plain", reading("public.plain")))
+    sql("create function of_theirs() returns string as 'select max(v) from theirs'")
+    (module := tmp_path / "job.py").write_text(
+        "def main(session, run):\n"
+        "    value = session.table('public.' + run['source']).first()[0]\n"
+        "    return int(value) if run['fails'] else value\n"
+    )
+    named = "set name = (select v from public.theirs); select * from identifier($name)"
+    steps = [
+        Sql("calls", "call public.read_theirs()"),
+        Sql("open", "call public.read_plain()"),
+        Sql("casts", "select public.of_theirs()::int"),
+        Sql("names", named),
+        Python("job", module),
+    ]
+    ending = Ending("end", on_success="select v::int from public.theirs", of="open")
+
+    def run(source, fails):
+        shop = deploy(*steps, endings=ending, parameters={"source": source, "fails": fails})
+        return shop, Runner(shop, connect).run
+
+    shop, tasks = run("theirs", fails=False)
+    errors = tasks(*(step.name for step in steps), "finalizer")
+    assert [name for name in ("casts", "names") if "withheld" not in errors[name]] == []
+    assert "withheld" in shop.last_audit("error", "end")[0]
+    values = [shop.last_audit("details:value::varchar", name)[0] for name in ("calls", "open", "job")]
+    assert values == ["[withheld]", "open", "[withheld]"]
+    errors |= run("theirs", fails=True)[1]("job", "finalizer")
+    assert "ValueError (job.py, line 3); the message is withheld" in errors["job"]
+    assert leaks(kept(shop, ["AUDIT", "POSITIONS"]) | errors) == []
+    assert "'open'" in run("plain", fails=True)[1]("job", "finalizer")["job"]
