@@ -43,7 +43,7 @@ _REFUSED = {
 }
 
 
-def _checked(given: Mapping[str, Any]) -> dict[str, Value]:
+def checked_session(given: Mapping[str, Any]) -> dict[str, Value]:
     checked: dict[str, Value] = {}
     for written, value in given.items():
         if (name := written.upper()) in _REFUSED:
@@ -65,4 +65,4 @@ def _checked(given: Mapping[str, Any]) -> dict[str, Value]:
     return checked
 
 
-Session = Annotated[Mapping[str, Any], AfterValidator(_checked)]
+Session = Annotated[Mapping[str, Any], AfterValidator(checked_session)]

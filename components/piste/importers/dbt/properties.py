@@ -12,6 +12,8 @@ from piste.declare.columns import Column
 from piste.declare.datasets.derived import MIN_LAG_SECONDS
 from piste.declare.model import check_duration
 from piste.declare.names import stored_column
+from piste.declare.parsing import split
+from piste.declare.pipelines.sessions import checked_session
 from piste.declare.privileges import checked_grants
 from piste.declare.sources import Select
 from piste.importers.dbt.manifest import Findings, Node
@@ -25,13 +27,15 @@ _EVERY = ("grants", "persist_docs", "query_tag")
 _TABLE = (*_EVERY, "cluster_by", "transient")
 # The settings that this module gives a meaning, by materialization.
 HONOURED = {
-    "table": (*_TABLE, "contract"),
-    "incremental": (*_TABLE, "contract"),
+    "table": (*_TABLE, "contract", "sql_header"),
+    "incremental": (*_TABLE, "contract", "sql_header"),
     "snapshot": _TABLE,
     "seed": _EVERY,
-    "view": (*_EVERY, "contract"),
+    "view": (*_EVERY, "contract", "sql_header"),
     DYNAMIC: (*_EVERY, "target_lag"),
 }
+_PARAMETER = r"(\w+)\s*=\s*('[^'\\{]*'|[0-9]+\b|true\b|false\b)"  # text with no escape, and no Jinja
+_ALTER_SESSION = re.compile(rf"alter\s+session\s+set((?:[\s,]+{_PARAMETER})+)", re.IGNORECASE)
 _DEFAULTS = (
     ("initialize", "on_create"),
     ("on_error", "skip_children"),
@@ -58,6 +62,7 @@ class Properties:
             "cluster_by": self._cluster_by,
             "transient": lambda _: self.arguments.update(transient=True),
             "query_tag": lambda tag: self.arguments.update(session={"QUERY_TAG": str(tag)}),
+            "sql_header": self._sql_header,
         }
         for key, read in readers.items():
             value = node.config.get(key)
@@ -108,6 +113,19 @@ class Properties:
 
     def _cluster_by(self, value: Any) -> None:
         self.arguments["cluster_by"] = expressions_of({"its part": value}, "its part")
+
+    def _sql_header(self, value: Any) -> None:
+        """It may only set session parameters, which the step's task then has."""
+        session = dict(self.arguments.get("session", {}))
+        for statement in split(str(value)):
+            if not (found := _ALTER_SESSION.fullmatch(statement.strip())):
+                raise ValueError(f"{statement!r:.80} does not carry over; use a pre-hook")
+            for name, text in re.findall(_PARAMETER, found[1], re.IGNORECASE):
+                is_text = text.startswith("'")
+                session[name.upper()] = (
+                    text[1:-1] if is_text else int(text) if text.isdigit() else text.lower() == "true"
+                )
+        self.arguments["session"] = checked_session(session)
 
     def _contract(self, _: Any) -> None:
         """Of the constraints, Snowflake enforces only NOT NULL, and dbt leaves out a CHECK."""
