@@ -54,7 +54,7 @@ def read(
             models = Models(manifest, places, code, folder, database, adopt, allow_data_loss)
             steps = Steps(models, [skip] if isinstance(skip, str) else skip, problems).all()
     problems.check()
-    return Declarations(steps)
+    return Declarations(steps, warnings=problems.warnings)
 
 
 @refusing_secrets

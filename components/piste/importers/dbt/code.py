@@ -20,7 +20,7 @@ _RELATION = re.compile(r"""\{\{-?\s*(?:this|(ref|source)\(((?:\s*(?:'[^']*'|"[^"
 
 class Code:
     def __init__(self, manifest: Manifest, full_refresh: Manifest | None, places: Places) -> None:
-        self._manifest, self._full_refresh, self._places = manifest, full_refresh, places
+        self._manifest, self.full_refresh, self._places = manifest, full_refresh, places
         self._named: dict[tuple[str, ...], list[Node]] = defaultdict(list)
         for node in manifest.nodes.values():
             if node.resource_type == "source":
@@ -57,21 +57,23 @@ class Code:
         uses_it = "macro.dbt.is_incremental" in node.depends_on.macros
         if not (uses_it or self._manifest.mentions(node, r"\bis_incremental\b")):
             return None
-        if self._full_refresh is None:
+        if self.full_refresh is None:
             findings.unsupported(
                 "is_incremental",
                 "a manifest has only one of its two branches; also run "
                 "`dbt compile --full-refresh --target-path target/full`, and pass full_refresh='target/full'",
             )
             return None
-        other = self._full_refresh.nodes.get(node.unique_id)
+        other = self.full_refresh.nodes.get(node.unique_id)
         if not (other and other.compiled_code) or (other.raw_code, other.path) != (node.raw_code, node.path):
-            raise ValueError(f"is missing or different in {self._full_refresh.file}; compile both with one target")
-        if not self._jinja.issuperset(_jinja_in(self._full_refresh, other)):
-            raise ValueError(f"has another macro or ephemeral model in {self._full_refresh.file}; compile both again")
+            raise ValueError(f"is missing or different in {self.full_refresh.file}; compile both with one target")
+        if _relations_read(self.full_refresh, other) != _relations_read(self._manifest, node):
+            raise ValueError(f"reads other tables in {self.full_refresh.file}; compile both again")
+        if not self._jinja.issuperset(_jinja_in(self.full_refresh, other)):
+            raise ValueError(f"has another macro or ephemeral model in {self.full_refresh.file}; compile both again")
         if node.path in (found.parts for found in Select.parse(other.compiled_code).references):
             raise ValueError(
-                f"reads its own table in {self._full_refresh.file}; compile that one with --full-refresh or, "
+                f"reads its own table in {self.full_refresh.file}; compile that one with --full-refresh or, "
                 "if the model sets full_refresh=false, while its table does not exist"
             )
         if other.compiled_code == node.compiled_code:
@@ -127,7 +129,16 @@ class Code:
         return statements[0]
 
 
+def _relations_read(manifest: Manifest, node: Node) -> set[str | None]:
+    names = (name for reader in _with_ephemerals(manifest, node) for name in reader.depends_on.nodes)
+    return {manifest.nodes[name].relation_name for name in names if name in manifest.nodes}
+
+
 def _jinja_in(manifest: Manifest, node: Node) -> Iterator[str]:
-    """All that went into a node's SQL, which includes the ephemeral models that it reads."""
-    for each in (node, *filter(None, (manifest.nodes.get(cte.id) for cte in node.extra_ctes))):
+    for each in _with_ephemerals(manifest, node):
         yield from manifest.jinja_of(each)
+
+
+def _with_ephemerals(manifest: Manifest, node: Node) -> list[Node]:
+    """All that went into a node's SQL."""
+    return [node, *filter(None, (manifest.nodes.get(cte.id) for cte in node.extra_ctes))]

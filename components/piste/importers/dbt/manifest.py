@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError, model_validator
 
+from piste.importers.dbt.project_files import SETTINGS, ProjectFiles, plain_path
 from piste.importers.files import read_json
 from piste.importers.problems import Problems
 from piste.sql.quoting import parse_name
@@ -69,12 +71,20 @@ class Entry(_Part):
     name: str = ""
     package_name: str = ""
     original_file_path: str = ""
+    patch_path: str = ""
+    created_at: float | None = None
     depends_on: DependsOn = DependsOn()
 
     @property
     def file(self) -> str:
-        """Its path in its package, also if it was compiled on Windows."""
-        return self.original_file_path.replace("\\", "/")
+        """Its path in its package."""
+        return self.original_file_path and plain_path(self.original_file_path)
+
+    @property
+    def patch_file(self) -> str:
+        """The YAML file of its own package that describes it, if there is one."""
+        package, _, file = self.patch_path.rpartition("://")
+        return plain_path(file) if file and package in ("", self.package_name) else ""
 
 
 class Macro(Entry):
@@ -133,6 +143,7 @@ class _Metadata(_Part):
     adapter_type: str | None = None
     project_name: str | None = None
     invocation_id: str | None = None
+    generated_at: datetime | None = None
 
 
 class _Document(_Part):
@@ -154,13 +165,21 @@ class Manifest:
     nodes: dict[str, Node]
     macros: dict[str, Macro]
     dbt_version: str
-    files: frozenset[str]  # of the project's own nodes, enabled or not
+    entries: list[Entry]  # nodes, enabled or not, and macros
+    parsed_at: dict[str, float | None]  # by the id of each node, source and macro
+    generated_at: datetime | None
+
+    @property
+    def is_before_1_9(self) -> bool:
+        return self.dbt_version.startswith(("1.7.", "1.8."))
 
     def folder_of(self, package: str, project: Path | None) -> Path | None:
         """Where a package's files are: in `project`, or else in the project around the manifest."""
-        around = (folder for folder in self.file.absolute().parents if (folder / "dbt_project.yml").is_file())
+        around = (folder for folder in self.file.absolute().parents if (folder / SETTINGS).is_file())
         root = project or next(around, None)
-        return root / "dbt_packages" / package if root and package != self.project_name else root
+        if not root or package == self.project_name:
+            return root
+        return root / str(ProjectFiles(root).settings.get("packages-install-path", "dbt_packages")) / package
 
     def jinja_of(self, node: Node) -> Iterator[str]:
         """The node's code, and that of each macro that it reaches, apart from dbt's own."""
@@ -238,6 +257,16 @@ def _checked(file: Path, content: Any, problems: Problems) -> Manifest | None:
     with_sql = [node for node in nodes.values() if node.resource_type == "model" and node.is_built]
     if with_sql and not any(node.compiled_code for node in with_sql):
         raise ValueError("has no compiled SQL, as after `dbt parse`, `dbt ls` or `dbt seed`; run `dbt compile`")
-    name, disabled = metadata.project_name, (entry for entries in document.disabled.values() for entry in entries)
-    files = frozenset(entry.file for entry in (*every, *disabled) if entry.package_name == name)
-    return Manifest(file, name, metadata.invocation_id, nodes, document.macros, metadata.dbt_version, files)
+    parsed: dict[str, Entry] = {**document.nodes, **document.sources, **document.macros}
+    moment = metadata.generated_at
+    return Manifest(
+        file=file,
+        project_name=metadata.project_name,
+        invocation_id=metadata.invocation_id,
+        nodes=nodes,
+        macros=document.macros,
+        dbt_version=metadata.dbt_version,
+        entries=[*parsed.values(), *(entry for entries in document.disabled.values() for entry in entries)],
+        parsed_at={key: entry.created_at for key, entry in parsed.items()},
+        generated_at=moment and moment.replace(tzinfo=moment.tzinfo or UTC),
+    )

@@ -10,7 +10,7 @@ from piste.importers.files import read_yaml
 
 def add_named_databases(manifest: Manifest, project: Path | None) -> None:
     """Notes each source's `database:`, which keeps it in place when the target's database moves."""
-    if not manifest.dbt_version.startswith(("1.7.", "1.8.")):
+    if not manifest.is_before_1_9:
         return
     read = cache(read_yaml)
     for node in manifest.nodes.values():

@@ -11,7 +11,7 @@ from piste.declare.pipelines.query_steps import Checks
 from piste.declare.pipelines.steps import Sql, Step
 from piste.graphs import find_cycle
 from piste.importers.dbt.data_tests import expectations_of
-from piste.importers.dbt.edits import check_edits
+from piste.importers.dbt.edits import Edits
 from piste.importers.dbt.freshness import freshness_step
 from piste.importers.dbt.manifest import Findings, Node
 from piste.importers.dbt.models import Models
@@ -116,7 +116,8 @@ class Steps:
         self._graph = graph
 
     def all(self) -> list[Step]:
-        check_edits(self._models.manifest, self._kept, self._models.project, self._problems)
+        models = self._models
+        Edits(models.project, self._problems).check(models.manifest, self._kept, models.code.full_refresh)
         expect, tested = self._tests()
         gates = defaultdict(list)
         for name, subjects in tested.items():
