@@ -14,33 +14,40 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+from piste.cli.environment import PLUGIN, STAND_IN
+
 HERE = Path(__file__).parent
+STAND_IN_SCRIPT = HERE.parents[2] / "components/piste/stand_in/__main__.py"
 LIST_PACKAGES = "-m pip list -v --format json"  # Pulumi asks this in every `up` and preview
 
 
 @cache
 def launchers():
-    """A folder with `python`, `piste` and the two plugins."""
+    """A folder with `python`, and in `bin` with `piste`, `pytest` and the plugin."""
     temporary = tempfile.TemporaryDirectory(prefix="piste-")  # pytest's folders are too long for a socket's name
     atexit.register(temporary.cleanup)
     folder, scripts = Path(temporary.name), Path(sys.executable).parent
     _serve(folder / "socket")
-    warm = [sys.executable, "-IS", HERE / "launcher.py", folder / "socket"]
+    warm = _warm(folder)
     (folder / "bin").mkdir()
-    _write(folder / "bin/piste", _exec(*warm, scripts / "piste"))
-    _write(folder / "pulumi-resource-piste", _exec(*warm, scripts / "pulumi-resource-piste"))
-    _write(
-        folder / "pulumi-resource-snowflake", _exec(*warm, HERE.parents[2] / "components/piste/stand_in/__main__.py")
-    )
+    for name in ("piste", "pytest", PLUGIN):
+        _write(folder / "bin" / name, _exec(*warm, scripts / name))
     listing = folder / "packages.json"
     listing.write_bytes(subprocess.check_output([sys.executable, *LIST_PACKAGES.split()]))
     _write(
         folder / "python",
         f'[ "$*" = "{LIST_PACKAGES}" ] && exec cat {shlex.quote(str(listing))}',
         f'case "$*" in *pulumi-language-python-exec*) {_exec(*warm)};; esac',
+        f'[ "$1 $2 $3" = "-P -m piste.stand_in" ] && shift 3 && {_exec(*warm, STAND_IN_SCRIPT)}',
         _exec(sys.executable),
     )
+    _write(folder / STAND_IN, _exec(*warm, STAND_IN_SCRIPT))
     return folder
+
+
+def warm_command(script):
+    """The words that run a script, in place of `python SCRIPT`."""
+    return [*_warm(launchers()), script]
 
 
 def start_warm(env):
@@ -50,7 +57,11 @@ def start_warm(env):
     env["PATH"] = os.pathsep.join([str(folder / "bin"), env["PATH"]])
     for plugin in Path(env["PULUMI_HOME"]).glob("plugins/*/pulumi-resource-*"):
         plugin.unlink()
-        plugin.symlink_to(folder / plugin.name)
+        plugin.symlink_to(folder / "bin" / PLUGIN if plugin.name == PLUGIN else folder / STAND_IN)
+
+
+def _warm(folder):
+    return [sys.executable, "-IS", HERE / "launcher.py", folder / "socket"]
 
 
 def _serve(address):

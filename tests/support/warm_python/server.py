@@ -12,12 +12,11 @@ import sys
 import threading
 import traceback
 from contextlib import suppress
+from pathlib import Path
 
-# Not the connector itself, which finds its configuration as it is imported.
 IMPORTS = """
-import boto3, botocore.auth, jwt, OpenSSL.SSL, tomlkit, charset_normalizer, certifi, filelock, pytz, idna
-import grpc, pandas, pulumi, pulumi_snowflake, rich.console, rich.table, sqlglot.dialects.snowflake, typer
-import piste.cli.main, piste.provider.server, piste.stand_in.server
+import grpc._channel, pulumi, pulumi_snowflake, rich.console, rich.table, snowflake.connector, typer
+import piste.cli.main, piste.declare.parsing, piste.provider.server, piste.stand_in.server
 from piste import *
 from piste.client import *
 """
@@ -44,6 +43,7 @@ def become(launcher):
         os.environ.clear()
         os.environ.update(environment)
         os.chdir(folder)
+        find_connections()
         threading.Thread(target=follow, args=(launcher,), daemon=True).start()
         code = run(sys.argv[0])
         threading._shutdown()
@@ -61,6 +61,24 @@ def receive(launcher, size):
     while len(received) < size and (more := launcher.recv(size - len(received))):
         received += more
     return received
+
+
+def find_connections():
+    """The connector settles where its files are as it is imported, which was in another environment."""
+    from snowflake.connector.config_manager import CONFIG_MANAGER as config
+    from snowflake.connector.sf_dirs import _resolve_platform_dirs
+
+    home = _resolve_platform_dirs().user_config_path
+    config.file_path, config.conf_file_cache = home / config.file_path.name, None
+    config._slices = [each._replace(path=home / each.path.name) for each in config._slices]
+
+
+def hand_on(launchers):
+    """Has `piste env`, `piste local env` and `piste doctor` name the launchers, so that what they start is warm too."""
+    from piste.cli import environment
+
+    sys.executable = str(launchers / "python")
+    environment._plugin = lambda: launchers / "bin" / environment.PLUGIN
 
 
 def follow(launcher):
@@ -89,5 +107,7 @@ if __name__ == "__main__":
     gc.set_threshold(50_000)
     exec(IMPORTS, {})
     gc.freeze()
-    serve(socket.socket(fileno=int(sys.argv[1])))
+    listener = socket.socket(fileno=int(sys.argv[1]))
+    hand_on(Path(listener.getsockname()).parent)
+    serve(listener)
     os._exit(0)
