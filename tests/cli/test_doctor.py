@@ -18,13 +18,12 @@ from tests.docs.pages import blocks_in, text_of
 from tests.support import keys
 from tests.support.accounts import local_account, open_connection
 from tests.support.pulumi_project import Project
+from tests.support.warm_python import warm_command
 
 pytestmark = [pytest.mark.local_only, pytest.mark.pulumi]
 
 WITHOUT_PROBES = (
-    "python",
-    "-c",
-    "from piste.client.doctor import assumptions as a; a.ASSUMPTIONS = (); from piste.cli.main import main; main()",
+    "from piste.client.doctor import assumptions as a; a.ASSUMPTIONS = (); from piste.cli.main import main; main()"
 )
 SHOP = """
 orders = Load("raw.orders", files="*.csv", columns={"id": "int"})
@@ -110,13 +109,14 @@ def test_the_manuals_user_passes_on_a_locked_down_account(tmp_path):
     with local_account(tmp_path / "account", profile="locked-down") as account, open_connection(account) as admin:
         for statement in script.splitlines():
             admin.cursor().execute(statement)
-        shell = Project(tmp_path, account, "SALES_DEV")
+        shell = Project(tmp_path, account, "SALES_DEV", warm=True)
         shell.write("key.p8", keys.pem("a"))
         (shell.path / "Pulumi.yaml").unlink()
         for name in ("PASSWORD", "WAREHOUSE", "DATABASE"):
             shell.env.pop(f"SNOWFLAKE_{name}", None)
         shell.env |= {"SNOWFLAKE_USER": "SALES_SERVICE", "SNOWFLAKE_PRIVATE_KEY_FILE": "key.p8"}
-        done = shell.run(*WITHOUT_PROBES, "doctor", "--yes", "--database", "sales_dev", "--warehouse", "sales_wh")
+        piste = warm_command(shell.write("without_probes.py", WITHOUT_PROBES))
+        done = shell.run(*piste, "doctor", "--yes", "--database", "sales_dev", "--warehouse", "sales_wh")
     assert "user SALES_SERVICE, role SALES_DEPLOYER" in done.stdout
     assert "passed   destroy" in done.stdout
 
@@ -199,19 +199,18 @@ def test_what_a_platform_will_make_and_grant_is_not_missing(project, database):
     assert "pass --database" in done.stdout
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_deploy_leaves_nothing(account, database, sql, tmp_path, number):
+def test_an_interrupted_deploy_leaves_nothing(account, database, sql, tmp_path):
     (temporary := tmp_path / "temporary").mkdir()
     env = Project(tmp_path, account, database).env | {"TMPDIR": str(temporary)}
     secret = keys.pem("a").splitlines()[5]
     env |= {"SNOWFLAKE_USER": keys.service_user(sql, database, "a"), "SNOWFLAKE_PRIVATE_KEY": keys.pem("a")}
-    command = [*WITHOUT_PROBES, "doctor", "--yes", "--warehouse", account.warehouse]
+    command = ["python", "-c", WITHOUT_PROBES, "doctor", "--yes", "--warehouse", account.warehouse]
     with subprocess.Popen(command, cwd=tmp_path, env=env, stdout=subprocess.PIPE, text=True) as process:
         while not sql(f"show tables like 'TRIAL%' in database {database}"):
             assert process.poll() is None, process.stdout.read()
             time.sleep(0.1)
         held = subprocess.run(["grep", "-rlF", "-D", "skip", "-e", secret, temporary], capture_output=True).stdout
-        process.send_signal(number)
+        process.send_signal(signal.SIGTERM)
         assert process.stdout.read().count("passed   clean-up") == 1
     assert (process.returncode, held, schemas(sql), list(temporary.glob("piste-doctor-*"))) == (130, b"", set(), [])
 

@@ -17,7 +17,7 @@ from tests.support.pulumi_project import Project, run_command
 
 @pytest.fixture
 def shell(account, database, tmp_path):
-    return Project(tmp_path, account, database)
+    return Project(tmp_path, account, database, warm=True)
 
 
 @pytest.fixture

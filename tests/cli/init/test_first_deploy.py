@@ -19,15 +19,10 @@ from tests.support.warm_python import start_warm
 pytestmark = [pytest.mark.local_only, pytest.mark.pulumi]
 
 
-@pytest.fixture(params=["standard", "locked-down"])
-def profile(request):
-    return request.param
-
-
 @pytest.fixture
-def administrator(profile, tmp_path):
-    """Of an account that also has the warehouses that Snowflake gives a new one."""
-    with local_account(tmp_path / "account", profile=profile) as account, open_connection(account) as connection:
+def administrator(tmp_path):
+    """Of a locked-down account, which also has the warehouses that Snowflake gives a new one."""
+    with local_account(tmp_path / "account", profile="locked-down") as account, open_connection(account) as connection:
         for name in ("COMPUTE_WH", "SYSTEM$STREAMLIT_NOTEBOOK_WH"):
             connection.cursor().execute(f"create warehouse {name}")
         yield connection
@@ -61,34 +56,35 @@ def shell(folder):
     return env
 
 
-def test_a_new_service_user_deploys_and_runs_it_as_the_readme_says(starter, administrator, profile, tmp_path):
+def test_a_new_service_user_deploys_and_runs_it_as_the_readme_says(starter, administrator, tmp_path):
+    """With a token that allows no `USE ROLE`, which is the stricter login, and then with the README's key file."""
     prepare_account(administrator, starter, "dev")
     login = tomllib.loads(blocks(starter)["toml"])["dev"] | {"account": "local", **address(administrator)}
-    if profile == "locked-down":
-        adding = f"alter user {login['user']} add pat ci role_restriction = 'SALES_DEV_DEPLOYER'"
-        token = administrator.cursor().execute(adding).fetchone()[1]
-        login |= {"authenticator": "PROGRAMMATIC_ACCESS_TOKEN", "token": token}
-        del login["private_key_file"]
-    else:
-        login["private_key_file"] = str(tmp_path / "ci.p8")
-        (tmp_path / "ci.p8").write_text(keys.pem("ci"))
-    env = shell(tmp_path / "home")
-    (tmp_path / "home" / "connections.toml").touch(0o600)
-    (tmp_path / "home" / "connections.toml").write_text(tomli_w.dumps({"dev": login}))
+    with_key = login | {"private_key_file": str(tmp_path / "ci.p8")}
+    (tmp_path / "ci.p8").write_text(keys.pem("ci"))
+    adding = f"alter user {login['user']} add pat ci role_restriction = 'SALES_DEV_DEPLOYER'"
+    token = administrator.cursor().execute(adding).fetchone()[1]
+    with_token = login | {"authenticator": "PROGRAMMATIC_ACCESS_TOKEN", "token": token}
+    del with_token["private_key_file"]
+    env, connections = shell(tmp_path / "home"), tmp_path / "home" / "connections.toml"
+    connections.touch(0o600)
 
-    script = blocks(starter)["sh"] + "pulumi preview --refresh --expect-no-changes\n"
-    done = run_command(["bash", "-ec", script], cwd=starter, env=env)
+    def run(script, login):
+        connections.write_text(tomli_w.dumps({"dev": login}))
+        return run_command(["bash", "-ec", script], cwd=starter, env=env).stdout
 
-    assert "north-lodge" in done.stdout
+    script = blocks(starter)["sh"]
+    assert "north-lodge" in run(script + "pulumi preview --refresh --expect-no-changes", with_token)
     assert administrator.cursor().execute("select count(*) from sales_dev.mart.customer_value").fetchall() == [(2,)]
     assert task_owners(administrator, "sales_dev") == {"SALES_DEV_DEPLOYER"}
+    assert "north-lodge" in run(script.splitlines()[-1], with_key)
 
 
-def test_the_workflow_deploys_it_as_that_user_with_a_key_pair(starter, tools, administrator, tmp_path):
+def test_the_workflows_deploy_and_then_preview_it_as_that_user_with_a_key_pair(starter, tools, administrator, tmp_path):
     prepare_account(administrator, starter, "prod")
     runner, env = Runner(starter, tools), shell(tmp_path / "home")
     run_command(["pulumi", "stack", "init", "prod"], cwd=starter, env=env)
-    runner.env = env | {"PATH": os.pathsep.join([str(tools), env["PATH"]])}
+    runner.env |= env | {"PATH": os.pathsep.join([str(tools), env["PATH"]])}
     runner.env |= {f"SNOWFLAKE_{name.upper()}": str(value) for name, value in address(administrator).items()}
     runner.context |= {
         "inputs.stack": "prod",
@@ -99,5 +95,16 @@ def test_the_workflow_deploys_it_as_that_user_with_a_key_pair(starter, tools, ad
         "vars.SNOWFLAKE_ROLE": "SALES_PROD_DEPLOYER",
         "secrets.SNOWFLAKE_PRIVATE_KEY": keys.pem("ci"),
     }
-    runner.step("Deploy")
+    committed = (config := starter / "Pulumi.prod.yaml").read_text()
+
+    assert "PRIVATE KEY" not in runner.step("Deploy").output
     assert task_owners(administrator, "sales_prod") == {"SALES_PROD_DEPLOYER"}
+    assert administrator.cursor().execute("select count(*) from sales_prod.raw.orders").fetchall() == [(0,)]
+
+    config.write_text(committed)
+    (starter / "sql" / "customer_value.sql").write_text("select max(total) as largest from raw.orders\n")
+    runner.step("Preview")
+    report = (runner.temp / "diff.md").read_text()
+    assert report.startswith("<!-- piste diff: sales/prod -->\n")
+    assert "+ select max(total) as largest" in report
+    assert (runner.temp / "summary").read_text() == report

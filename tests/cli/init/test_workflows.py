@@ -149,6 +149,7 @@ def config(runner, account, sql, database):
     }
     runner.env["SNOWFLAKE_DISABLE_PLATFORM_DETECTION"] = "true"
     runner.env["PATH"] += os.pathsep + environment.tools(find_pulumi())["PATH"]
+    environment.install_stand_in(runner.temp / "pulumi")
     start_warm(runner.env)
     runner.context |= {
         "inputs.stack": "prod",
@@ -167,25 +168,9 @@ def config(runner, account, sql, database):
 
 
 def test_the_same_variables_deploy_a_platform(runner, config, sql, database):
-    environment.install_stand_in(runner.temp / "pulumi")
     (runner.project / "__main__.py").write_text(f"from piste import Platform\nPlatform('{database}_CI')\n")
     runner.step("Deploy")
     assert len(sql(f"show roles like '{database}_CI_DEPLOYER'")) == 1
-
-
-def test_a_deploy_and_then_a_preview_with_the_real_tools(runner, config, sql):
-    committed = config.read_text()
-
-    assert "PRIVATE KEY" not in runner.step("Deploy").output
-    assert sql("select count(*) from raw.orders") == [(0,)]
-
-    config.write_text(committed)
-    (runner.project / "sql" / "customer_value.sql").write_text("select max(total) as largest from raw.orders\n")
-    runner.step("Preview")
-    report = (runner.temp / "diff.md").read_text()
-    assert report.startswith("<!-- piste diff: sales/prod -->\n")
-    assert "+ select max(total) as largest" in report
-    assert (runner.temp / "summary").read_text() == report
 
 
 def test_a_pull_request_is_cloned_run_compared_and_destroyed(runner, config, sql, database, account):
