@@ -9,6 +9,8 @@ from piste import Append, Changes, Cron, Load, Pipeline, Sql, Transform
 from piste.client.pipelines.graph import read_graphs
 from tests.support.pipelines import Deployed, RecordedStack, record
 from tests.support.stack import Killed, Refused, declare
+from tests.support.sweeps import EXHAUSTIVE
+from tests.support.waiting import wait_for
 
 UNTIL_TOLD = """begin
   while ((select count(*) from public.signals where word = 'go') = 0) do
@@ -47,12 +49,12 @@ class Shop:
         notes = self.pipeline.sql(f"show tasks like 'PISTE_DEPLOYING%' in database {self.stack.database}")
         return graph.tasks[graph.root]["state"], len(notes)
 
-    def start_and_block(self, **options):
+    def start_and_block(self, *more, **options):
         """Leaves a run in flight above the stream's reader, with row 2 in the stream."""
         self.connection.cursor().execute("create table public.signals as select 'go'::string as word")
         options["above"] = [Sql("slow", UNTIL_TOLD)]
-        shop = self.up(**options)
-        shop.load("1.csv", "id\n1\n")
+        shop = self.up(*more, **options)
+        shop.feed("raw.a", "(1)")
         shop.sql("insert into raw.a values (2)")
         shop.sql("delete from public.signals")
         run = shop.start()
@@ -67,64 +69,54 @@ class Shop:
     def let_go(self):
         self.pipeline.sql("insert into public.signals values ('go')")
 
+    def up_beside_the_run(self, program, look=lambda: None):
+        """Lets the run go once the deploy waits for it. Gives what `look` saw just before."""
+        self.stack.warnings = []
+        with ThreadPoolExecutor(1) as pool:
+            deploy = pool.submit(self.stack.up, *program)
+            try:
+                wait_for(lambda: self.stack.warnings or deploy.done())
+                meanwhile = look()
+            finally:
+                self.let_go()
+            deploy.result()
+        return meanwhile
+
 
 @pytest.fixture
 def shop(account, settings, database, connect):
     return Shop(account, settings, database, connect)
 
 
-def test_a_rename_waits_for_the_run_in_flight_and_nothing_else_does(shop):
+def test_only_a_rename_waits_for_the_run_in_flight_and_one_that_gives_up_changes_nothing(shop):
     run, options = shop.start_and_block()
-    shop.up(Sql("new", "select 1"), **options)
-    assert shop.stack.warnings == []
+    try:
+        shop.up(Sql("new", "select 1"), **options)
+        assert shop.stack.warnings == []
 
-    renamed = shop.program(log="mart.journal", **options)
-    with ThreadPoolExecutor(1) as pool:
-        deploy = pool.submit(shop.stack.up, *renamed)
-        while not (shop.stack.warnings or deploy.done()):
-            shop.pipeline.sql("call system$wait(100, 'MILLISECONDS')")
-        held = shop.state[0]
+        shop.stack.wait_seconds = 0
+        with pytest.raises(Refused, match=r"had not ended after 0 s, so \S+RAW.A was left as it is.*runWaitSeconds"):
+            shop.up(**RENAMED, **options)
+        assert shop.state == ("started", 0)
+    except BaseException:
         shop.let_go()
-        deploy.result()
-    assert held == "suspended"
+        raise
+
+    shop.stack.wait_seconds = 120
+    assert shop.up_beside_the_run(shop.program(log="mart.journal", **options), lambda: shop.state[0]) == "suspended"
     assert "waiting up to 120 s for the run of" in shop.stack.warnings[0]
-    assert run.result().outcome == "succeeded"
-    shop.pipeline.load("3.csv", "id\n3\n")
+    assert (run.result().outcome, shop.pipeline.rows("mart.journal")) == ("succeeded", [(1,), (2,)])
+    shop.pipeline.feed("raw.a", "(3)")
     assert shop.pipeline.rows("mart.journal") == [(1,), (2,), (3,)]
     assert shop.pipeline.sql("show tables like 'log' in schema mart") == []
     assert shop.state == ("started", 0)
 
 
-def test_a_deploy_that_has_waited_long_enough_leaves_all_as_it_was(shop):
-    run, options = shop.start_and_block()
-    shop.stack.wait_seconds = 0
-    try:
-        with pytest.raises(Refused, match=r"had not ended after 0 s, so \S+RAW.A was left as it is.*runWaitSeconds"):
-            shop.up(**RENAMED, **options)
-        assert shop.state == ("started", 0)
-    finally:
-        shop.let_go()
-    assert run.result().outcome == "succeeded"
-    assert shop.pipeline.rows("mart.log") == [(1,), (2,)]
-
-
 def test_a_removed_step_s_table_outlasts_the_run_that_writes_it(shop):
-    kept_short = Transform("mart.gone", "select 1 as n", allow_data_loss=True, after="slow")
-    run, options = shop.start_and_block()
-    shop.let_go()
-    run.result()
-    shop.up(kept_short, **options).run()
-    shop.pipeline.sql("delete from public.signals")
-    shop.pipeline.sql("delete from mart.gone")
-    run = shop.pipeline.start()
-    shop.await_step()
-    with ThreadPoolExecutor(1) as pool:
-        deploy = pool.submit(shop.stack.up, *shop.program(**options))
-        while not (shop.stack.warnings or deploy.done()):
-            shop.pipeline.sql("call system$wait(100, 'MILLISECONDS')")
-        shop.let_go()
-        deploy.result()
-    run.result()
+    kept_short = Transform("mart.gone", "select id from raw.a", allow_data_loss=True, after="slow")
+    run, options = shop.start_and_block(kept_short)
+    shop.up_beside_the_run(shop.program(**options))
+    assert {step.name: step.outcome for step in run.result().steps}["mart.gone"] == "succeeded"
     assert shop.pipeline.sql("show tables like 'gone' in schema mart") == []
 
 
@@ -143,24 +135,24 @@ def test_a_reverted_rename_gives_everything_its_name_back(shop):
 
 
 def test_a_stream_that_is_renamed_and_back_between_two_runs_has_lost_nothing(shop):
-    shop.up().load("1.csv", "id\n1\n")
+    shop.up().feed("raw.a", "(1)")
     shop.pipeline.sql("insert into raw.a values (2)")
     shop.up(stream="raw.newer")
     assert shop.up().status().problems == []
-    shop.pipeline.load("3.csv", "id\n3\n")
+    shop.pipeline.feed("raw.a", "(3)")
     shop.pipeline.sql("comment on stream raw.new_a is 'From the catalog'")
     assert (shop.pipeline.rows("mart.log"), shop.pipeline.status().problems) == ([(1,), (2,), (3,)], [])
 
 
 def test_a_reader_that_is_removed_and_comes_back_is_behind_until_its_table_is_filled_again(shop):
-    shop.up().load("1.csv", "id\n1\n")
+    shop.up().feed("raw.a", "(1)")
     load = Load("raw.a", files="*.csv", columns={"id": "int"})
     place = {"database": shop.stack.database, "warehouse": shop.account.warehouse}
     shop.stack.up(*record(lambda: Pipeline("shop", steps=[load], **place).handle)[0])
-    shop.pipeline.load("2.csv", "id\n2\n")
+    shop.pipeline.sql("insert into raw.a values (2)")
     pipeline = shop.up()
     assert "piste rebuild shop mart.log" in pipeline.status().behind[0].reason
-    pipeline.load("3.csv", "id\n3\n")
+    pipeline.feed("raw.a", "(3)")
     assert "piste rebuild shop mart.log" in pipeline.status().behind[0].reason
     pipeline.sql("truncate table mart.log")
     assert pipeline.run().error is None
@@ -168,17 +160,17 @@ def test_a_reader_that_is_removed_and_comes_back_is_behind_until_its_table_is_fi
 
 
 def test_a_rename_is_reverted_though_a_comment_has_overwritten_the_marks(shop):
-    shop.up().load("1.csv", "id\n1\n")
+    shop.up().feed("raw.a", "(1)")
     shop.up(**RENAMED).sql("insert into landing.b values (2)")
     for name in ("table landing.b", "stream landing.new_b", "table mart.journal"):
         shop.pipeline.sql(f"comment on {name} is 'From the catalog'")
-    shop.up().load("3.csv", "id\n3\n")
+    shop.up().feed("raw.a", "(3)")
     assert shop.pipeline.rows("raw.a") == shop.pipeline.rows("mart.log") == [(1,), (2,), (3,)]
     assert shop.pipeline.sql("show tables in schema landing") == []
 
 
 def test_a_graph_waits_for_the_deploy_that_failed_after_a_rename(shop):
-    shop.up().load("1.csv", "id\n1\n")
+    shop.up().feed("raw.a", "(1)")
     renamed = shop.program(**RENAMED)
     failing = declare("Stream", "raw.broken", database=shop.stack.database, on="raw.nothing")
     failing.fields["name"] = failing.name
@@ -186,25 +178,26 @@ def test_a_graph_waits_for_the_deploy_that_failed_after_a_rename(shop):
     with pytest.raises(Refused, match="no table, view or stage"):
         shop.stack.up(*renamed[:first_graph], failing, *renamed[first_graph:])
     assert shop.state[0] == "suspended"
-    shop.up().load("2.csv", "id\n2\n")
+    shop.up().feed("raw.a", "(2)")
     assert shop.pipeline.rows("raw.a") == shop.pipeline.rows("mart.log") == [(1,), (2,)]
     assert shop.state == ("started", 0)
 
 
-@pytest.mark.parametrize(("then", "stride"), [("undone", 5), ("repeated", 8)])
-def test_a_killed_rename_converges(shop, then, stride):
-    shop.up().load("1.csv", "id\n1\n")
+def test_a_killed_rename_converges_whether_it_is_undone_or_repeated(shop):
+    shop.up().feed("raw.a", "(1)")
     before, after = shop.program(), shop.program(**RENAMED)
-    for statements in itertools.count(2, stride):
+    both = [(before, ("raw.a", "mart.log")), (after, ("landing.b", "mart.journal"))]
+    every = ((statements, then) for statements in itertools.count(1) for then in both)
+    for statements, (program, tables) in every if EXHAUSTIVE else zip(itertools.count(2, 5), itertools.cycle(both)):
         try:
             shop.stack.up(*after, kill_after=statements)
             break
         except Killed:
-            shop.stack.up(*(before if then == "undone" else after))
-        names = ("raw.a", "mart.log") if then == "undone" else ("landing.b", "mart.journal")
-        assert [shop.pipeline.rows(name) for name in names] == [[(1,)], [(1,)]], statements
+            shop.stack.up(*program)
+        assert [shop.pipeline.rows(name) for name in tables] == [[(1,)], [(1,)]], statements
         assert shop.state == ("started", 0), statements
-        shop.stack.up(*before)
+        if program is after:
+            shop.stack.up(*before)
     assert statements > 10
 
 
@@ -247,19 +240,19 @@ def test_a_deploy_with_no_change_sends_one_statement_and_a_preview_none(shop):
 def test_others_comments_stay_and_stop_nothing(shop):
     commenting = Transform("mart.n", "select count(*) as n from raw.a", post_sql="comment on table mart.n is 'Counts'")
     pipeline = shop.up(commenting)
-    pipeline.load("1.csv", "id\n1\n")
+    pipeline.feed("raw.a", "(1)")
     for name in ("table raw.a", "table mart.log", "stream raw.new_a"):
         pipeline.sql(f"comment on {name} is 'From the catalog'")
     pipeline.load("2.csv", "id\n2\n")
     shop.stack.assert_settled(*shop.program(commenting))
-    shop.up(commenting, Transform("mart.more", "select 1 as n")).load("3.csv", "id\n3\n")
+    shop.up(commenting, Transform("mart.more", "select 1 as n")).feed("raw.a", "(3)")
     assert (pipeline.rows("mart.log"), pipeline.rows("mart.n")) == ([(1,), (2,), (3,)], [(3,)])
     comments = "select comment from information_schema.tables where table_name in ('A', 'LOG', 'N') order by table_name"
     assert pipeline.sql(comments) == [("From the catalog",), ("From the catalog",), ("Counts",)]
 
 
 def test_another_stack_cannot_adopt_a_pipeline_s_table_that_has_lost_its_mark(shop, settings):
-    shop.up().load("1.csv", "id\n1\n")
+    shop.up().feed("raw.a", "(1)")
     other = RecordedStack(settings, shop.stack.database, name="prod")
     for step in (
         Load("raw.a", files="*.csv", columns={"id": "int"}, adopt=True),

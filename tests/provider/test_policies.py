@@ -43,7 +43,7 @@ HIDE, DASHES, NO_DAY, NO_TIME, BY_REGION, IN_EU = (
 )
 TRUSTED = "(current_role() = 'ACCOUNTADMIN' or current_role() like '%DEPLOYER')"
 OWN = {"columns": {"email": Column(mask=DASHES)}, "row_access": {BY_REGION: "region"}}
-PEOPLE = "id,email,region\n1,ann@x.org,EU\n2,bob@x.org,US\n"
+PEOPLE = "(1, 'ann@x.org', 'EU'), (2, 'bob@x.org', 'US')"
 
 
 @pytest.fixture(autouse=True)
@@ -85,9 +85,9 @@ class Shop:
 
     def up(self, *steps, streams=(), **mishap):
         place = {"database": self.stack.database, "warehouse": self.account.warehouse}
-        self.resources, handle = record(lambda: Pipeline("shop", steps=steps, streams=streams, **place).handle)
+        self.resources, self.handle = record(lambda: Pipeline("shop", steps=steps, streams=streams, **place).handle)
         self.stack.up(*self.resources, **mishap)
-        return Deployed(handle, self.connect())
+        return Deployed(self.handle, self.connect())
 
     def assert_settled(self):
         assert self.stack.preview(*self.resources) == {}
@@ -123,7 +123,7 @@ def test_an_analyst_sees_masked_emails_downstream_through_a_rebuild_and_in_a_clo
     let_apply(sql, "prod_deployer")
     analyst = act_as("ANALYST", warehouse="PROD_WH")
     prod = stacks.pipeline(stacks.up("shop", lambda: program(original)))
-    prod.load("p1.csv", PEOPLE)
+    prod.feed("raw.people", PEOPLE)
     assert sorted(analyst("select * from prod.mart.contacts")) == [(1, "***"), (2, "***")]
     assert seen(analyst, "prod.raw.people") == seen(analyst, "prod.clean.people") == set()
 
@@ -161,7 +161,7 @@ def test_policies_are_added_swapped_and_removed_downstream_by_the_deploy(shop, a
         return deployed, [seen(analyst, table) - {1, 2} for table in ("raw.people", "mart.a", "mart.b")]
 
     everything = {"ann@x.org", "bob@x.org", "EU", "US"}
-    shown(people(None))[0].load("p1.csv", PEOPLE)
+    shown(people(None))[0].feed("raw.people", PEOPLE)
     assert shown(people(HIDE))[1] == [{"***", "EU", "US"}] * 3
     assert shown(people(IN_EU, "region"))[1] == [{"***", "bob@x.org", "EU", "US"}] * 3
     deployed, values = shown(people(DASHES, row_access={BY_REGION: "region"}))
@@ -183,7 +183,7 @@ def test_old_rows_stay_masked_when_a_query_or_a_declaration_lets_go_of_their_col
     def log(email):
         return Transform("mart.log", f"select id, {email} as email from raw.people", write=Append())
 
-    shop.up(people(), log("email")).load("p1.csv", PEOPLE)
+    shop.up(people(), log("email")).feed("raw.people", PEOPLE)
     without = Load("raw.people", files="p*.csv", columns={"id": "int", "region": "string"})
     deployed = shop.up(without, log("'gone'"), Transform("mart.all", "select * from raw.people"))
     assert "PEOPLE.EMAIL, which is masked" in Runner(deployed, shop.connect).run("mart.all", "finalizer")["mart.all"]
@@ -362,7 +362,7 @@ def test_an_edition_without_policies_is_named(shop, sql, monkeypatch):
 
 
 def test_policies_follow_renames_and_come_with_the_columns_that_a_run_adds(shop, analyst):
-    shop.up(people(), Transform("mart.a", "select id, email from raw.people")).load("p1.csv", PEOPLE)
+    shop.up(people(), Transform("mart.a", "select id, email from raw.people")).feed("raw.people", PEOPLE)
     columns = {"contact": Column(renamed_from="email"), "again": Column(mask=IN_EU, mask_using="region")}
     query = "select id, email as contact, email as again, region from raw.people"
     step = Transform("mart.b", query, columns=columns, renamed_from="mart.a", row_access={BY_REGION: "region"})
@@ -374,25 +374,17 @@ def test_policies_follow_renames_and_come_with_the_columns_that_a_run_adds(shop,
     shop.assert_settled()
 
 
-def test_a_clone_of_a_view_has_its_policies_before_any_stack_declares_it(stacks, database, sql):  # noqa: F811
-    view = SqlView("mart.v", "select email, region from raw.people", **OWN)
-    options = {"steps": [people(None), view], "streams": [Changes("mart.changed", of="mart.v")]}
-    handle = stacks.up("prod", lambda: Pipeline("shop", database=database, **options).handle)
-    stacks.pipeline(handle).load("p1.csv", PEOPLE)
-    sql("create database pr")
-    stacks.up("pr", lambda: Pipeline("shop", database="PR", clone_of=handle, **options).handle)
-    [made] = (text for text in stacks.sent if text.startswith("CREATE OR REPLACE VIEW PR.MART.V "))
-    assert (DASHES in made, BY_REGION in made) == (True, True)
-
-
-def test_a_view_has_its_policies_whenever_it_is_made(shop, analyst):
+def test_a_view_has_its_policies_whenever_it_is_made_and_also_in_a_clone(shop, analyst, stacks, sql):  # noqa: F811
     def view(query, mask):
         return SqlView("mart.v", query, columns={"email": Column(mask=mask)}, row_access={BY_REGION: "region"})
 
     changes = [Changes("mart.changed", of="mart.v")]
-    shop.up(people(None), view("select email, region from raw.people", HIDE), streams=changes).load("p1.csv", PEOPLE)
+    shop.up(people(None), view("select email, region from raw.people", HIDE), streams=changes).feed(
+        "raw.people", PEOPLE
+    )
     assert seen(analyst, "mart.v") == {"***", "EU"}
-    deployed = shop.up(people(None), view("select email, region, id from raw.people", DASHES), streams=changes)
+    steps = people(None), view("select email, region, id from raw.people", DASHES)
+    deployed = shop.up(*steps, streams=changes)
     assert seen(analyst, "mart.v") == {"---", "EU"}
     runner = Runner(deployed, shop.connect)
     assert runner.run("mart.v") == {}
@@ -401,33 +393,37 @@ def test_a_view_has_its_policies_whenever_it_is_made(shop, analyst):
     assert [DASHES in sql and BY_REGION in sql for sql in made] == [True, True]
     shop.assert_settled()
 
+    sql("create database pr")
+    stacks.up("pr", lambda: Pipeline("shop", database="PR", clone_of=shop.handle, steps=steps, streams=changes).handle)
+    [copied] = (text for text in stacks.sent if text.startswith("CREATE OR REPLACE VIEW PR.MART.V "))
+    assert (DASHES in copied, BY_REGION in copied) == (True, True)
+
 
 def test_a_crash_after_any_statement_of_a_first_run_or_a_widening_exposes_nothing(shop, analyst, sql):
     def steps(mask=NO_DAY, kind="date"):
         load = people(columns={"born": Column(kind, mask=mask)}, row_access={BY_REGION: "region"})
         return load, Transform("mart.a", "select * from raw.people", write=Upsert("id"))
 
-    def assert_hidden():
-        for table in ("raw.people", "mart.a"):
-            assert seen(analyst, table) <= {1, "***", "EU", None}
+    def assert_hidden(table):
+        assert seen(analyst, table) <= {1, "***", "EU", None}
 
-    def crash_throughout(deployed, reset, counted=list):
-        """The crash comes one counted statement later each time."""
-        runner = Runner(deployed, shop.connect)
-        for count in itertools.count(1):
-            assert runner.run() == {}
-            errors = runner.run("mart.a", dies_after=lambda sent, n=count: len(counted(sent)) == n, retry=True)
-            assert_hidden()
-            if errors != {"mart.a": "died"}:
-                break
-            reset()
-        assert (errors, runner.run("mart.a", "finalizer")) == ({}, {})
-        return count
+    def run_watched(crashes_after=None):
+        """Between two statements, the analyst sees what a crash there would leave."""
 
-    deployed = shop.up(*steps())
-    deployed.put("p1.csv", "id,email,region,born\n1,ann@x.org,EU,2001-02-03\n2,bob@x.org,US,2002-03-04\n")
-    assert Runner(deployed, shop.connect).run("raw.people", "finalizer") == {}
-    assert crash_throughout(deployed, lambda: sql("drop table if exists mart.a"), crash_points) > 4
+        def look(sent):
+            if len(sent) - 1 in (points := crash_points(sent)):
+                assert_hidden("mart.a")
+            return len(points) == crashes_after
+
+        errors = runner.run("mart.a", dies_after=look, retry=True)
+        assert_hidden("mart.a")
+        return errors
+
+    runner = Runner(shop.up(*steps()), shop.connect)
+    sql("insert into raw.people values (1, 'ann@x.org', 'EU', '2001-02-03'), (2, 'bob@x.org', 'US', '2002-03-04')")
+    assert runner.run() == run_watched() == {}
+    assert len(crash_points(runner.sent)) > 3
+    assert runner.run("finalizer", retry=True) == {}
     assert seen(analyst, "mart.a") == {1, "***", "EU", None}
     assert date(2002, 3, 4) in seen(sql, "mart.a")
 
@@ -435,9 +431,16 @@ def test_a_crash_after_any_statement_of_a_first_run_or_a_widening_exposes_nothin
         with suppress(Killed):
             deployed = shop.up(*steps(mask=NO_TIME, kind="timestamp_ntz"), kill_on=count)
             break
-        assert_hidden()
+        assert_hidden("raw.people")
+        assert_hidden("mart.a")
     assert count > 5
-    assert crash_throughout(deployed, lambda: None) > 5
+
+    runner = Runner(deployed, shop.connect)
+    assert runner.run() == {}
+    for count in itertools.count(1):
+        if (errors := run_watched(crashes_after=count)) != {"mart.a": "died"}:
+            break
+    assert (errors, count > 3, runner.run("finalizer", retry=True)) == ({}, True, {})
     for table in ("raw.people", "mart.a"):
         assert sql(f"select born from {table} order by id") == [(datetime(2001, 2, 3),), (datetime(2002, 3, 4),)]
     shop.assert_settled()
@@ -446,7 +449,7 @@ def test_a_crash_after_any_statement_of_a_first_run_or_a_widening_exposes_nothin
 def test_a_policy_that_hides_from_the_pipeline_stops_its_steps_and_costs_no_statement(shop, sql):
     steps = people(row_access={BY_REGION: "region"}), Transform("mart.a", "select id, email, region from raw.people")
     deployed = shop.up(*steps)
-    deployed.load("p1.csv", PEOPLE)
+    deployed.load("p1.csv", "id,email,region\n1,ann@x.org,EU\n2,bob@x.org,US\n")
     deployed.put("p2.csv", "id,email,region\n3,cy@x.org,US\n")
     assert counts(sent_by(deployed)) == {"gate": 8, "raw.people": 13, "mart.a": 6, "finalizer": 5}
     before, runner = deployed.rows("mart.a"), Runner(deployed, shop.connect)

@@ -87,6 +87,11 @@ class Deployed(DeployedPipeline):
         self.put(files, content)
         assert self.run().error is None
 
+    def feed(self, table, values):
+        """Inserts rows and runs. It costs half of `load`, where the file is beside the point."""
+        self.sql(f"insert into {table} values {values}")
+        assert self.run().error is None
+
     def last_audit(self, columns, step):
         which = f"step = '{step}'" if step else "kind = 'run'"
         audit = self.handle.layout.name("AUDIT")

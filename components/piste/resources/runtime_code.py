@@ -1,6 +1,7 @@
 """The runtime as the code of a procedure."""
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 
 # Not `piste`, which an account's packages or a user's own code may also hold.
@@ -20,10 +21,15 @@ def main({arguments}):
 """
 
 
-def runtime_code() -> dict[str, Path | str]:
+def runtime_code() -> dict[str, Path | str | bytes]:
     """Each file by its path in the zip."""
-    files = {f"{PACKAGE}/{file.relative_to(_ROOT).as_posix()}": file for part in _SHIPPED for file in _ROOT.glob(part)}
-    return {f"{PACKAGE}/__init__.py": "", **files}
+    return {f"{PACKAGE}/__init__.py": "", **_shipped_files()}
+
+
+@cache  # every pipeline and dataset of a program has the same
+def _shipped_files() -> Mapping[str, bytes]:
+    files = (file for part in _SHIPPED for file in _ROOT.glob(part))
+    return {f"{PACKAGE}/{file.relative_to(_ROOT).as_posix()}": file.read_bytes() for file in files}
 
 
 def python_step_code(

@@ -66,7 +66,7 @@ def _probes(site: Site) -> list[Resource]:
     return [PolicyProbes(**site.own(LISTING, after=site.tables), **fields)]
 
 
-def procedure_code(layout: DatasetLayout, protection: Protection | None = None) -> dict[str, Path | str]:
+def procedure_code(layout: DatasetLayout, protection: Protection | None = None) -> dict[str, Path | str | bytes]:
     """The layout is part of the code, so no caller can choose a table or a query."""
     handle = json.dumps(replace(layout, warehouse=None).handle(), sort_keys=True)
     return runtime_code() | {
