@@ -288,7 +288,7 @@ def test_a_platform_is_cloned_for_every_stack_on_it_with_its_masks_and_without_i
         with pytest.raises(Exception, match="does not exist or not authorized"):
             as_role(role, f"select * from {table}")
 
-    clone.sql("update raw.orders set id = 5")
+    clone.sql("delete from raw.orders")
     assert clone.rebuild("raw.orders").outcome == "succeeded"
     assert clone.sql("select id from raw.orders") == [(1,)]
     with pytest.raises(Exception, match=r"privilege|not authorized"):

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..sql.binding import replaced
 from ..sql.quoting import literal
+from . import edits
 from .audit import ABOVE, CLOSED, CONDITION, CURRENT, STOPPED, UP_TO_DATE, runs
 from .descriptions import Description, Finalizer, Gate, Load, Statements, StreamReader, TableWrite, Transform
 from .layout import Layout
@@ -41,6 +42,8 @@ def facts_asked(description: Description, *, of_target: bool = True) -> dict[str
             facts["versions"] = _object((table, version_of(table)) for table in inputs)
         if of_target and declared.kind in ("transform", "view"):
             facts["target"] = version_of(target_of(description))
+    if of_target and edits.are_watched(description):
+        facts["target"] = version_of(target_of(description))
     if of_target and isinstance(description, Transform):
         if description.streams or description.first_sql:
             facts["filled"] = is_filled(description.table)

@@ -36,6 +36,10 @@ _TIMES = (
     "changed_at",
     "inputs_changed_at",
     "corrected_at",
+    "task_began_at",
+    "task_ended_at",
+    "edited_at",
+    "rebuilt_at",
     "cloned_at",
     "restored_to",
     "trimmed_at",
@@ -80,7 +84,11 @@ class Position:
     columns: list[str] = field(default_factory=list)  # of its table that it has written, and so may drop
     renamed: dict[str, str] = field(default_factory=dict)  # the names that some of those had
     rows: int = 0  # that it last left in its table, if it replaces them all
-    total: int = 0  # the rows that its table has, unless something else has written to it
+    version_found: str = ""  # of its table, by the last task that may have written that; see edits.py
+    task_began_at: datetime | None = None
+    task_ended_at: datetime | None = None
+    edited_at: datetime | None = None  # when it last found that something else had changed its table
+    rebuilt_at: datetime | None = None  # when all of its rows were last made again
     settled: bool = False  # whether it has nothing to do until one of those changes, or a file comes
     ran_at: datetime | None = None  # its last success; for the pipeline, the last with all steps
     changed_at: datetime | None = None  # its last success that may have changed a row
@@ -150,8 +158,10 @@ class Positions(dict[str, Position]):
             found[step].append((entry, Position.stored(state, version)))
         self.superseded: list[str] = []  # entries that tell nothing any more
         for step, entries in found.items():
-            newest, latest = max(entries, key=lambda entry: entry[1].serial)
-            self[step] = latest
+            newest, latest = max(entries, key=lambda entry: (entry[1].serial, bool(entry[1].task_ended_at)))
+            # A task does not learn what the statement that records it has found, so its later rows lack that.
+            edited_at = max(filter(None, (each.edited_at for _, each in entries)), default=None)
+            self[step] = latest = replace(latest, edited_at=edited_at)
             for entry, other in entries:
                 if other.table_created_at == latest.table_created_at and spans.without(other.windows, latest.windows):
                     self[step] = replace(latest, windows=spans.merged([*self[step].windows, *other.windows]))

@@ -15,7 +15,7 @@ from ..sql.quoting import identifier, in_full, qualified
 from ..sql.redirecting import changes
 from ..sql.stages import Runner
 from ..wording import counted
-from . import file_paths
+from . import edits, file_paths, positions
 from .archive import Archive
 from .audit import DUPLICATE, LOADED, REFUSED, SUPERSEDED, UNLOADED, files as recorded
 from .audit.files import Record
@@ -24,6 +24,7 @@ from .corrections import FileChoice
 from .descriptions import Load
 from .file_paths import arrival_order, first_claimed_as, name_of
 from .layout import Layout
+from .positions import Positions
 
 VERSION_COLUMNS = ("valid_from", "valid_to", "is_current")  # as options of Scd2
 
@@ -106,6 +107,7 @@ class TableFiles:
         self._account, self._place, self.load = account, layout.path, load
         self._table = qualified(*in_full(load.table, *layout.path[:-1]))
         self._queries = recorded.OfTable(layout, load.table, created_at)
+        self.is_edited = load.appends and self._is_edited(layout)  # any other write is checked by its keys
         self._records = self._own(recorded.read(account, [self._queries.ever()]))
         taken = [record for record in self._queries.dated(account, self._records) if record.outcome != REFUSED]
         self.archive = Archive(account, layout, taken, also)
@@ -154,7 +156,7 @@ class TableFiles:
 
     def recipe(self, choice: FileChoice | None = None) -> Recipe:
         whole = self._from_archive(choice)
-        return (choice and whole.losses and self._in_place(whole)) or whole
+        return (choice and (whole.losses or self.is_edited) and self._in_place(whole)) or whole
 
     def _in_place(self, after: Recipe) -> Recipe | None:
         """An Append can give up a file's rows and keep all others, if it is known to have each file's once."""
@@ -265,6 +267,13 @@ class TableFiles:
                 yield f"the values in its column {column}, which the load does not fill"
         if (used := self.values_used - {RUN_ID}) and (unknown := [f for f in files if f.taken.run_id not in self.runs]):
             yield f"what :{min(used)} was for {some_names(unknown)}, since the audit lacks that run"
+
+    def _is_edited(self, layout: Layout) -> bool:
+        rows = self._account.run(positions.select(layout, [self.load.step]))
+        position = Positions([row[name] for name in ("STEP", "ENTRY", "STATE", "VERSION")] for row in rows)[
+            self.load.step
+        ]
+        return edits.affects(edits.last_edit(self._account.run, position, self._table), position)
 
     def _own(self, records: list[Record]) -> list[Record]:
         """Two tables may have been made in the same instant, and this one may have had other names and patterns."""

@@ -16,6 +16,7 @@ class Account:
         self.session = session
         self.query_tag: Callable[[], str] | None = None
         self.secrecy = Secrecy()
+        self.in_transaction = False
 
     @property
     def tagging(self) -> dict[str, Any]:
@@ -42,6 +43,7 @@ class Account:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         self.run("BEGIN TRANSACTION")
+        self.in_transaction = True
         try:
             yield
             self.run("COMMIT")
@@ -50,3 +52,5 @@ class Account:
             with suppress(Exception):
                 self.run("ROLLBACK")
             raise
+        finally:
+            self.in_transaction = False

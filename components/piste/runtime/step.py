@@ -12,7 +12,14 @@ from .corrections.step import correct_step
 from .datasets.rollup.step import run_rollup
 from .steps import windows
 from .steps.load import finish_load, run_load
-from .steps.readiness import is_view_as_made, position_on_success, reason_to_hold, reason_to_leave_out, reason_to_stop
+from .steps.readiness import (
+    is_view_as_made,
+    position_on_success,
+    reason_to_hold,
+    reason_to_leave_out,
+    reason_to_stop,
+    watch_for_edits,
+)
 from .steps.statements import cut_at_unfinished, run_handler, run_statements
 from .steps.streams import follow_streams, note_lost_changes
 from .steps.transform import run_transform
@@ -49,6 +56,7 @@ def run_step(context: Context, step: StepDescription, definition: str) -> Report
     if report := reason_to_stop(context, step, declared) or reason_to_leave_out(context, step, definition):
         run.record(report)
         return report
+    watch_for_edits(context, step)
     run.on_success = position_on_success(context, step, declared, definition)
     if isinstance(step, Statements) and is_view_as_made(context, step, definition):
         step = replace(step, sql=[])

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from ..contract import audit
+from ..contract import audit, edits
 from ..contract.audit import FAILED, MAX_ERROR_LENGTH, NOW, SKIPPED, SUCCEEDED, Computed, runs
-from ..contract.descriptions import Declared, Description
+from ..contract.descriptions import Declared, Description, TableWrite
 from ..contract.layout import AUDIT, FILES, POSITIONS, Layout
 from ..contract.positions import MIXED, PIPELINE, Position, failure_reason, version_of
 from ..contract.run_state import RunState
@@ -58,6 +58,7 @@ class Run:
     root_id: str = ""
     scheduled_at: datetime = EPOCH  # of the graph's first attempt, as Piste's own tasks know it
     table: tuple[datetime, int] | None = None  # when a load's was made, and its rows, if the task's start has told
+    version_found: str | None = None  # of its table, if edits of that are watched; empty once it is altered
     form: str = ""  # a digest of the DDL that a transform depends on, as its task began
     sources_as_declared: bool = False  # whether what it reads is known to have no policy but the program's
     position: Position = field(default_factory=Position)  # the step's, or the pipeline's in Piste's own tasks
@@ -90,6 +91,7 @@ class Run:
     def alter(self, statement: str) -> None:
         """Runs DDL on the step's own table."""
         self.form = self.form and "altered"  # which matches no digest, so the next run looks at the table again
+        self.version_found = self.version_found and ""
         self.account.run(statement)
 
     def task_history(self) -> str:
@@ -108,12 +110,16 @@ class Run:
         """Inserts this task's audit row and new position, in the open transaction if there is one."""
         rows = {table: list(found) for table, found in (also or {}).items()}
         rows.setdefault(AUDIT, []).append(self.audit_row(report) | overrides)
+        # A failure with no counts has committed nothing.
+        may_have_written = self.version_found is not None and bool(report.rows or not (report.error or report.skipped))
+        if may_have_written:
+            self.move(version_found=self.version_found, task_began_at=self.started_at, task_ended_at=None)
         if position := self._position_after(report):
-            rows.setdefault(POSITIONS, []).append(position.row(self.position_key))
+            rows.setdefault(POSITIONS, []).append(row := position.row(self.position_key))
+            if may_have_written and self.account.in_transaction and isinstance(self.description, TableWrite):
+                row["STATE"] = edits.checked_before_commit(row["STATE"], self.description.table)
             self.position = replace(self.position, serial=position.serial + 1)
         self.insert(rows)
-        if position:
-            self.position = replace(self.position, total=position.total)
 
     def record_position(self, report: Report | None = None) -> None:
         """Inserts only the position: as it stands, or as that report leaves it."""
@@ -154,9 +160,7 @@ class Run:
         if report.error and declared and declared.kind == "transform" and self.state.corrects(self.description.step):
             return None  # a rebuild records its position with its rows, so one that fails leaves nothing owed
         if declared:
-            gained = report.rows.get("inserted", 0) - report.rows.get("deleted", 0) if declared.write else 0
-            logic = _logic_after(position, declared, report.wrote)
-            position = replace(position, logic=logic, total=position.total + gained)
+            position = replace(position, logic=_logic_after(position, declared, report.wrote))
         if not declared or report.skipped:
             return position if self.position_changed or position != self.position else None
         # An attempt that died may have written what this one then found unchanged.

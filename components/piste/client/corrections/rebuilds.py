@@ -1,11 +1,13 @@
 """Plans a rebuild, or the acceptance of rows as they are."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from datetime import datetime
+from functools import partial
 
 from piste.client.corrections.lineage import Lineage
-from piste.client.corrections.loads import files_of, listed, with_loads
+from piste.client.corrections.loads import files_of, with_loads
 from piste.client.corrections.plan import Effect, Plan
 from piste.client.corrections.sources import alone_has_history, follows_deletes, takes_snapshots
 from piste.client.errors import ClientError
@@ -13,12 +15,13 @@ from piste.client.pipelines.behind import read_positions
 from piste.client.pipelines.graph import Graph
 from piste.client.pipelines.requests import steps_for
 from piste.client.statements import rows_of
+from piste.contract import edits
 from piste.contract.corrections import Correction, Kind, reads_itself, rebuild_command
 from piste.contract.descriptions import Description, Load, TableWrite, Transform
 from piste.contract.positions import Positions
 from piste.contract.schedules import EPOCH
 from piste.sql.quoting import in_full, qualified
-from piste.sql.redirecting import changes
+from piste.sql.redirecting import changes, words
 from piste.wording import some
 
 _ROW_ID = "METADATA$ROW_ID"
@@ -67,7 +70,7 @@ class Rebuilds:
     def __init__(self, graphs: Sequence[Graph], lineage: Lineage, named: Sequence[str], downstream: bool) -> None:
         self._graphs, self._lineage, self._pipeline = graphs, lineage, graphs[0].handle.name
         self.positions: Positions = read_positions(graphs[0])
-        self._unedited: dict[str, bool] = {}
+        self._edited_at: dict[str, datetime | None] = {}
         self._below = lineage.below(named)
         # No source has what a snapshot saw, so such a step is held instead, unless it is named.
         self._snapshots = [
@@ -176,47 +179,49 @@ class Rebuilds:
         """Whether its table has nothing that its sources have not, but for what a correction has changed."""
         assert step.declared
         is_in_step = follows_deletes(step) and not (step.declared.adopted or self.positions[step.step].lost)
-        return self._has_whole_sources(step) or (is_in_step and self._is_whole(step.step))
+        return self._has_whole_sources(step) or (is_in_step and self._is_whole(step.step, step.step))
 
     def _has_whole_sources(self, step: Transform) -> bool:
         """Whether all that it has ever read is still there, but for what a correction has changed."""
         assert step.declared
         if alone_has_history(step):
             return False
-        return not step.declared.adopted and self._keep_all([step.step], step.strategy.strategy in ("Append", "Scd2"))
+        return not step.declared.adopted and self._keep_all(step.step, step)
 
-    def _keep_all(self, readers: Iterable[str], every_row: bool) -> bool:
-        """Whether their sources keep every row that they ever had, or else every key."""
-        lineage = self._lineage
-        for reader in readers:
-            if any(table not in lineage.makers for table in lineage.reads(reader)):
+    def _keep_all(self, reader: str, keeper: Transform) -> bool:
+        """Whether the reader's sources keep every row that `keeper` has had of them, or for a keyed one every key."""
+        lineage, every_row = self._lineage, keeper.strategy.strategy in ("Append", "Scd2")
+        if any(table not in lineage.makers for table in lineage.reads(reader)):
+            return False
+        for name in lineage.sources[reader]:
+            step = lineage.steps[name]
+            write = step.declared.write if step.declared else None
+            if lineage.is_derived(name) and not lineage.accumulates(name):
+                is_steady = bool(step.description and step.description.readiness.repeatable) and not every_row
+                keeps = is_steady and self._keep_all(name, keeper)
+            elif write and not every_row and write.strategy in ("Upsert", "Scd2"):
+                keeps = not write.options.keys() & {"delete_when", "close_missing"} and self._is_whole(
+                    name, keeper.step
+                )
+            else:
+                keeps = bool(write and write.strategy == "Append") and self._is_whole(name, keeper.step)
+            if not keeps:
                 return False
-            for name in lineage.sources[reader]:
-                step = lineage.steps[name]
-                write = step.declared.write if step.declared else None
-                if lineage.is_derived(name) and not lineage.accumulates(name):
-                    is_steady = bool(step.description and step.description.readiness.repeatable) and not every_row
-                    keeps = is_steady and self._keep_all([name], every_row)
-                elif write and not every_row and write.strategy in ("Upsert", "Scd2"):
-                    keeps = not write.options.keys() & {"delete_when", "close_missing"} and self._is_whole(name)
-                else:
-                    keeps = bool(write and write.strategy == "Append") and self._is_whole(name)
-                if not keeps:
-                    return False
         return True
 
-    def _is_whole(self, name: str) -> bool:
-        """Whether its table has just the rows that its write has left there, or gets those back in this correction."""
+    def _is_whole(self, name: str, keeper: str) -> bool:
+        """Whether only its write has changed its table, for as long as `keeper` has had its rows."""
         step, graph = self._lineage.steps[name].description, self._graphs[0]
         assert isinstance(step, TableWrite)
-        if name not in self._unedited:
-            is_hooked = any(changes(sql, step.table, graph.handle.layout.path) for sql in step.users_sql)
-            self._unedited[name] = False
-            with suppress(ClientError):
-                rows = listed(graph, step.table).get("rows")
-                self._unedited[name] = not is_hooked and rows == self.positions[name].total
-        is_made_again = name in self.steps and (not isinstance(step, Transform) or self._has_whole_sources(step))
-        return is_made_again or self._unedited[name]
+        if any(changes(sql, step.table, graph.handle.layout.path) or _calls(sql) for sql in _hooks(step)):
+            return False
+        if name not in self._edited_at:
+            table = qualified(*in_full(step.table, graph.handle.database))
+            try:
+                self._edited_at[name] = edits.last_edit(partial(rows_of, graph.connection), self.positions[name], table)
+            except ClientError:  # it is gone, or this role may not read it
+                return False
+        return not edits.affects(self._edited_at[name], self.positions[keeper])
 
     def _notes(self, correction: Correction) -> Iterator[str]:
         lineage, taken = self._lineage, {*self.steps, *self.refreshed}
@@ -236,7 +241,7 @@ class Rebuilds:
             yield f"the next run brings {some(later)} up to date"
         if own := [name for name in left if not lineage.is_derived(name) and lineage.steps[name].kind != "checks"]:
             yield f"it does not run {some(own)}, whose results stay as they are"
-        if hooked := [name for name in self.steps if _has_hooks(lineage.steps[name].description)]:
+        if hooked := [name for name in self.steps if _hooks(lineage.steps[name].description)]:
             yield f"the pre_sql and post_sql of {some(hooked)} run too"
         if streams := self._other_streams():
             yield f"whatever reads {some(streams)} gets the rows that change as deletes and inserts"
@@ -259,10 +264,15 @@ class Rebuilds:
         return []
 
 
-def _has_hooks(step: Description | None) -> bool:
-    return isinstance(step, TableWrite) and any(
-        (step.before_transaction, step.pre_sql, step.post_sql, step.after_commit)
-    )
+def _hooks(step: Description | None) -> list[str]:
+    if not isinstance(step, TableWrite):
+        return []
+    return [*step.before_transaction, *step.pre_sql, *step.post_sql, *step.after_commit]
+
+
+def _calls(hook: str) -> bool:
+    """Whether it runs statements that its text does not show."""
+    return any(parts in (("CALL",), ("EXECUTE",)) for *_, parts in words(hook))
 
 
 def _action(step: Transform) -> str:

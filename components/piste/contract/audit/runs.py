@@ -74,21 +74,23 @@ def open_gate(layout: Layout, group: str) -> str:
 def closing(layout: Layout, run: str, history: str) -> str:
     """What a finalizer reads, as audit rows: the run's, every position, and its tasks' last attempts in `history`.
 
-    A task that succeeded is there only if it wrote no row, and then DETAILS is its body.
+    A task that succeeded and wrote a row has the kind `ended`. For any other, DETAILS is its body.
     """
     audit = (
         f"{layout.name(AUDIT)} WHERE {RECENT} AND RUN_ID = {literal(run)} AND KIND NOT IN ('run', {literal(ENDING)})"
     )
     more = ["GRAPH_RUN_GROUP_ID", *(f"ROWS_{action.upper()}" for action in ACTIONS)]
     rest = ", ".join("NULL" for _ in more)
+    is_told = "STATE = 'SUCCEEDED' AND TASK IS NOT NULL"
     return (
         f"SELECT KIND, STEP, TASK, OUTCOME, ERROR, TO_JSON(DETAILS) AS DETAILS, STARTED_AT, ENDED_AT, "
         f"{', '.join(more)} FROM {audit} UNION ALL "
         f"SELECT 'position', STEP, ENTRY, NULL, VERSION, TO_JSON(STATE), NULL, NULL, {rest} "
         f"FROM {layout.name(POSITIONS)} UNION ALL "
-        f"SELECT 'history', NULL, NAME, STATE, ERROR_MESSAGE, QUERY_TEXT, SCHEDULED_TIME, COMPLETED_TIME, {rest} FROM ("
-        f"SELECT * FROM {history} QUALIFY ROW_NUMBER() OVER (PARTITION BY NAME ORDER BY ATTEMPT_NUMBER DESC) = 1) "
-        f"WHERE STATE <> 'SUCCEEDED' OR NAME NOT IN (SELECT TASK FROM {audit} AND TASK IS NOT NULL) "
+        f"SELECT IFF({is_told}, 'ended', 'history'), NULL, NAME, STATE, ERROR_MESSAGE, "
+        f"IFF({is_told}, NULL, QUERY_TEXT), SCHEDULED_TIME, COMPLETED_TIME, {rest} FROM ("
+        f"SELECT * FROM {history} QUALIFY ROW_NUMBER() OVER (PARTITION BY NAME ORDER BY ATTEMPT_NUMBER DESC) = 1) h "
+        f"LEFT JOIN (SELECT DISTINCT TASK FROM {audit}) a ON TASK = NAME "
         "ORDER BY ENDED_AT, STARTED_AT"
     )
 

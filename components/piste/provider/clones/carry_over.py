@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from piste.contract import audit, positions
+from piste.contract import audit, edits, positions
 from piste.contract.clones import read_record
 from piste.contract.layout import ARCHIVE, DELETES, FILES, POSITIONS, Layout
 from piste.contract.positions import PIPELINE, WATCHED, Position, Positions
@@ -46,8 +46,10 @@ class CarryOver:
     def _position(self, layout: Layout, step: str, old: Position) -> Position:
         if step == PIPELINE:  # the archive stays behind
             return replace(old, settled=False, archive_trimmed_to=self._original.at)
+        path = self._path(step)
         return replace(
             old,
+            version_found=self._versions[path] if edits.is_own(old, self._original.versions.get(path)) else "",
             table_created_at=old.table_created_at and self._created_at(step, old.table_created_at),
             versions={self._here(name): self._version(name, version) for name, version in old.versions.items()},
             target=self._here(old.target),

@@ -9,6 +9,11 @@ from ...contract.positions import Positions
 from ...sql.quoting import parse_name
 from ..task_run import Report, Run
 
+_OF_ROWS = (
+    *("logic", "changed_at", "may_accept"),
+    *("version_found", "task_began_at", "task_ended_at", "edited_at", "rebuilt_at"),
+)
+
 
 def record_correction(run: Run, report: Report) -> None:
     """Belongs in the transaction that changes the table, so that no step below it can miss the change."""
@@ -31,11 +36,6 @@ def record_correction(run: Run, report: Report) -> None:
     run.record(report, also={POSITIONS: rows})
 
 
-def note_total(run: Run, table: str) -> None:
-    """For a table that a correction has just made whole."""
-    run.on_success["total"] = int(run.account.run(f"SELECT COUNT(*) FROM {table}")[0][0])
-
-
 def hold(run: Run, why: str) -> None:
     """Keeps ordinary runs from the step until a correction of it is recorded."""
     run.move(settled=False, held=why, may_accept=False, behind=why)
@@ -48,5 +48,4 @@ def follow_rename(run: Run, former_table: str) -> None:
     for step, position in Positions(run.account.run(positions.select(run.layout))).items():
         if position.logic and ("PUBLIC", *parse_name(step))[-2:] == former:
             held = position.held.replace(f" {step} --", f" {run.description.step} --")
-            run.move(logic=position.logic, changed_at=position.changed_at, total=position.total)
-            run.move(held=held, may_accept=position.may_accept)
+            run.move(held=held, **{name: getattr(position, name) for name in _OF_ROWS})

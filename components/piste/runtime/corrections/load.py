@@ -29,7 +29,7 @@ from ..steps.reading.reader import File
 from ..steps.writing import run_after_commit, run_hooks
 from ..task_run import Report, Run
 from .aside import Aside
-from .holds import note_total, record_correction
+from .holds import record_correction
 from .losses import refusal
 
 MAX_FAULTS_NAMED = 10
@@ -158,11 +158,11 @@ def _rewrite(run: Run, load: Load, history: History, table: TableFiles, recipe: 
             _refuse_other_keys(aside, load, source, files, recipe)
             source.clear()
             source.accept(writing)  # for the record of its bad rows
-        elif load.appends and own:
+        elif load.appends and is_whole:
             _refuse_other_rows(aside, table, writing)
         report = aside.apply(elsewhere, checks if writing.rounds or not is_whole else ())
         if is_whole:
-            note_total(run, load.table)
+            run.on_success["rebuilt_at"] = run.started_at
         report.rows |= {
             "read": sum(file.rows for file in writing.files),
             "rejected": sum(file.bad_rows for file in writing.files),
@@ -206,11 +206,17 @@ def _refuse_other_keys(aside: Aside, load: Load, source: Source, files: list[Fil
 
 
 def _refuse_other_rows(aside: Aside, table: TableFiles, writing: Writing) -> None:
-    """Hooks may add or delete rows, so only the rows aside tell how many the table should have."""
-    assert aside.run.state.correction
+    """Only the rows aside tell which of the table's an edit has made, and how many its hooks should have."""
+    run = aside.run
+    assert run.state.correction
+    if run.state.correction.allow_data_loss:
+        return
+    if table.is_edited and (count := aside.rows_lacking(aside.types)):
+        what = f"{counted(count, 'row')} that its files do not make again would be lost"
+        raise refusal(run, f"something else may have changed its table, and {what}")
     given_up = table.rows_loaded - sum(file.rows - file.bad_rows for file in writing.files if not file.duplicate)
-    if not aside.run.state.correction.allow_data_loss and (count := aside.rows_fewer() - given_up) > 0:
-        raise refusal(aside.run, f"{counted(count, 'row')} that its files and hooks do not make again would be lost")
+    if table.own_hooks and (count := aside.rows_fewer() - given_up) > 0:
+        raise refusal(run, f"{counted(count, 'row')} that its files and hooks do not make again would be lost")
 
 
 def _keep_others(aside: Aside, plan: _Rewrite, source: Source, recipe: Recipe) -> None:

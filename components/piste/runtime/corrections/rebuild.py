@@ -23,7 +23,7 @@ from ..steps.writing import evaluate, run_after_commit, run_hooks, write
 from ..task_run import Report, Run
 from . import losses, progress, replay
 from .aside import Aside
-from .holds import hold, note_total, record_correction
+from .holds import hold, record_correction
 from .stream_sources import StreamSources
 
 
@@ -126,7 +126,7 @@ class _Rebuild:
             if step.readiness.windowed:
                 run.on_success["settled"] = False  # rows may wait for the next window
             run.window = Window(run.started_at, run.started_at)
-            note_total(run, step.table)
+            run.on_success["rebuilt_at"] = run.started_at
             record_correction(run, report)
         return report
 

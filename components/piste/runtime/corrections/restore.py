@@ -9,13 +9,13 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from ...contract import positions, signals
+from ...contract import edits, positions, signals
 from ...contract.audit import CURRENT, restores
 from ...contract.corrections import Correction
 from ...contract.descriptions import Description, Gate
 from ...contract.layout import AUDIT, INCOMING, INGESTING, POSITIONS
 from ...contract.policy_probes import require_real_values
-from ...contract.positions import PIPELINE
+from ...contract.positions import PIPELINE, version_of
 from ...contract.restoring.files import Place
 from ...contract.restoring.streams import standing_now
 from ...contract.restoring.survey import Survey, survey
@@ -94,6 +94,10 @@ def _commit(run: Run, gate: Gate, found: Survey) -> int:
         rewinds=found.rewinds,
         restored_to=past.moment,
     )
+    watched = {name: table.name for name, table in found.tables.items() if edits.are_watched(table.step)}
+    for name, table in watched.items():
+        edited_at = edits.last_edit(run.account.run, past.positions_now[name], table)
+        found.positions[name] = replace(found.positions[name], edited_at=edited_at)
     with run.account.transaction():
         for table, rows in (tables | found.records).items():
             aside = Aside(run, table, declared_types(run, table), f"({rows})")
@@ -111,7 +115,17 @@ def _commit(run: Run, gate: Gate, found: Survey) -> int:
         # A COMMIT that fails may have happened, and the position of before must then not be recorded over this one.
         run.position_changed = False
     run.position = replace(pipeline, serial=pipeline.serial + 1)
+    _note_versions(run, found, watched)
     return len(changed)
+
+
+def _note_versions(run: Run, found: Survey, tables: Mapping[str, str]) -> None:
+    """Keeps the restore's own changes from passing for edits."""
+    rows = []
+    for name, table in tables.items():
+        position, version = found.positions[name], run.account.run(f"SELECT {version_of(table)}")[0][0]
+        rows.append(replace(position, serial=position.serial + 1, version_found=version).row(name))
+    run.insert({POSITIONS: rows})
 
 
 def _copy(run: Run, moves: Mapping[Place, Place]) -> None:

@@ -4,7 +4,7 @@ from ...contract.corrections import Correction
 from ...contract.descriptions import Load, StepDescription, TableWrite, Transform
 from ...sql.errors import StepFailed
 from ..context import Context
-from ..steps.readiness import position_on_success
+from ..steps.readiness import position_on_success, watch_for_edits
 from ..steps.writing import run_after_commit
 from ..task_run import Report, Run
 from .load import rebuild_load
@@ -28,9 +28,11 @@ def correct_step(context: Context, step: StepDescription, correction: Correction
             run.record(report := Report(value=context.earlier))
             return report
         case "rebuild" | "unload", Transform():
+            watch_for_edits(context, step)
             run.on_success = position_on_success(context, step, declared, definition) | {"logic": declared.logic}
             return rebuild_transform(run, step, correction)
         case "rebuild" | "unload", Load():
+            watch_for_edits(context, step)
             run.on_success = position_on_success(context, step, declared, definition)
             return rebuild_load(run, step, correction, context.earlier)
     raise StepFailed(f"this runtime cannot {correction.kind} a {step.kind} step; run `pulumi up`")

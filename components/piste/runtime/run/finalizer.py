@@ -39,7 +39,7 @@ def close_run(run: Run, finalizer: Finalizer) -> Report:
     rejoin(run)
     read = [row.as_dict() for row in run.account.run(runs.closing(run.layout, run.id, run.task_history()))]
     history = [row for row in read if row["KIND"] == "history" and row["TASK"] != run.task]
-    recorded = [row for row in read if row["KIND"] not in ("history", "position")]
+    recorded = [row for row in read if row["KIND"] not in ("history", "ended", "position")]
     found = Positions(
         (row["STEP"], row["TASK"], row["DETAILS"], row["ERROR"]) for row in read if row["KIND"] == "position"
     )
@@ -61,7 +61,8 @@ def close_run(run: Run, finalizer: Finalizer) -> Report:
     failures = [row for row in latest.values() if row["OUTCOME"] == FAILED]
     summary.error = "\n".join(f"{row['STEP']}: {row['ERROR']}" for row in failures) or None
     ordinary = [row for row in silent if not run.state.corrects(row["STEP"])]
-    rows = {AUDIT: silent, POSITIONS: _marks(found, ordinary) + _turns_of_views(found, silent)}
+    ends = _ends_of_tasks(found, recorded, [row for row in read if row["KIND"] in ("history", "ended")])
+    rows = {AUDIT: silent, POSITIONS: ends + _marks(found, ordinary) + _turns_of_views(found, silent)}
 
     own = Report()
     has_opened = any(row["GRAPH_RUN_GROUP_ID"] == run.group_id and row["OUTCOME"] == SUCCEEDED for row in gates)
@@ -124,6 +125,20 @@ def _note_success(run: Run, steps: dict[str, Row], found: Positions) -> list[Row
     if run.position.correction.startswith(REBUILD):  # it was given up, and has left no step held
         run.move(correction="")
     return progress.settle(run, steps, found) if state.graph_version and not state.overridden else []
+
+
+def _ends_of_tasks(found: Positions, recorded: Sequence[Row], tasks: Sequence[Row]) -> list[Row]:
+    """Adds to `found` when each step's task ended, after which a change to its table is an edit.
+
+    The rows keep their serials, so that they hide no position which an overlapping run records meanwhile.
+    """
+    steps, rows = {row["TASK"]: row["STEP"] for row in recorded}, []
+    for step, ended_at in ((steps.get(row["TASK"], ""), row["ENDED_AT"]) for row in tasks):
+        position = found[step]
+        if position.task_began_at and not position.task_ended_at and ended_at and position.task_began_at <= ended_at:
+            found[step] = replace(position, task_ended_at=ended_at.astimezone(UTC))
+            rows.append(replace(found[step], serial=position.serial - 1).row(step))
+    return rows
 
 
 def _marks(found: Positions, silent: Sequence[Row]) -> list[Row]:

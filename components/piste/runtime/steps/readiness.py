@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from ...contract import edits
 from ...contract.audit import ABOVE, CONDITION, CURRENT, FAILED, FAILURE, HELD, STOPPED, UP_TO_DATE
 from ...contract.descriptions import Declared, Load, StepDescription, TableWrite, Transform
 from ...contract.guards import target_of
@@ -18,6 +19,7 @@ from ...sql.errors import StepFailed, message_of
 from ...sql.quoting import parse_name
 from ..context import Context, Ended
 from ..task_run import Report
+from .target_columns import has_rows
 from .target_table import is_table
 from .writing import evaluate
 
@@ -101,6 +103,16 @@ def is_view_as_made(context: Context, step: StepDescription, definition: str) ->
     now = context.versions or {}
     is_same = all(now.get(name) == version for name, version in position.versions.items() if name.startswith(DDL))
     return is_same and (position.definition, position.target_version) == (definition, context.target_version)
+
+
+def watch_for_edits(context: Context, step: StepDescription) -> None:
+    """Comes before a step writes its table, which hides any change that something else has made."""
+    run, version = context.run, context.target_version
+    if not (isinstance(step, TableWrite) and edits.are_watched(step)):
+        return
+    run.version_found = version or ""
+    if edits.is_new_edit(run.position, version, lambda: bool(run.table[1]) if run.table else has_rows(run, step.table)):
+        run.move(edited_at=run.started_at)
 
 
 def position_on_success(context: Context, step: StepDescription, declared: Declared, definition: str) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from ...contract import positions, spans
 from ...contract.audit import windows as recorded
 from ...contract.descriptions import StepDescription, Transform
-from ...contract.positions import Position, Positions
+from ...contract.positions import Position, Positions, version_of
 from ...contract.schedules import EPOCH, INSTANT, Schedule, Window
 from ..task_run import Run
 from .target_columns import has_rows
@@ -63,6 +63,8 @@ def begin(run: Run, step: StepDescription, window: Window) -> None:
 def finish(run: Run) -> None:
     """Goes on from a window that has been committed."""
     run.position = replace(run.position, windows=run.on_success["windows"], last_window=run.on_success["last_window"])
+    if run.has_more and run.version_found is not None and isinstance(run.description, Transform):
+        run.version_found = run.account.run(f"SELECT {version_of(run.description.table)}")[0][0]
 
 
 def _replaces(step: StepDescription) -> bool:
@@ -84,7 +86,7 @@ def _follow_table(run: Run, step: Transform) -> bool:
         return False
     is_new = not (found and has_rows(run, step.table))
     if is_new and own.windows:
-        run.position = Position(serial=own.serial, ran_at=own.ran_at, behind=own.behind)
+        run.position = Position(serial=own.serial, ran_at=own.ran_at, behind=own.behind, edited_at=run.started_at)
     run.move(table_created_at=created_at)
     return is_new and not _has_written_nothing_so_far(run, step, own, found is not None)
 

@@ -66,6 +66,11 @@ def only_the_name_decides_the_token(monkeypatch):
     answers(monkeypatch, "SYSTEM$LAST_CHANGE_COMMIT_TIME", lambda token, name: len(name))
 
 
+@breaks("token-of-commit")
+def the_token_is_no_time(monkeypatch):
+    answers(monkeypatch, "SYSTEM$LAST_CHANGE_COMMIT_TIME", lambda token, name: token // 1000)
+
+
 @breaks("dynamic-table-token")
 def a_refresh_leaves_the_token(monkeypatch):
     answers(monkeypatch, "SYSTEM$LAST_CHANGE_COMMIT_TIME", lambda token, name: 0 if "DYNAMIC" in name else token)

@@ -5,6 +5,7 @@ from io import BytesIO
 from piste.client.doctor.assumptions.assumption import Assumption, expect
 from piste.client.doctor.assumptions.scratch import Scratch
 from piste.client.statements import clear_errors
+from piste.contract.edits import time_of
 from piste.contract.positions import DDL, has_data, version_of
 from piste.contract.restoring.past import at
 from piste.contract.restoring.streams import moment_of
@@ -34,6 +35,19 @@ def _change_token(scratch: Scratch) -> None:
         f"TRUNCATE TABLE {table}": True,
     }
     _expect_changes(scratch, table, statements)
+
+
+def _token_of_commit(scratch: Scratch) -> None:
+    table = scratch.name("TOKEN_TIMED")
+    scratch.sql(f"CREATE TABLE {table} (N INT)")
+    began = scratch.value("SELECT CURRENT_TIMESTAMP()")
+    scratch.sql("BEGIN TRANSACTION")
+    try:
+        _expect_changes(scratch, table, {f"INSERT INTO {table} SELECT 1": False, "COMMIT": True})
+    finally:
+        scratch.sql("ROLLBACK")
+    at, now = time_of(scratch.value(f"SELECT {version_of(table)}")), scratch.value("SELECT CURRENT_TIMESTAMP()")
+    expect("whether it lay between the times before and after the commit", began <= at <= now, True)
 
 
 def _dynamic_table_token(scratch: Scratch) -> None:
@@ -154,6 +168,12 @@ ASSUMPTIONS = (
         "SYSTEM$LAST_CHANGE_COMMIT_TIME changes when a table is swapped, replaced or truncated, but not when read.",
         "leaving out steps that are up to date",
         _change_token,
+    ),
+    Assumption(
+        "token-of-commit",
+        "SYSTEM$LAST_CHANGE_COMMIT_TIME changes only as a transaction commits, and is that time in nanoseconds.",
+        "correcting tables that nothing else has changed without --allow-data-loss",
+        _token_of_commit,
     ),
     Assumption(
         "dynamic-table-token",
