@@ -94,8 +94,8 @@ class Position:
     changed_at: datetime | None = None  # its last success that may have changed a row
     inputs_changed_at: datetime | None = None  # when it first saw its inputs as they are
     streams: dict[str, str] = field(default_factory=dict)  # that it reads, and when each was made
-    lost: str = ""  # why it lacks changes of a stream, and what to do about that
-    lost_to_hooks: str = ""  # likewise for a stream that only its hooks consume, which no rebuild makes up for
+    lost: str = ""  # why its table lacks changes of a stream, and what to do about that
+    missed: str = ""  # likewise for the user's own code or hooks, which no rebuild makes up for
     filled: list[str] = field(default_factory=list)  # tables of stream readers, which may have work once they are empty
     warned: bool = False  # whether a check did when it last succeeded
     behind: str = ""  # why, until it next succeeds

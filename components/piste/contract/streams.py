@@ -107,18 +107,21 @@ def first_gap(
     listed: Mapping[str, Listed],
     position: Position,
     succeeded_at: Callable[[], datetime | None],
-    *,
-    of_hooks: bool = False,
 ) -> str:
-    """Why the step, or its hooks, lack changes of a stream, and what to do. `succeeded_at` asks the audit."""
-    reads = step.hook_streams if of_hooks else own_streams(step)
-    gaps = (_gap(read, listed[read.name], position, succeeded_at) for read in reads if read.name in listed)
-    return next((with_repair(reason, step, of_hooks=of_hooks) for reason in gaps if reason), "")
+    """Why the step lacks changes of one of these streams, and what to do. `succeeded_at` asks the audit."""
+    for read in consumed_by(step):
+        if read.name in listed and (reason := _gap(read, listed[read.name], position, succeeded_at)):
+            return with_repair(reason, step, read)
+    return ""
 
 
-def own_streams(step: Description) -> list[StreamRead]:
-    """Those that it consumes, apart from its hooks."""
-    return step.streams if isinstance(step, StreamReader) else []
+def consumed_by(step: Description) -> list[StreamRead]:
+    return [*(step.streams if isinstance(step, StreamReader) else ()), *step.hook_streams]
+
+
+def consumed_by_code(step: Description) -> list[StreamRead]:
+    """Those that the user's own code or hooks consume, and no transform's query."""
+    return step.hook_streams if isinstance(step, Transform) else consumed_by(step)
 
 
 def _gap(read: StreamRead, stream: Listed, position: Position, succeeded_at: Callable[[], datetime | None]) -> str:
@@ -133,8 +136,8 @@ def _gap(read: StreamRead, stream: Listed, position: Position, succeeded_at: Cal
     return f"the stream {stream.name} was made again, without its unread changes" if is_new else ""
 
 
-def with_repair(reason: str, step: Description, *, of_hooks: bool = False) -> str:
-    if isinstance(step, Transform) and not of_hooks:
+def with_repair(reason: str, step: Description, read: StreamRead) -> str:
+    if read not in consumed_by_code(step):
         command = rebuild_command(Layout(step.schema, step.prefix).pipeline, step.step)
         return f"{reason}; use `{command}`, which builds its table from the rows that exist"
     return (

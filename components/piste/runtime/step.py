@@ -21,7 +21,7 @@ from .steps.readiness import (
     watch_for_edits,
 )
 from .steps.statements import cut_at_unfinished, run_handler, run_statements
-from .steps.streams import follow_streams, note_lost_changes
+from .steps.streams import follow_streams, note_missed_changes
 from .steps.transform import run_transform
 from .steps.writing import run_after_commit
 from .task_run import Report, Run
@@ -49,10 +49,8 @@ def run_step(context: Context, step: StepDescription, definition: str) -> Report
         windows.find_origin(run, step)
     if isinstance(step, Transform) and step.streams and run.state.selects(step.step):
         follow_streams(context, step)
-    elif isinstance(step, Statements | Handler) and run.state.selects(step.step):
-        note_lost_changes(run, step)
     if run.state.selects(step.step):
-        note_lost_changes(run, step, of_hooks=True)
+        note_missed_changes(run, step)
     if report := reason_to_stop(context, step, declared) or reason_to_leave_out(context, step, definition):
         run.record(report)
         return report

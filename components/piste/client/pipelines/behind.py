@@ -11,7 +11,6 @@ from piste.client.model import Step
 from piste.client.pipelines.graph import Graph, model_of
 from piste.client.statements import rows_of
 from piste.contract import positions, spans
-from piste.contract.descriptions import StreamReader
 from piste.contract.positions import PIPELINE, Positions
 from piste.contract.schedules import EPOCH, Window
 from piste.contract.streams import Listed, first_gap, last_success
@@ -52,9 +51,8 @@ def held_by_streams(graphs: Sequence[Graph], found: Positions, listed: Mapping[s
     for name, step in model_of(graphs).steps.items():
         if reader := step.description:
             position = found[name]
-            gap = partial(first_gap, reader, listed, position, partial(_succeeded_at, graphs[0], name))
-            lost = position.lost if isinstance(reader, StreamReader) else ""
-            if reason := lost or gap() or position.lost_to_hooks or gap(of_hooks=True):
+            succeeded_at = partial(_succeeded_at, graphs[0], name)
+            if reason := position.lost or position.missed or first_gap(reader, listed, position, succeeded_at):
                 held[name] = reason
     return held
 
@@ -91,8 +89,8 @@ def _reason(
     if position.in_doubt and (position.behind or not running):
         doubt = next(iter(position.in_doubt.values()))
         return f"{positions.failure_reason(doubt['error'])}; {positions.not_repeated(graph.handle.name, step.name)}"
-    if position.behind or position.lost:
-        return position.behind or position.lost
+    if reason := position.behind or position.lost or position.missed:
+        return reason
     if step.description.readiness.windowed and (lacking := spans.without(owed, position.windows)):
         start, end = lacking[0].start, lacking[-1].end
         span = f"--from {times.typed(start, graph.zone)} --to {times.typed(end, graph.zone)}"

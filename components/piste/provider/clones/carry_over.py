@@ -7,10 +7,11 @@ from typing import Any
 
 from piste.contract import audit, edits, positions
 from piste.contract.clones import read_record
+from piste.contract.descriptions import Transform
 from piste.contract.layout import ARCHIVE, DELETES, FILES, POSITIONS, Layout
 from piste.contract.positions import PIPELINE, WATCHED, Position, Positions
 from piste.contract.schedules import EPOCH
-from piste.contract.streams import Listed, last_success, own_streams, with_repair
+from piste.contract.streams import Listed, consumed_by, consumed_by_code, last_success, with_repair
 from piste.provider.account import Account, Path
 from piste.provider.clones.copies import layouts_of
 from piste.provider.clones.original import Original, listed, versions_of
@@ -130,16 +131,15 @@ def hold_readers(account: Account, graph: TaskGraphSpec) -> None:
     reasons: dict[str, dict[str, Any]] = {}
     layout = None
     for step in steps:
-        own, of_hooks = ([read.name for read in reads] for reads in (own_streams(step), step.hook_streams))
-        for name in (*own, *of_hooks, *(step.declared.reads if step.declared else ())):
+        reads = {read.name: read for read in consumed_by(step)}
+        for name in (*reads, *(step.declared.reads if step.declared else ())):
             if stream := unread.get(graph.reference(name)):
                 layout = Layout(step.schema, step.prefix, graph.path[0])
                 reason = f"the stream {stream} had unread changes when it was cloned, and a clone cannot have those"
                 again = f"{reason}; destroy the clone, and make it again once the original has read them"
-                if name in of_hooks:
-                    reasons.setdefault(step.step, {})["lost_to_hooks"] = with_repair(reason, step, of_hooks=True)
-                else:
-                    reasons.setdefault(step.step, {})["lost"] = with_repair(reason, step) if own else again
+                read = reads.get(name)
+                kind = "lost" if isinstance(step, Transform) and read not in consumed_by_code(step) else "missed"
+                reasons.setdefault(step.step, {})[kind] = with_repair(reason, step, read) if read else again
     if layout:
         found = _positions(account, layout)
         _store(account, layout, {step: replace(found[step], **lost) for step, lost in reasons.items()})

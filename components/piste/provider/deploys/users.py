@@ -10,7 +10,7 @@ from functools import cached_property
 
 from piste.contract.descriptions import Description
 from piste.contract.layout import Layout
-from piste.contract.streams import own_streams
+from piste.contract.streams import consumed_by
 from piste.contract.task_bodies import LaterFormat, UnreadableDescription, description_in
 from piste.contract.upstream import UPSTREAM_KEY, Source
 from piste.provider.account import Account, Path
@@ -114,7 +114,7 @@ def renamed_in_tasks(account: Account, path: Path) -> Iterator[tuple[Path, Mark]
     for row in account.everywhere("TASKS", path[:2]):
         mark = split_comment(row["comment"])[1]
         for step in described([row["definition"]]):
-            names = {read.name: read.renamed_from for read in (*own_streams(step), *step.hook_streams)}
+            names = {read.name: read.renamed_from for read in consumed_by(step)}
             if step.declared:
                 names |= dict.fromkeys(step.declared.owns, step.declared.renamed_from)
             for name, former in names.items():

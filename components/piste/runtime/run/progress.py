@@ -113,7 +113,7 @@ def settle(run: Run, steps: Mapping[str, Mapping[str, Any]], found: Positions) -
         agrees = all(versions.setdefault(table, version) == version for table, version in own.items())
         if position.behind or not (position.settled and agrees):
             return []
-    if any(found[step].lost for step in steps):
+    if any(found[step].lost or found[step].missed for step in steps):
         return []
     run.move(settled=True)
     filled = [table for step in steps if found[step].changed_at for table in found[step].filled]

@@ -9,7 +9,7 @@ from ...contract import audit, positions
 from ...contract.descriptions import Description, StreamRead, Transform
 from ...contract.kept_grants import Securable, with_note, without_note
 from ...contract.positions import Positions, version_of
-from ...contract.streams import Listed, first_gap, is_broken, last_success, list_streams, own_streams
+from ...contract.streams import Listed, consumed_by, consumed_by_code, first_gap, is_broken, last_success, list_streams
 from ...sql.errors import StepFailed
 from ...sql.quoting import literal
 from ..context import Context
@@ -50,24 +50,21 @@ def follow_streams(context: Context, step: Transform) -> None:
     run.move(streams=_known(run, step.hook_streams) | _made_at(listed), filled=[step.table])
 
 
-def note_lost_changes(run: Run, step: Description, *, of_hooks: bool = False) -> None:
+def note_missed_changes(run: Run, step: Description) -> None:
     """Only the user can make up for what their own code has missed. They say so by forcing the step by name."""
-    state, reads, others = run.state, own_streams(step), step.hook_streams
-    lost = run.position.lost_to_hooks if of_hooks else run.position.lost
-    if of_hooks:
-        reads, others = others, reads
+    state, reads, missed = run.state, consumed_by_code(step), run.position.missed
     if {read.name: state.streams.get(read.name) for read in reads} != _known(run, reads):
         listed = find_streams(run, [read.name for read in reads])
-        lost = lost or first_gap(step, listed, run.position, partial(succeeded_at, run), of_hooks=of_hooks)
-        run.move(streams=_known(run, others) | _made_at(listed))
+        missed = missed or first_gap(step, listed, run.position, partial(succeeded_at, run))
+        run.move(streams=_known(run, consumed_by(step)) | _made_at(listed))
     if not reads or (state.force and state.steps and not state.chosen):
-        lost = ""
-    run.move(**{"lost_to_hooks" if of_hooks else "lost": lost})
+        missed = ""
+    run.move(missed=missed)
 
 
 def missed_changes(run: Run) -> list[str]:
     """The warnings of a step that runs though it lacks changes."""
-    reasons = run.on_success.get("lost"), run.position.lost_to_hooks
+    reasons = run.on_success.get("lost"), run.position.missed
     return [f"rows are missing, since {lost}" for lost in reasons if lost]
 
 
