@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from piste import Append, Changes, Load, Sql, Transform
+from piste import Append, Changes, Cron, Load, Returned, Sql, Transform
 from piste.contract import edits
 from piste.contract.positions import Position
 from tests.support.audits import at
@@ -75,6 +75,23 @@ def test_an_edit_just_before_the_loads_own_commit_is_noticed(deploy, sql, connec
     assert "a3.csv was rejected" in Runner(shop, connect).run("raw.a", dies_after=edit)["raw.a"]
     assert "may have changed its table" in shop.rebuild("raw.a").failures[0].error
     assert shop.rows("raw.a") == [(1, 9), (2, 2)]
+
+
+@pytest.mark.own_account
+def test_windows_that_one_task_catches_up_are_no_edits(account, deploy, sql):
+    sql("create table public.switch as select 1 as n")
+    switch = Sql("switch", "select max(n) from public.switch")
+    hours = "select hour(convert_timezone('UTC', :window_start)) as h"
+    step = Transform("mart.hours", hours, write=Append(), when=Returned(switch, above=0))
+    shop = deploy(switch, step, trigger=Cron("0 * * * *"))
+    for until, n in (("01:10", 0), ("03:10", 1)):
+        account.clock.advance_to(at(until))
+        sql(f"update public.switch set n = {n}")
+    shop.backfill(at("02:00"), at("03:00"), force=True)
+    account.clock.advance_to(at("04:10"))
+    assert shop.rows("mart.hours") == [(0,), (1,), (2,), (3,)]
+    assert sql("select count(*) from piste_shop.audit where details:more::boolean") == [(1,)]
+    assert sql("select step from piste_shop.positions where state:edited_at is not null") == []
 
 
 @pytest.mark.parametrize(
