@@ -9,7 +9,13 @@ def stored(request):
     return request.param
 
 
-@pytest.fixture
-def released(tmp_path):
-    with serving(tmp_path) as call:
+@pytest.fixture(scope="session")
+def first_release(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("first_release")) as call:
         yield call
+
+
+@pytest.fixture
+def released(first_release):
+    yield first_release
+    first_release("log_out")

@@ -55,11 +55,14 @@ def imported(database, warehouse, folder):
     return dbt.pipeline(folder, name="shop", database=database, warehouse=warehouse, trigger=Manual()).handle
 """
 
-# Answers each line of input, which is a call of one of its functions, with a line of JSON.
+# Answers each line of input, which is a call of one of its functions, with a line of JSON: the result, and the error.
 DRIVER = """
-import json, sys
+import gc, json, sys, traceback
+gc.set_threshold(50_000)
 import snowflake.connector
 from tests.pipelines import Deployed, RecordedStack, record
+
+shop = None
 
 def deploy(settings, login, database, warehouse, name="program", *arguments):
     global shop
@@ -74,6 +77,10 @@ def put(name, text):
 def run():
     return shop.run().error
 
+def log_out():
+    if shop:
+        shop.connection.close(retry=False)
+
 def load_in(folder, files):
     from piste.local.account import LocalAccount
     with LocalAccount(folder, triggers=False) as account:
@@ -82,29 +89,36 @@ def load_in(folder, files):
         state = deploy(settings, login, "LOCAL", account.warehouse, "formats")
         shop.put({name: bytes.fromhex(content) for name, content in files.items()})
         assert shop.run().error is None
+        log_out()
     return state
 
 for line in sys.stdin:
     name, *arguments = json.loads(line)
-    print(json.dumps(globals()[name](*arguments)), flush=True)
+    try:
+        answer = [globals()[name](*arguments), None]
+    except Exception:
+        answer = [None, traceback.format_exc()]
+    print(json.dumps(answer), flush=True)
 """
 
 
 @contextmanager
-def serving(tmp_path):
+def serving(folder):
     """Calls a function of DRIVER in a process that has the release's code."""
     archive = subprocess.run(["git", "archive", RELEASE, "components", "tests"], cwd=ROOT, capture_output=True)
     if archive.returncode:
         pytest.skip("needs the repository's history")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as packed:
-        packed.extractall(tmp_path, filter="data")
-    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "components")}, "text": True}
+        packed.extractall(folder, filter="data")
+    options = {"cwd": folder, "env": os.environ | {"PYTHONPATH": str(folder / "components")}, "text": True}
     command = [sys.executable, "-c", PROGRAM + DRIVER]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options) as process:
 
         def call(*arguments):
             print(json.dumps(arguments), file=process.stdin, flush=True)
-            return json.loads(process.stdout.readline())
+            result, error = json.loads(process.stdout.readline())
+            assert not error, error
+            return result
 
         yield call
 

@@ -13,13 +13,20 @@ from pulumi.runtime.proto import provider_pb2 as pb
 from piste import Append, Changes, Load, Pipeline, Transform
 from piste.client import ClientError, DeployedDataset, DuplicateKey, KeyReused, TransactionError
 from piste.local.core.folder import FORMAT
-from tests.release.stored import BUCKET, name_of
+from tests.release.stored import BUCKET, name_of, releases
 from tests.support.accounts import local_account, open_connection, settings_for, warm_workers
 from tests.support.engine import Engine, encoded
 from tests.support.pipelines import Deployed, RecordedStack, record
 from tests.support.stack import Declared, Refused
+from tests.support.sweeps import EXHAUSTIVE
 
 pytestmark = pytest.mark.local_only
+
+*EARLIER, NEWEST = releases()  # the newest holds today's formats, which all other tests use
+
+
+def on(*some):
+    return pytest.mark.parametrize("stored", releases() if EXHAUSTIVE else some, ids=lambda stored: stored.folder.name)
 
 
 class Opened:
@@ -80,6 +87,7 @@ def test_a_stored_table_has_history_from_this_opening_on(opened):
     assert sorted(shop.sql("select * from mart.seen before (statement => last_query_id())")) == rows
 
 
+@on(*EARLIER)
 def test_a_stored_pipeline_can_be_cloned(opened, stored):
     opened.sql("create database trial")
     orders = Load("raw.orders", files="orders_*.csv", columns={"id": "int"})
@@ -143,6 +151,7 @@ def test_an_account_runs_its_old_code_and_then_upgrades_in_place(aws, opened, st
     assert stack.warnings == []
 
 
+@on(*EARLIER)
 def test_files_that_a_release_loaded_can_be_rebuilt_from_and_unloaded(aws, opened):
     opened.engine.stack.up(*opened.declared())
     shop = opened.pipeline("shop")
@@ -166,6 +175,7 @@ def test_refusals_of_a_procedure_that_is_not_upgraded_keep_their_kinds(opened):
             dataset.transaction(key=key).insert("customers", {"id": 1, "name": "Bob"}).commit()
 
 
+@on(NEWEST)
 def test_what_a_later_release_left_in_an_account_is_refused(aws, opened):
     resources, stack, shop = opened.declared(), opened.engine.stack, opened.pipeline("shop")
     stack.up(*resources)
