@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 
 from piste.client import Stack
+from piste.client.pipelines import following
+from piste.client.polling import polls
 from piste.local.hosting import daemon
 from tests.docs.pages import blocks_in, text_of
 from tests.docs.tutorial import write
@@ -69,6 +71,7 @@ class InProcess:
         Path("Pulumi.yaml").write_text("name: shop\nruntime: python\n")
         monkeypatch.setattr(Stack, "read", self._stack)
         monkeypatch.setattr(daemon, "running", lambda _: self.served.account.connection_parameters())
+        monkeypatch.setattr(following, "polls", self._polls_at_the_end)
 
     def run(self, command):
         match shlex.split(command):
@@ -96,6 +99,11 @@ class InProcess:
             patch.setattr(sys, "stderr", sys.stdout)  # a terminal shows both, in the order of their writing
             done = self.piste(*words[1:])
         return done.code, done.out
+
+    def _polls_at_the_end(self):
+        """Following a run as it goes costs as much as the run, and prints the same."""
+        self.served.wait_until_idle()
+        return polls()
 
     def _stack(self, name=None, project="."):
         [deployed] = (each for each in self.sandbox._deploys if each.stack == (name or self.selected))

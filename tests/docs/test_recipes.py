@@ -1,10 +1,9 @@
-import sysconfig
-
 import pytest
 
 from tests.docs.pages import blocks_in
 from tests.docs.recipes import PREPARATION, RECIPES, InProcess, follow, matching
 from tests.docs.tutorial import Shell
+from tests.support.warm_python import launchers
 
 pytestmark = pytest.mark.local_only
 
@@ -21,7 +20,7 @@ def test_a_recipe_gives_what_it_shows(recipe, piste, cli, tmp_path, monkeypatch)
 @pytest.mark.pulumi
 @pytest.mark.parametrize("recipe", [IMPORTING])
 def test_a_recipe_through_the_real_commands(recipe, tmp_path):
-    shell = Shell(tmp_path, sysconfig.get_path("scripts"))
+    shell = Shell(tmp_path, launchers() / "bin")
 
     def run(command):
         answer = " --yes --skip-preview" if command in ("pulumi up", "pulumi destroy") else ""

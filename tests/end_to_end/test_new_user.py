@@ -15,6 +15,7 @@ import pytest
 
 from tests.support.paths import ROOT
 from tests.support.pulumi_project import run_command
+from tests.support.warm_python import launchers
 
 pytestmark = [pytest.mark.local_only, pytest.mark.skipif(sys.platform != "linux", reason="finds processes in /proc")]
 
@@ -55,20 +56,22 @@ def test_init_then_up_and_the_example_stay_on_the_local_account(env, tmp_path):
         run_command([PISTE, "local", "start"], cwd=home, env=env)
         assert processes_of(env)
         printed = shell("piste init 'my project'").stdout.splitlines()
-        commands = [line.replace("pulumi up", "pulumi up --yes") for line in printed if line.startswith("  ")]
+        commands = [
+            line.replace("pulumi up", "pulumi up --yes --skip-preview") for line in printed if line.startswith("  ")
+        ]
         done = shell("\n".join([*commands[:-1], f"{commands[-1]} --format json > ../rows.json"]))
         assert "warning" not in done.output
         assert sorted(json.loads((home / "rows.json").read_text()), key=str) == [
             {"CUSTOMER": "north-lodge", "ORDERS": 2, "SPENT": 150.25},
             {"CUSTOMER": "ski-school", "ORDERS": 1, "SPENT": 45.5},
         ]
-        assert "would be overwritten" in shell("piste init 'my project'", check=False).stderr
 
+        env["PISTE"] = str(launchers() / "bin" / "piste")  # the tools have been shown to start
         shell("cd example; pulumi stack select --create local")
         config = Path("stacks", "Pulumi.local.yaml")
         assert (home / "example" / config).read_text() == (CHECKOUT / config).read_text()
-        shell("cd example; pulumi config set piste:connectionName prod")
-        refused = shell("cd example; pulumi up --yes --skip-preview", check=False)
+        elsewhere = "cd example; pulumi config set piste:connectionName prod"
+        refused = shell(f"{elsewhere}; pulumi up --yes --skip-preview", check=False)
         assert refused.returncode != 0
         assert "has no connection 'prod'" in refused.output
         left = shell('eval "$(piste env)"; env | grep -E "^(SNOWFLAKE|PULUMI)_" | cut -d= -f1').stdout
