@@ -88,8 +88,9 @@ def _cron_ticks(schedule: Schedule) -> list[float]:
     zone, ticks = ZoneInfo(schedule.zone), list[float]()
     daily = Schedule(cron=" ".join([*schedule.cron.split()[:2], "* * *"]))
     times = [(window.start - _START).total_seconds() for window in daily.windows(_START, _START + timedelta(1))]
+    days = Schedule(cron=" ".join(["0 12", *schedule.cron.split()[2:]]), zone=schedule.zone)
     day = _START.replace(tzinfo=zone)
-    while (day := _midnight(schedule.next_tick(day.astimezone(UTC) - INSTANT), zone)).year == _START.year:
+    while (day := _midnight(days.next_tick(day.astimezone(UTC) - INSTANT), zone)).year == _START.year:
         midnight = (day - _START).total_seconds()
         ticks += [midnight + time for time in times]
         day += timedelta(1)
