@@ -64,15 +64,26 @@ ROUNDS = [
         "insert into raw.notes values (3, 'c', 'blue')",
     ],
 ]
+# What reads the tables that the last round changes, and two snapshots that it must leave as they are.
+LAST_ROUND = ("source:stock.items+", "source:stock.notes+", "order_history", "customer_history")
 # The models that this change of a type breaks.
 BREAKING = "create or replace table raw.prices as select id, price::string as price from raw.prices"
 STRICT = ("fixed_columns", "agreed", "agreed_view")
+CELLS = [
+    '1,"1,000",2024-01-31,2024-01-31T10:00:00, True,"a ""b"", \\N",007',
+    '2,2.5%,,,false," é\nx\\",',
+    "null,,,,,\\N",
+    "",
+    ",,,,,",
+]
+LARGE_SEED = "\n".join(["id,amount,day,moment,flag,note,code", *CELLS * 100])  # too large for a task's body
 
 
 @contextmanager
 def dbt_in(folder, account, database):
     """Copies the project to the folder, and gives a function that runs a dbt command there."""
     shutil.copytree(HERE / "project", folder)
+    (folder / "seeds/many.csv").write_text(LARGE_SEED)
     settings = account.connection_parameters() | {"database": database, "begin": f"{YEAR - 2}-05-01"}
     env = os.environ | {f"SHOP_{name.upper()}": str(value) for name, value in settings.items()} | {"DO_NOT_TRACK": "1"}
     env.pop("PYTHONDONTWRITEBYTECODE", None)  # compiling dbt takes longer than running it
@@ -103,7 +114,7 @@ def contents(cursor):
             found[f"types of {name}"] = [column.type_code for column in cursor.description]
             rows = _without_run_times(names, rows)
         found[f"{schema}.{name}"] = kind, names, sorted(rows, key=repr)
-    found["seed types"] = _described(cursor, "MART", "COUNTRIES")
+    found["seed types"] = _described(cursor, "MART", "COUNTRIES"), _described(cursor, "MART_STOCK", "MANY")
     return found
 
 

@@ -2,13 +2,14 @@
 
 import json
 import shutil
+from decimal import Decimal
 from types import SimpleNamespace
 
 import pytest
 
 from piste import DeclarationError
 from piste.importers import dbt
-from tests.importers.dbt.shop import BREAKING, PYTHON, ROUNDS, SOURCES, STRICT, contents, dbt_in, properties
+from tests.importers.dbt.shop import BREAKING, LAST_ROUND, PYTHON, ROUNDS, SOURCES, STRICT, contents, dbt_in, properties
 from tests.support.accounts import open_connection
 from tests.support.pipelines import record
 
@@ -22,16 +23,17 @@ def built(shared_account, tmp_path_factory):
     """What dbt made of each round. Its database is renamed afterwards, so SQL that still names it fails."""
     if not PYTHON.exists():
         pytest.skip("needs dbt; run `make .venv/dbt/.installed`")
-    folder, tables = tmp_path_factory.mktemp("dbt") / "shop", []
+    folder, tables, statuses = tmp_path_factory.mktemp("dbt") / "shop", [], {}
     with open_connection(shared_account) as connection, dbt_in(folder, shared_account, DEV.lower()) as run_dbt:
         cursor = connection.cursor()
         for statement in (f"create database {DEV}", *SOURCES):
             cursor.execute(statement)
-        for number, statements in enumerate(ROUNDS):
+        for statements in ROUNDS:
             for statement in statements:
                 cursor.execute(statement)
-            statuses = run_dbt("build")
-            keep_manifest(folder, f"round_{number}")
+            last = run_dbt("build", *(("--select", *LAST_ROUND) if statements is ROUNDS[-1] else ()))
+            statuses |= last
+            keep_manifest(folder, f"round_{len(tables)}")
             cursor.execute("alter dynamic table mart_stock.live_stock refresh")
             tables.append(contents(cursor))
         described = properties(cursor)
@@ -44,7 +46,9 @@ def built(shared_account, tmp_path_factory):
         run_dbt("docs", "generate")  # it compiles too
         cursor.execute(f"alter database {DEV} rename to {LEFT_BY_DBT}")
         full = folder / "target/full"
-        yield SimpleNamespace(folder=folder, full=full, tables=tables, statuses=statuses, properties=described)
+        yield SimpleNamespace(
+            folder=folder, full=full, tables=tables, statuses=statuses, last=last, properties=described
+        )
         cursor.execute(f"drop database {LEFT_BY_DBT}")
 
 
@@ -60,14 +64,25 @@ def test_the_tables_are_those_that_dbt_builds(built, deploy, connect):
         cursor.execute(statement)
     steps = dbt.read(built.folder, full_refresh=built.full).steps
     shop = deploy(*steps)
-    for statements, expected in zip(ROUNDS, built.tables, strict=True):
+    names = {step.name.rpartition(".")[2].lower(): step.name for step in steps}
+    last = [name for node, name in names.items() if node in built.last or node.startswith("on_run_")]
+    runs = []
+    for statements, chosen, expected in zip(ROUNDS, ((), (), last), built.tables, strict=True):
         for statement in statements:
             cursor.execute(statement)
-        assert shop.run().error is None
+        runs.append(shop.start(steps=chosen).result())
+        assert runs[-1].outcome == "succeeded"
         found = contents(cursor)
         for name in found.keys() | expected.keys():
             assert found[name] == expected[name], name
-    assert len(expected) == 34
+    assert len(expected) == 37
+    assert (len(expected["MART_STOCK.MANY"][2]), runs[1].step("MART_STOCK.MANY").outcome) == (500, "skipped")
+    assert expected["MART_STOCK.SIZES"][2] == [
+        ("large", 2, "pieces", "sizes", False),
+        ("small", 4, "pieces", "sizes", False),
+    ]
+    first, second, *_ = expected["MART_STOCK.LARGE_ORDERS"][2]
+    assert (first[1], second[2].day) == (Decimal("10.5"), 3)  # only the second was seen again
     described = properties(cursor)
     assert described == built.properties
     assert described["comments"] == ["One row's worth [$]1", "As they come"]
@@ -88,10 +103,14 @@ def test_the_tables_are_those_that_dbt_builds(built, deploy, connect):
     assert outcomes == {name: words[status] for name, status in built.statuses.items() if status in words}
     assert set(outcomes.values()) == {"passed", "warned"}
 
+    assert shop.rebuild("mart_stock.large_orders", allow_data_loss=True).outcome == "succeeded"  # order 5 is gone
+    assert shop.sql("select total from mart_stock.large_orders where id = 1") == [(99,)]
+
     cursor.execute("insert into raw.customers values (null, 'e@example.com', 'FR')")
     cursor.execute("insert into raw.orders values (2, 1, 'paid', 1, '2024-02-01')")
     cursor.execute(BREAKING)
-    failed = {step for step, outcome in shop.run().outcomes.items() if outcome == "failed"}
+    chosen = [name for node, name in names.items() if node in STRICT or not name.startswith("MART_STOCK.")]
+    failed = {step.name for step in shop.start(steps=chosen).result().steps if step.outcome == "failed"}
     assert failed == {"test.raw.customers", "MART.STG_ORDERS", *(f"MART_STOCK.{name.upper()}" for name in STRICT)}
     found = contents(cursor)
     for table in ("MART.CUSTOMERS", "MART.ORDERS", "MART.CUSTOMER_HISTORY", "MART_STOCK.AGREED", "RAW.LOG"):
@@ -178,14 +197,14 @@ def test_line_ends_and_blank_lines_around_a_file_are_no_edit(built, tmp_path):
     for file in (tmp_path / "shop").glob("*/**/*.*"):
         end = b"" if file.suffix == ".csv" else b" \r\n"  # which in a seed is one more row
         file.write_bytes(b"\r\n" + file.read_bytes().replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") + end)
-    steps = dbt.read(built.folder, full_refresh=built.full, project=tmp_path / "shop").steps
-    assert steps == dbt.read(built.folder, full_refresh=built.full).steps
+    options = {"full_refresh": built.full, "skip": "many"}  # which has line ends inside its cells
+    assert dbt.read(built.folder, project=tmp_path / "shop", **options).steps == dbt.read(built.folder, **options).steps
 
 
 def test_a_seed_edit_changes_one_line_of_the_pipeline(built, tmp_path):
     def lines(project):
         options = {"name": "shop", "database": "PROD", "full_refresh": built.full, "project": project}
-        options["ignore"] = ["countries.checksum"]
+        options |= {"ignore": ["countries.checksum"], "skip": "many"}
         resources, _ = record(lambda: dbt.pipeline(built.folder, **options).handle)
         (graph,) = (resource.fields for resource in resources if "tasks" in resource.fields)
         return {line for task in graph["tasks"].values() for line in task["sql"].splitlines()}

@@ -1,98 +1,14 @@
-"""Piste and the real dbt build the same Python models, and a seed that is too large for a task's body."""
+"""Python models that fail, change or cannot run. test_against_dbt.py compares their tables with dbt's."""
 
-import json
 import re
-from decimal import Decimal
 
 import pytest
 
 from piste import Column, DeclarationError, Pipeline, Transform
-from piste.importers import dbt
-from tests.importers.dbt.shop import PYTHON, SOURCES, dbt_in
 from tests.importers.dbt.test_manifests import node, problems
 from tests.support.pipelines import record
 
 pytestmark = pytest.mark.local_only
-
-MODELS = {
-    "large_orders": """
-from snowflake.snowpark.functions import udf
-from snowflake.snowpark.types import FloatType, StringType
-
-def model(dbt, session):
-    dbt.config(materialized="incremental", unique_key="id")
-    size = udf(lambda total: "large" if total > 10 else "small", return_type=StringType(), input_types=[FloatType()])
-    orders = dbt.source("raw", "orders")
-    if dbt.is_incremental:
-        orders = orders.filter(f"updated > (select max(updated) from {dbt.this})")
-    return orders.select("id", "total", "updated", size("total").alias("size"))
-""",
-    "sizes": """
-def model(dbt, session):
-    dbt.config(materialized="table", packages=["pandas"], unit="pieces")
-    session.use_schema("raw")
-    sizes = dbt.ref("large_orders").to_pandas().groupby("SIZE", as_index=False).agg(ORDERS=("ID", "count"))
-    return sizes.assign(unit=dbt.config.get("unit"), made=dbt.this.identifier.lower(), again=dbt.is_incremental)
-""",
-}
-
-
-CELLS = [
-    '1,"1,000",2024-01-31,2024-01-31T10:00:00, True,"a ""b"", \\N",007',
-    '2,2.5%,,,false," é\nx\\",',
-    "null,,,,,\\N",
-    "",
-    ",,,,,",
-]
-SEED = "\n".join(["id,amount,day,moment,flag,note,code", *CELLS * 100])
-ROUNDS = [
-    "insert into raw.orders values (1, 1, 'paid', 5, '2031-01-01'), (2, 1, 'paid', 20, '2031-01-01')",
-    "update raw.orders set total = 14 - id * 1.5, updated = iff(id = 1, '2031-01-02', updated)",  # 2 is not seen again
-]
-TABLES = ("large_orders", "sizes", "many")
-
-
-def contents(cursor):
-    found = {name: sorted(cursor.execute(f"select * from mart.{name}").fetchall(), key=repr) for name in TABLES}
-    return found | {"types": [row[:2] for row in cursor.execute("describe table mart.many")]}
-
-
-@pytest.mark.tool
-def test_python_models_and_a_large_seed_give_the_tables_that_dbt_builds(account, database, connect, deploy, tmp_path):
-    if not PYTHON.exists():
-        pytest.skip("needs dbt; run `make .venv/dbt/.installed`")
-    theirs, ours, expected, shop = connect().cursor(), connect().cursor(), [], tmp_path / "shop"
-    for statement in (f"create database {database}_DEV", *SOURCES):
-        theirs.execute(statement)
-    with dbt_in(shop, account, f"{database}_DEV") as run_dbt:
-        for name, code in MODELS.items():
-            (shop / f"models/{name}.py").write_text(code)
-        (shop / "seeds/many.csv").write_text(SEED)
-        (shop / "seeds/many.yml").write_text("seeds: [{name: many, config: {column_types: {code: varchar(3)}}}]")
-        for statement in ROUNDS:
-            theirs.execute(statement)
-            run_dbt("build", "--select", *TABLES)
-            expected.append(contents(theirs))
-    theirs.execute(f"drop database {database}_DEV")
-
-    nodes = json.loads((shop / "target/manifest.json").read_text())["nodes"].values()
-    others = [each["unique_id"] for each in nodes if each["config"]["enabled"] and each["name"] not in TABLES]
-    steps = dbt.read(shop, skip=others).steps
-    for statement in SOURCES:
-        ours.execute(statement)
-    deployed = deploy(*steps)
-    for statement, tables in zip(ROUNDS, expected, strict=True):
-        ours.execute(statement)
-        run = deployed.run()
-        assert (run.error, contents(ours)) == (None, tables)
-    assert tables["large_orders"][0][:2] == (1, Decimal("12.5"))
-    assert tables["large_orders"][1][:2] == (2, 20)
-    assert tables["sizes"] == [("large", 2, "pieces", "sizes", False)]
-    assert len(tables["many"]) == 500
-    assert run.outcomes["MART.MANY"] == "skipped"
-
-    deployed.rebuild("mart.large_orders")
-    assert deployed.sql("select total from mart.large_orders where id = 2") == [(11,)]
 
 
 def model(name, body, refs=None, **fields):

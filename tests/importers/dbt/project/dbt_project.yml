@@ -27,3 +27,6 @@ seeds:
       +transient: true
       +persist_docs: {columns: true}
       +column_types: {dial: varchar(4)}
+    many:
+      +schema: stock
+      +column_types: {code: varchar(3)}
