@@ -136,7 +136,7 @@ def test_a_clone_is_compared_with_its_original_as_it_was_cloned(
     clone = stacks.pipeline(up("pr", empty, clone_of=handle))
     prod.load("2.csv", "id,email,total\n3,secret@c,31\n4,secret@d,40\n")
 
-    early = compared()
+    early = compared(tables=["mart.added", "mart.totals"])
     assert early["MART.ADDED"].error.startswith("no run has made it in this stack")
     assert early["MART.TOTALS"].notes == ["its step has not run in this stack since it was changed"]
     assert early["MART.TOTALS"].unfinished
@@ -171,17 +171,18 @@ def test_a_clone_is_compared_with_its_original_as_it_was_cloned(
     )
     assert [Linter(dialect="snowflake").parse_string(query).violations for (query,) in sent] == [[], []]
 
-    latest = compared(latest=True)
+    latest = compared(latest=True, tables=["raw.orders", "mart.emails"])
     assert latest["RAW.ORDERS"].rows == RowCounts(4, 3, removed=1, changed=1, by_column={"TOTAL": 1})
     assert "secret" not in json.dumps([asdict(table) for table in latest.values()])
-    clone.load("3.csv", "id,email,total\n3,secret@c,31\n4,secret@d,41\n")
+    clone.put("3.csv", "id,email,total\n3,secret@c,31\n4,secret@d,41\n")
+    assert clone.start(steps="mart.history", upstream=True).result().outcome == "succeeded"
     [history] = compared(latest=True, tables="mart.history", values=1).values()
     assert history.sample == [SampleRow("changed", {"ID": "4", "version": "1"}, {"TOTAL": "40"}, {"TOTAL": "41"})]
-    assert compared(latest=True, ignore="total")["MART.HISTORY"].outcome == "same"
+    assert compared(latest=True, tables="mart.history", ignore="total")["MART.HISTORY"].outcome == "same"
 
     sql(f"alter table {database}.raw.orders set data_retention_time_in_days = 0")
     sql(f"create or replace view {database}.mart.emails as select email::int as email from {database}.raw.orders")
-    found = compared()
+    found = compared(tables=["raw.orders", "mart.emails"])
     assert "no longer has it as of the clone" in found["RAW.ORDERS"].notes[0]
     assert found["MART.EMAILS"].error.startswith("reading it failed with error")
     assert "secret" not in found["MART.EMAILS"].error

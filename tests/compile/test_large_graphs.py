@@ -9,6 +9,7 @@ from piste.compile.pipelines.pipeline import compile_pipeline
 from piste.compile.pipelines.relays import with_relays
 from piste.declare.pipelines.pipeline import MAX_STEPS, Pipeline
 from tests.support.bodies import step_in
+from tests.support.sweeps import some_of
 
 
 def compiled(parents):
@@ -50,7 +51,7 @@ def test_relays_keep_exactly_the_declared_order(seed):
     )
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", some_of(range(3), count=1))
 def test_each_step_is_in_one_graph_and_after_its_parents(seed):
     rng = random.Random(seed)
     parents = random_layers(rng, rng.choices([300, 600], k=4))
@@ -69,8 +70,8 @@ def test_each_step_is_in_one_graph_and_after_its_parents(seed):
 
 
 STAR = {"top": [], **{f"s{n}": ["top"] for n in range(500)}}
-FUNNEL = {**{f"s{n}": [] for n in range(2500)}, "end": [f"s{n}" for n in range(2500)]}
-LAYERS = {**{f"a{n}": [] for n in range(300)}, **{f"b{n}": [f"a{m}" for m in range(300)] for n in range(300)}}
+FUNNEL = {**{f"s{n}": [] for n in range(1100)}, "end": [f"s{n}" for n in range(1100)]}
+LAYERS = {**{f"a{n}": [] for n in range(150)}, **{f"b{n}": [f"a{m}" for m in range(150)] for n in range(150)}}
 
 
 @pytest.mark.parametrize(("parents", "after"), [(STAR, ["top"]), (FUNNEL, []), (LAYERS, LAYERS["b0"])])

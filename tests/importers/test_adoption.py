@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from piste.client import ClientError, Stack
+from piste.client.stack.previews import COMMAND, Preview
 from piste.connection import ConnectionFailed
 from piste.importers.adoption import adopt
 from piste.importers.adoption.source import comment, source
@@ -58,7 +59,9 @@ def verbs_sent(sql, database):
 
 
 @pytest.mark.local_only
-def test_the_program_imports_with_no_ddl_and_an_empty_preview_and_its_graph_runs(project, schema, sql):
+def test_the_program_imports_with_no_ddl_and_an_empty_preview_and_its_graph_runs(
+    project, schema, sql, cli, monkeypatch
+):
     printed = project.piste("adopt", schema)
     assert printed.stderr == "The program imports 15 resources.\n"
     for found in ('not_null=True, comment="Key"', "default=1.5", 'default="it\'s"', "timedelta(days=0)", "left(s, 2)"):
@@ -71,10 +74,12 @@ def test_the_program_imports_with_no_ddl_and_an_empty_preview_and_its_graph_runs
     ran = json.loads(project.piste("run", "first", "--format", "json").stdout)
     assert [step["outcome"] for step in ran["steps"]] == ["succeeded"] * 4
     project.write("__main__.py", printed.stdout.replace('"select 3"', '"select 33"'))
-    review = project.piste("diff", "--no-history", check=False)
-    assert (review.returncode, "1 step changed" in review.stdout, "+ select 33" in review.stdout) == (4, True, True)
-    assert "select 33" in project.piste("graph", "first", "--program", "--format", "json").stdout
-    assert "--dry-run is for a Pipeline" in project.piste("run", "first", "--dry-run", check=False).stderr
+    preview, piste = Preview.parse(project.pulumi(*COMMAND).stdout, "the preview"), cli()
+    monkeypatch.setattr(Preview, "run", lambda *_, **__: preview)  # one for all three commands
+    review = piste("diff --no-history")
+    assert (review.code, "1 step changed" in review.out, "+ select 33" in review.out) == (4, True, True)
+    assert "select 33" in piste("graph first --program --format json").out
+    assert "--dry-run is for a Pipeline" in piste("run first --dry-run").err
 
 
 @pytest.mark.local_only

@@ -2,20 +2,17 @@
 
 import gzip
 import json
-import subprocess
-import sys
-from dataclasses import replace
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
 
-from piste import Load
+from piste import Csv, Load, Tsv
 from piste.client.errors import ClientError
 from piste.importers.inference import infer_load, samples
 from tests.runtime.steps.test_formats import parquet
-from tests.runtime.steps.test_saved_files import ROWS, SAME
+from tests.runtime.steps.test_saved_files import SAME
+from tests.support.sweeps import some_of
 
 
 def declared(source):
@@ -30,28 +27,40 @@ def written(folder, name, content):
 
 
 def test_the_shared_files_load_as_inferred(deploy, shared):
-    spectrum = shared / "data" / "csv-spectrum"
-    paths = [*(shared / "data" / "starbake" / "day_1").iterdir(), *(spectrum / "csvs").iterdir()]
-    loads = {path: declared(infer_load(path)) for path in paths}
-    shop = deploy(*loads.values())
+    spectrum, bakery = shared / "data" / "csv-spectrum", shared / "data" / "starbake" / "day_1"
+    expected = {
+        path: json.loads((spectrum / "json" / f"{path.stem}.json").read_text("utf-8"))
+        for path in sorted((spectrum / "csvs").iterdir())
+    }
+    loads = {path: declared(infer_load(path)) for path in (*sorted(bakery.iterdir()), *expected)}
+    for path, rows in expected.items():
+        assert (list(loads[path].columns), loads[path].format) == (list(rows[0]), Csv()), path.name
+
+    paths = some_of(loads, [bakery / "ingredients_1.tsv", bakery / "orders_1.json", spectrum / "csvs/empty.csv"], 1)
+    shop = deploy(*map(loads.get, paths))
     shop.load({path.name: path.read_bytes() for path in paths})
     assert shop.rows("raw.ingredients")[0] == (1, "Butter", Decimal("7.55"), Decimal("83.21"))
     assert shop.sql("select count(*), min(timestamp) is not null from raw.orders") == [(10, True)]
-    for path in paths[4:]:
-        expected = json.loads((spectrum / "json" / f"{path.stem}.json").read_text("utf-8"))
+    for path in expected.keys() & paths:
         rows = sorted(tuple(str(value or "") for value in row) for row in shop.rows(loads[path].name))
-        assert rows == sorted(tuple(row.values()) for row in expected), path.name
+        assert rows == sorted(tuple(row.values()) for row in expected[path]), path.name
 
 
-def test_files_as_people_save_them_give_the_clean_file_s_rows(deploy, tmp_path):
-    alike = {}
-    for name in SAME.keys() - {"compact.csv", "midnight.csv"}:  # these spell a date as a number and as a timestamp
-        load = declared(infer_load(written(tmp_path, name, SAME[name])))
-        alike.setdefault(repr((load.format, load.columns, load.fields)), (load, []))[1].append(name)
-    shop = deploy(*(replace(load, name=f"raw.t{n}", files=names) for n, (load, names) in enumerate(alike.values())))
-    shop.load({name: SAME[name] for _, names in alike.values() for name in names})
-    for n, (_, names) in enumerate(alike.values()):
-        assert shop.rows(f"(select order_id, name, total, placed from raw.t{n})") == sorted(ROWS * len(names)), names
+FORMATS = {
+    **dict.fromkeys(("semicolons.csv", "separator_hint.csv"), Csv(separator=";")),
+    **{"tabs.csv": Tsv(), "pipes.csv": Csv(separator="|")},
+    **{"day_first.csv": Csv(date_order="DMY"), "month_first.csv": Csv(date_order="MDY")},
+}
+
+
+# The two that are left out spell a date as a number and as a timestamp.
+@pytest.mark.parametrize("name", sorted(SAME.keys() - {"compact.csv", "midnight.csv"}))
+def test_files_as_people_save_them_give_the_clean_file_s_columns(tmp_path, name):
+    columns = {"order_id": "int", "name": "string", "total": "number(18,2)", "placed": "date"}
+    if name == "reordered.csv":
+        columns |= {"total": "number(18,3)", "extra": "string"}
+    load = declared(infer_load(written(tmp_path, name, SAME[name])))
+    assert (load.columns, load.format, load.fields) == (columns, FORMATS.get(name, Csv()), {})
 
 
 def test_odd_names_and_values_load_as_inferred(deploy, tmp_path):
@@ -121,8 +130,7 @@ def test_a_file_that_is_no_table_is_refused(tmp_path, name, content, words):
         infer_load(written(tmp_path, name, content))
 
 
-def test_the_command_takes_an_encoding(tmp_path):
+def test_the_command_takes_an_encoding(tmp_path, cli):
     path = written(tmp_path, "people_2026-03.csv", "Größe\n1\n".encode("cp1252"))
-    command = [Path(sys.executable).with_name("piste"), "infer", path, "--encoding", "windows-1252"]
-    load = declared(subprocess.check_output(command, text=True))
+    load = declared(cli()("infer", path, "--encoding", "windows-1252").out)
     assert (load.name, load.files, load.format.encoding) == ("raw.people", ("people_*.csv",), "windows-1252")

@@ -1,4 +1,4 @@
-"""Five days of the StarBake data from its own YAML, against values worked out here with the standard library."""
+"""The StarBake data from its own YAML, day by day, against values worked out here with the standard library."""
 
 import csv
 import json
@@ -8,7 +8,9 @@ from decimal import Decimal
 
 from piste import Transform
 from piste.importers import starlake
+from tests.support.sweeps import EXHAUSTIVE
 
+DAYS = 5 if EXHAUSTIVE else 2
 REVENUE = Transform(
     "mart.revenue",
     """
@@ -24,11 +26,11 @@ def table(file, delimiter, *types):
     return sorted(tuple(kind(value) for kind, value in zip(types, row, strict=True)) for row in rows)
 
 
-def test_five_days(deploy, shared):
+def test_each_day_replaces_or_adds_to_the_last(deploy, shared):
     project = shared / "data" / "starbake"
     shop = deploy(*starlake.read(project).steps, REVENUE)
     products, orders, revenue = [], [], Counter()
-    for day in range(1, 6):
+    for day in range(1, DAYS + 1):
         folder = project / f"day_{day}"
         shop.load({file.name: file.read_bytes() for file in folder.iterdir()})
 
@@ -48,4 +50,4 @@ def test_five_days(deploy, shared):
         assert len(loaded) == len(products) and all(product in loaded for product in products)
         assert [row[:4] for row in shop.rows("starbake.orders")] == sorted(orders)
         assert shop.rows("mart.revenue") == sorted(revenue.items())
-    assert len(shop.files()["ARCHIVE"]) == 20
+    assert len(shop.files()["ARCHIVE"]) == 4 * DAYS

@@ -19,8 +19,7 @@ def version(piste, write):
     return deploy
 
 
-@pytest.mark.parametrize("again", [1, 2])
-def test_steps_are_updated_renamed_and_removed(piste, again):
+def test_steps_are_updated_renamed_and_removed(piste):
     load = Load("raw.orders", files="*.csv", columns={"id": "int"})
     piste.deploy([load, Transform("mart.gone", "select 1 as id", allow_data_loss=True)])
     piste.put({"a.csv": "id\n1\n"})
@@ -42,7 +41,8 @@ def test_a_loss_is_refused_before_anything_changes(piste):
     assert (names(piste, "tables in schema mart"), piste.rows("mart.log")) == (["LOG"], [{"id": 1}])
 
 
-def test_a_replacement_removes_the_old_object_unless_it_is_retained(piste, version):
+@pytest.mark.parametrize("again", [1, 2])  # the second starts from the first one's deploy, which must be as it was
+def test_a_replacement_removes_the_old_object_unless_it_is_retained(piste, version, again):
     def formats(n):
         return (
             f"FileFormat('raw.a{n}', resource_name='a', **place)",

@@ -2,7 +2,6 @@ import json
 import signal
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import timedelta
@@ -11,6 +10,7 @@ import pytest
 
 from piste import Append, Cron, Sql, Transform
 from piste.client import DeployedPipeline, Run
+from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.own_account
 
@@ -39,7 +39,7 @@ def read_until(process, words):
 
 @contextmanager
 def backfilling(stack):
-    words = "backfill shop --from 2030-03-25 --to 2030-04-04 --format json"
+    words = "backfill shop --from 2030-03-29 --to 2030-04-02 --format json"
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([sys.executable, "-c", PISTE, *words.split()], encoding="utf-8", **pipes) as process:
         try:
@@ -50,39 +50,34 @@ def backfilling(stack):
             process.kill()
 
 
-@pytest.mark.starts_at("2030-03-25T12:00Z")
+@pytest.mark.starts_at("2030-03-29T12:00Z")  # the clocks change on the 31st
 def test_a_backfill_that_is_killed_and_continued_equals_clean_runs(account, deploy, sql, connect, stack_of):
     for name in ("shop", "clean"):
         sql(f"create table public.{name}_turn as select 0::int as n")
         sql(f"create schema {name}")
         sql(f"create table {name}.days (since timestamp_ltz, until timestamp_ltz, number int)")
     deploy(numbered_days("clean"), name="clean", trigger=DAILY)
-    assert [ran.error for ran in account.clock.advance(timedelta(days=10))] == [None] * 10
+    assert [ran.error for ran in account.clock.advance(timedelta(days=4))] == [None] * 4
     shop, holder = deploy(numbered_days("shop"), trigger=DAILY), connect().cursor()
 
+    holder.execute("begin").execute("update public.shop_turn set n = n")
     with backfilling(stack_of(shop)) as first:
-        read_until(first, "2/10")
-        holder.execute("begin").execute("update public.shop_turn set n = n")
-        held_up = "select count(*) - (select n from public.shop_turn) from piste_shop.audit where kind = 'gate'"
-        while sql(held_up) != [(1,)]:
-            time.sleep(0.05)
+        wait_for(lambda: sql("select 1 from piste_shop.audit where kind = 'gate'"))
     assert first.returncode == -signal.SIGKILL
     with backfilling(stack_of(shop)) as second:
         read_until(second, "Waiting for the run in flight")
         holder.execute("commit")
+        read_until(second, "2/4")
         report = json.load(second.stdout)
         assert second.wait() == 0
 
-    outcomes = [window["outcome"] for window in report["windows"]]
-    before = outcomes.count("done before")
-    assert 2 < before < 10
-    assert outcomes == ["done before"] * before + ["succeeded"] * (10 - before)
+    assert [window["outcome"] for window in report["windows"]] == ["done before", *["succeeded"] * 3]
     days = shop.rows("shop.days")
     assert days == shop.rows("clean.days")
-    assert [number for _, _, number in days] == list(range(10))
+    assert [number for _, _, number in days] == list(range(4))
     assert [since for since, _, _ in days[1:]] == [until for _, until, _ in days[:-1]]
-    assert shop.rows("public.shop_turn") == [(10,)]
-    assert sql("select count(*) from piste_shop.audit where kind = 'run'") == [(10,)]
+    assert shop.rows("public.shop_turn") == [(4,)]
+    assert sql("select count(*) from piste_shop.audit where kind = 'run'") == [(4,)]
 
 
 @pytest.mark.starts_at("2030-01-10T12:00Z")

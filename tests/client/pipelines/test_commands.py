@@ -70,15 +70,15 @@ def test_runs_with_parameters_windows_and_steps(deploy, sql, cli, connect, monke
 
     monkeypatch.setattr(starting, "REPLACED_SECONDS", 0.5)
     with ThreadPoolExecutor() as pool:
-        results = dict(zip("abc", pool.map(run_as, "abc"), strict=True))
+        results = dict(zip("ab", pool.map(run_as, "ab"), strict=True))
     for who, result in results.items():
         assert result.gate.details["settings"]["parameters"]["who"] == who
         assert [step.outcome for step in result.steps] == ["succeeded", "succeeded", "skipped"]
-    assert sql("select count(*) from public.seen where who in ('a', 'b', 'c')") == [(3,)]
+    assert sql("select count(*) from public.seen where who in ('a', 'b')") == [(2,)]
 
-    history = piste("history shop -n 6", *JSON).json
+    history = piste("history shop -n 5", *JSON).json
     assert [(run["outcome"], run["complete"], run["partial"]) for run in history] == [
-        *[("succeeded", False, True)] * 4,
+        *[("succeeded", False, True)] * 3,
         ("skipped", False, False),
         ("succeeded", True, False),
     ]

@@ -86,25 +86,26 @@ def create_vault(sql):
     sql(status_procedure("FMC_UPD_RUN_STATUS_FL_SHOP"))
 
 
-def airflow_mappings():
+def airflow_mappings(only=MAPPINGS):
     return {
         name: {
-            "dependencies": parents.split() or ["fmc_mtd"],
+            "dependencies": [parent for parent in parents.split() if parent in only] or ["fmc_mtd"],
             "src_objects": [{"src_object_name": source}],
             "map_schema": '"Proc"',
             "input": [],
             "map_type": "sql_mapping",
         }
         for name, (parents, source, _) in MAPPINGS.items()
+        if name in only
     }
 
 
-def export_files(load_type="INCR", **info):
+def export_files(load_type="INCR", only=MAPPINGS, **info):
     flow = f"SHOP_{load_type}"
     info = {"dag_name": flow, "load_type": load_type, "map_mtd_file_name": f"7_mappings_{flow}.json"} | info
     return {
         f"7_FMC_info_{flow}.json": " \\ \\ / / a banner\nDV_NAME: shop {1}\n\n" + json.dumps(info, indent=1),
-        f"7_mappings_{flow}.json": json.dumps(airflow_mappings(), indent=1),
+        f"7_mappings_{flow}.json": json.dumps(airflow_mappings(only), indent=1),
         f"{flow}.py": f'DAG(dag_id="{flow}")\nsql=f"""CALL "Proc"."SET_FMC_MTD_FL_{load_type}_SHOP"(1);"""\n',
         "status.sql": status_procedure("FMC_UPD_RUN_STATUS_FL_SHOP"),
     }

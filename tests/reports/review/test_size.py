@@ -4,14 +4,14 @@ import json
 import random
 import re
 
-import pytest
-
 from benchmarks.reviews import every_step_edited, graph_states, saved_preview, tree
 from piste import Sql, Transform
 from piste.client.stack.previews import Preview
+from piste.compile.pipelines import parts
 from piste.reports.review import review
 from piste.reports.review.sections import MAX_CHARACTERS, size
 from tests.reports.review.previews import digest, edited_lines, parsed, pipeline, resource, reviewed, section, tokens
+from tests.support.sweeps import EXHAUSTIVE
 
 
 def updated(before, after):
@@ -30,17 +30,21 @@ def assert_whole(markdown, limit=MAX_CHARACTERS):
     assert not any("\n###" in token.content for token in tokens(markdown) if token.type == "fence")
 
 
-@pytest.mark.slow
-def test_ten_thousand_changed_steps():
-    result = review(Preview.parse(every_step_edited(10_000), "preview.json"))
-    assert_whole(result.markdown)
-    assert result.summary.startswith("10,000 steps changed.") and size(result.markdown) > 0.9 * MAX_CHARACTERS
-    assert accounted_for(section(result.markdown, "Changes"), r"^(####|-) `s\d+` changed$") == 10_000
-    assert "Not drawn: 9,952 changed" in result.markdown and "### Cost estimate" in result.markdown
+def test_more_changed_steps_than_fit_are_counted():
+    count, limit = (10_000, MAX_CHARACTERS) if EXHAUSTIVE else (1_100, 20_000)
+    result = review(Preview.parse(every_step_edited(count), "preview.json"), limit=limit)
+    assert_whole(result.markdown, limit)
+    assert result.summary.startswith(f"{count:,} steps changed.") and size(result.markdown) > 0.9 * limit
+    changes = section(result.markdown, "Changes")
+    assert "more left out" in changes and accounted_for(changes, r"^(####|-) `s\d+` changed$") == count
+    drawn = section(result.markdown, "Graph").count(" --> ") + 1  # a tree has one step more than edges
+    assert 1 < drawn <= 48 and f"Not drawn: {count - drawn:,} changed" in result.markdown
+    assert "### Cost estimate" in result.markdown
 
 
-def test_steps_that_are_pushed_into_the_next_graph_have_not_changed():
-    steps = tree(1_100)
+def test_steps_that_are_pushed_into_the_next_graph_have_not_changed(monkeypatch):
+    monkeypatch.setattr(parts, "MAX_TASKS", 100)
+    steps = tree(110)
     result = review(updated(steps, [*steps, Sql("new", "select 1")]))
     assert result.summary.startswith("1 step added") and edited_lines(result.markdown)[0] == "+ kind: sql"
 
@@ -96,7 +100,12 @@ def test_data_loss_is_cut_last_at_any_limit():
     for number in range(300):
         dropped |= resource("Table", f"raw.t{number}", columns={"id": "int"}, allow_data_loss=number % 3 > 0)
     preview = parsed(digest(version("a") | dropped, version("b")))
-    for limit in [6_000, 9_000, 15_000, *random.Random(8).sample(range(15_000, MAX_CHARACTERS), 6)]:
+    for limit in [
+        6_000,
+        9_000,
+        15_000,
+        *random.Random(8).sample(range(15_000, MAX_CHARACTERS), 6 if EXHAUSTIVE else 1),
+    ]:
         markdown = review(preview, limit=limit).markdown
         assert_whole(markdown, limit)
         losses = section(markdown, "Data loss")
