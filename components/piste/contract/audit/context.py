@@ -13,7 +13,7 @@ SEPARATOR = "\x1e"  # between a description and its context; TOML never holds it
 GUARD_ARGUMENTS = ("description", "step", "others", "facts", "no_work")
 
 
-def query(layout: Layout, step: str, others: str, facts: str, no_work: str = "FALSE", definition: str = "''") -> str:
+def query(layout: Layout, step: str, others: str, facts: str, no_work: str = "", definition: str = "''") -> str:
     """One JSON text with the session's facts, this run's audit rows and the positions of these steps.
 
     The arguments are SQL, as `holes` gives it. The result is NULL if `no_work` holds, which may use the names below.
@@ -22,44 +22,58 @@ def query(layout: Layout, step: str, others: str, facts: str, no_work: str = "FA
     audit, group = layout.name(AUDIT), task_info("CURRENT_TASK_GRAPH_RUN_GROUP_ID")
     gate = f"{RECENT} AND KIND = 'gate' AND GRAPH_RUN_GROUP_ID = {group}"
     of_run = f"{RECENT} AND KIND <> 'gate' AND RUN_ID IN (SELECT RUN_ID FROM {audit} WHERE {gate})"
-    is_step = "KIND NOT IN ('gate', 'run', 'finalizer', 'ending')"
     # TO_JSON writes a NULL in an array as `undefined`, which is not JSON.
     window = f"ARRAY_CONSTRUCT_COMPACT({_micros('WINDOW_START')}, {_micros('WINDOW_END')})"
     entry = (
         "OBJECT_CONSTRUCT('RUN_ID', RUN_ID, 'KIND', KIND, 'STEP', STEP, 'TASK', TASK, 'OUTCOME', OUTCOME, "
         f"'WINDOW', {window}, 'DETAILS', DETAILS)"
     )
-    entries = (
-        f"SELECT ARRAY_AGG(IFF(FORMAT > {FORMAT}, NULL, {entry})) WITHIN GROUP (ORDER BY ENDED_AT) AS ENTRIES, "
-        "MAX(FORMAT) AS FORMAT, MAX_BY(DETAILS, IFF(KIND = 'gate', ENDED_AT, NULL)) AS GATE, "
+    entries = f"ARRAY_AGG(IFF(FORMAT > {FORMAT}, NULL, {entry})) WITHIN GROUP (ORDER BY ENDED_AT) AS ENTRIES"
+    entries += ", MAX(FORMAT) AS FORMAT"
+    places = "ARRAY_AGG(ARRAY_CONSTRUCT(STEP, ENTRY, STATE, NVL(VERSION, ''))) AS PLACES"
+    if no_work:
+        entries, places = f"{entries}, {_about_run(step)}", f"{places}, {_about_position(step)}"
+    wanted = f"{gate} OR {of_run} AND STEP IN ({step}{others}) OR FORMAT > {FORMAT}"
+    found = (
+        f"(SELECT OBJECT_CONSTRUCT({facts}) AS FACTS) f, "
+        f"(SELECT {entries} FROM {audit} WHERE {wanted}) e, "
+        f"(SELECT {places} FROM {layout.name(POSITIONS)} WHERE STEP IN ({step}{others})) p"
+    )
+    context = (
+        f"TO_JSON(OBJECT_CONSTRUCT('database', CURRENT_DATABASE(), 'now', {_micros('CURRENT_TIMESTAMP()')}, "
+        f"'group', {group}, 'task', {task_info('CURRENT_TASK_NAME')}, 'format', FORMAT, 'facts', FACTS, "
+        "'audit', ENTRIES, 'positions', PLACES))"
+    )
+    if no_work:
+        return f"SELECT IFF({no_work}, NULL, {context}) AS CONTEXT FROM ({_with_verdicts(found, definition)})"
+    return f"SELECT {context} AS CONTEXT FROM {found}"
+
+
+def _about_run(step: str) -> str:
+    is_step = "KIND NOT IN ('gate', 'run', 'finalizer', 'ending')"
+    return (
+        "MAX_BY(DETAILS, IFF(KIND = 'gate', ENDED_AT, NULL)) AS GATE, "
         f"COUNT(IFF({is_step} AND STEP = {step}, 1, NULL)) > 0 AS HAS_BEGUN, "
         f"COUNT(IFF({is_step} AND OUTCOME = {literal(SUCCEEDED)}, 1, NULL)) > 0 AS PARENT_RAN, "
         f"COUNT(IFF(DETAILS:{STOPPED}::VARCHAR = {literal(HELD)}, 1, NULL)) > 0 AS PARENT_HELD, "
-        f"ARRAY_AGG(IFF({is_step} AND DETAILS:{STOPPED} IS NULL, STEP, NULL)) AS NOT_STOPPED "
-        f"FROM {audit} WHERE {gate} OR {of_run} AND STEP IN ({step}{others}) OR FORMAT > {FORMAT}"
+        f"ARRAY_AGG(IFF({is_step} AND DETAILS:{STOPPED} IS NULL, STEP, NULL)) AS NOT_STOPPED"
     )
+
+
+def _about_position(step: str) -> str:
     serial = f"IFF(STEP = {step}, SERIAL, NULL)"
-    places = (
-        f"SELECT ARRAY_AGG(ARRAY_CONSTRUCT(STEP, ENTRY, STATE, NVL(VERSION, ''))) AS PLACES, "
-        f"MAX_BY(STATE, {serial}) AS OWN, MAX_BY(NVL(VERSION, ''), {serial}) AS OWN_VERSION "
-        f"FROM {layout.name(POSITIONS)} WHERE STEP IN ({step}{others})"
-    )
+    return f"MAX_BY(STATE, {serial}) AS OWN, MAX_BY(NVL(VERSION, ''), {serial}) AS OWN_VERSION"
+
+
+def _with_verdicts(found: str, definition: str) -> str:
     usual = f"GATE:settings:usual::BOOLEAN AND FORMAT = {FORMAT} AND NOT HAS_BEGUN AND OWN:behind IS NULL"
-    usual += " AND NOT PARENT_HELD"
     unchanged = (
         f"OWN:settled::BOOLEAN AND OWN:definition::VARCHAR = {definition} AND NOT NVL(FACTS:changes::BOOLEAN, FALSE) "
         "AND EQUAL_NULL(OWN:versions, FACTS:versions) AND OWN_VERSION IN ('', FACTS:target::VARCHAR)"
     )
-    context = (
-        f"OBJECT_CONSTRUCT('database', CURRENT_DATABASE(), 'now', {_micros('CURRENT_TIMESTAMP()')}, 'group', {group}, "
-        f"'task', {task_info('CURRENT_TASK_NAME')}, 'format', FORMAT, 'facts', FACTS, 'audit', ENTRIES, "
-        "'positions', PLACES)"
-    )
     return (
-        f"SELECT IFF({no_work}, NULL, TO_JSON({context})) AS CONTEXT FROM ("
-        f"SELECT *, {usual} AS USUAL, {usual} AND {unchanged} AS UP_TO_DATE, "
-        f"{usual} AND GATE:settings:after_green::BOOLEAN AS QUIET "
-        f"FROM (SELECT OBJECT_CONSTRUCT({facts}) AS FACTS) f, ({entries}) e, ({places}) p)"
+        f"SELECT *, USUAL AND {unchanged} AS UP_TO_DATE, USUAL AND GATE:settings:after_green::BOOLEAN AS QUIET "
+        f"FROM (SELECT *, {usual} AND NOT PARENT_HELD AS USUAL FROM {found})"
     )
 
 

@@ -191,9 +191,7 @@ def _to_json(sql: str, source: SqlType, target: SqlType) -> str:
         raise _invalid(source, target)
 
     def shaped(x: str) -> str:
-        other = f"json_array({x})"
-        if target.kind == "OBJECT":
-            other = f"coalesce({variants.object_in_string(x)}, {_variant_error(x, target)})"
+        other = variants.as_object(x) if target.kind == "OBJECT" else f"json_array({x})"
         return f"CASE WHEN json_type({x}) = '{target.kind}' THEN {x} WHEN json_type({x}) <> 'NULL' THEN {other} END"
 
     return let(sql, shaped)

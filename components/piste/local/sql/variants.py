@@ -105,12 +105,6 @@ def untagged(x: str, kind: str) -> str:
     return f"timezone('UTC', {clock})" if kind == LTZ.kind else f"{clock}::{SqlType.parse(kind).duckdb}"
 
 
-def object_in_string(x: str) -> str:
-    """The OBJECT whose text a string is, if any. TO_OBJECT's page has no such case, but Snowpark's example does."""
-    parsed = f"[stored_from_json({x} ->> '$', 's')]"
-    return f"list_filter({parsed}, lambda parsed: starts_with(parsed, '{{'))[1]::JSON"
-
-
 def type_name(x: str) -> str:
     tags = " ".join(f"WHEN '{code}' THEN '{kind}'" for kind, code in CODES.items())
     plain = rf"WHEN regexp_full_match({x}, '-?\d+(\.0)?') THEN 'INTEGER'"
@@ -143,6 +137,11 @@ def as_boolean(x: str, safe: bool) -> str:
     rare = _printed("stored_try_boolean" if safe else "stored_as_boolean", x)
     usual = "WHEN 'true' THEN true WHEN 'false' THEN false WHEN 'null' THEN NULL"
     return f"CASE coalesce({x}::VARCHAR, 'null') {usual} ELSE {rare} = 'true' END"
+
+
+def as_object(x: str) -> str:
+    """Of a value that is not stored as an OBJECT, which is rare and mostly an error."""
+    return f"{_printed('stored_as_object', x)}::JSON"
 
 
 def as_xml(x: str) -> str:

@@ -48,8 +48,9 @@ def insert_into_several(session: Session, p: Parser) -> Result:
             changes = [_insertion(context, rows, clause) for clause in clauses if clause.table.entry == table.entry]
             changes += [writes.removal(context, table)] if overwrite else []
             staged.append((table, " UNION ALL ".join(f"({each})" for each in changes)))
-        for table, sql in staged[1:]:  # a value that fails must leave nothing in the earlier tables
-            writes.try_changes(context, table, sql)
+        if session.transaction:  # it outlives a value that fails, and must then hold nothing of the earlier tables
+            for table, sql in staged[1:]:
+                writes.try_changes(context, table, sql)
         for table, sql in staged:
             inserted = writes.stage(context, table, sql, only_inserts=not overwrite)[writes.INSERTED]
             counts[f"number of rows inserted into {table.entry.name}"] = inserted

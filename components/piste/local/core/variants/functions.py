@@ -17,6 +17,7 @@ from piste.local.core.variants.ordering import sort_key
 from piste.local.core.variants.parsing import InvalidJson, parse
 from piste.local.core.variants.paths import json_path
 from piste.local.core.variants.printing import Printer
+from piste.local.errors import SqlError
 
 PROBLEM = "!"  # starts what is wrong with a document, and no stored value
 
@@ -32,6 +33,14 @@ def _printer(changed: str) -> Printer:
     return Printer(DEFAULTS | json.loads(changed))
 
 
+def _object_in_string(printer: Printer, text: str) -> str:
+    """The OBJECT whose text a string is. TO_OBJECT's page has no such case, but Snowpark's example does."""
+    parsed = parsed_or_problem(json.loads(text), False) if text.startswith('"') else None
+    if not parsed or not parsed.startswith("{"):
+        raise SqlError(100071, "22000", f"Failed to cast variant value {printer.compact(text)} to OBJECT")
+    return parsed
+
+
 # From a function's constant second argument to what it does with each value.
 _FUNCTIONS: dict[str, Callable[[str], Callable[[str], str | None]]] = {
     "stored_from_json": lambda mode: lambda text: parsed_or_problem(text, mode == "d"),
@@ -39,6 +48,7 @@ _FUNCTIONS: dict[str, Callable[[str], Callable[[str], str | None]]] = {
     "stored_as_text": lambda changed: _printer(changed).text,
     "stored_as_boolean": lambda changed: partial(booleans.convert, _printer(changed)),
     "stored_try_boolean": lambda _: booleans.try_convert,
+    "stored_as_object": lambda changed: partial(_object_in_string, _printer(changed)),
     "stored_as_xml": lambda changed: _printer(changed).xml,
     "stored_as_format_1": lambda _: plain_json,
     "stored_from_format_1": lambda _: read_document,

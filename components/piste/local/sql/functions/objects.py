@@ -1,6 +1,8 @@
 """Functions that make and change OBJECT values."""
 
-from piste.local.core.duckdb_sql import fail, let
+import json
+
+from piste.local.core.duckdb_sql import fail, let, string
 from piste.local.errors import compilation
 from piste.local.sql import queries, variants
 from piste.local.sql.functions.calls import ANY, Call, function, semistructured_argument, template
@@ -37,9 +39,12 @@ def object_construct(call: Call) -> Value:
     else:
         pairs = list(zip(call.args[::2], call.args[1::2], strict=True))
     filled = "coalesce({}, 'null'::JSON)" if call.name.endswith("NULL") else "{}"
-    listed = ", ".join(_entry(key.text, filled.format(value.to(VARIANT))) for key, value in pairs)
-    keys_differ = len({key.constant for key, _ in pairs if isinstance(key.constant, str)}) == len(pairs)
-    return object_of(f"[{listed}]", keys_differ) if pairs else Value("'{}'::JSON", OBJECT)
+    values = [(key, filled.format(value.to(VARIANT))) for key, value in pairs]
+    if len({key.constant for key, _ in pairs if isinstance(key.constant, str)}) < len(pairs):
+        return object_of(f"[{', '.join(_entry(key.text, value) for key, value in values)}]")
+    # Keys that are known to differ need no list, which DuckDB is slow to plan. CONCAT_WS leaves out a NULL.
+    members = [f"{string(json.dumps(key.constant) + ':')} || {value}::VARCHAR" for key, value in values] or ["NULL"]
+    return Value(f"json_normalize('{{' || concat_ws(',', {', '.join(members)}) || '}}')::JSON", OBJECT)
 
 
 def entries(subject: str, keys: str, listed: bool) -> str:
