@@ -1,6 +1,7 @@
 """The JSON result format gives the values that Arrow gives."""
 
 import pytest
+from snowflake.connector import NotSupportedError
 
 VALUES = """
     1, -0.05, 12345678901234567890123456789012345678, 0.00000001, 1.5::float, 1e300::float, 'inf'::float, true, false,
@@ -29,3 +30,11 @@ def test_a_large_result_comes_in_chunks(cursor):
     cursor.execute("select row_number() over (order by 1) n from table(generator(rowcount => 25000)) order by n")
     assert len(cursor.get_result_batches()) > 1
     assert [n for (n,) in cursor] == list(range(1, 25001))
+
+
+@pytest.mark.parametrize("statement", ["create table t (a int)", "show tables"])
+def test_only_a_query_is_answered_in_arrow(connect, statement):
+    cursor = connect().cursor().execute(statement)
+    with pytest.raises(NotSupportedError):
+        cursor.fetch_arrow_all()
+    assert cursor.execute("select 1 as a").fetch_arrow_all().to_pylist() == [{"A": 1}]

@@ -38,6 +38,8 @@ _FOR_CLIENTS = {
     "PYTHON_SNOWPARK_REDUCE_DESCRIBE_QUERY_ENABLED": True,  # as in the account on which Snowpark's examples ran
 }
 _JSON_ONLY_DRIVERS = ("JavaScript",)
+# Snowflake answers these in JSON, so `fetch_pandas_all` fails after them.
+_NEVER_IN_ARROW = ("SHOW", "DESCRIBE", "LIST", "CREATE", "ALTER", "DROP", "GRANT", "REVOKE", "USE")
 _USER_DEFAULTS = {
     "DEFAULT_ROLE": ("roleName",),
     "DEFAULT_WAREHOUSE": ("warehouse",),
@@ -231,7 +233,8 @@ def _reply(login: Login, query: Query, chunks: Chunks) -> Json:
     session = query.session
     data = {f"final{name}Name": getattr(session, name.lower()) for name in ("Database", "Schema", "Warehouse", "Role")}
     asked_for = str(login.session.parameters.get("PYTHON_CONNECTOR_QUERY_RESULT_FORMAT")).upper()
-    offer = partial(chunks.offer, Printer(session.parameters), asked_for == "JSON" or not login.reads_arrow)
+    as_arrow = login.reads_arrow and asked_for != "JSON" and not query.type.startswith(_NEVER_IN_ARROW)
+    offer = partial(chunks.offer, Printer(session.parameters), not as_arrow)
     data |= {"queryId": query.id, "parameters": _parameters(session), **encode(query.result, query.type, offer)}
     if query.children:
         data["resultIds"] = ",".join(query.children)
