@@ -78,7 +78,7 @@ def sent_by_step(pipeline):
         for texts in sessions.values()
         if (step := re.search(r'RUN_STEP\(.*?^step = "(.*?)"', texts[0], re.DOTALL | re.MULTILINE))
         for joined, text in enumerate(texts)
-        if text.startswith(("SELECT TO_JSON(OBJECT_CONSTRUCT('database'", "SELECT WINDOW_START, WINDOW_END"))
+        if re.match(r"SELECT (.* AS CONTEXT FROM|WINDOW_START, WINDOW_END)", text)
     }
 
 
