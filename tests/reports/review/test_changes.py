@@ -2,6 +2,7 @@
 
 import json
 from datetime import timedelta
+from functools import cache
 
 import pytest
 
@@ -32,6 +33,7 @@ def orders(**options):
     return Load("raw.orders", **{"files": "*.csv", "columns": COLUMNS} | options)
 
 
+@cache
 def chain(query="select id\nfrom raw.orders", **options):
     steps = [orders(), Transform("mart.a", query), Transform("mart.b", "select id from mart.a")]
     return pipeline(*steps, Sql("report", "call p()", after=["mart.b"]), Sql("apart", "select 1"), **options)

@@ -1,6 +1,7 @@
 """The billing model, and the estimates that are built on it."""
 
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -85,6 +86,11 @@ def steps(**options):
     return Sql("a", "select 1"), Sql("b", "select 1", **options), Sql("c", "select 1", after=["a", "b"])
 
 
+@cache
+def hourly():
+    return pipeline(*steps(), trigger=HOURLY)
+
+
 def after(states, run_seconds=None, deployed=None, days=30):
     resources = parsed(digest(deployed or states, states)).resources
     history = History(60, days, TIMES, run_seconds)
@@ -96,7 +102,7 @@ def monthly(seconds, rate=1):
 
 
 def test_parallel_steps_and_pipelines_share_their_warehouse():
-    shop = pipeline(*steps(), trigger=HOURLY)
+    shop = hourly()
     assert after(shop).credits == monthly(200 + 40 + 60)
     assert after(shop | pipeline(*steps(), name="twin", trigger=HOURLY)).credits == monthly(300)
     assert after(shop | pipeline(*steps(), name="twin", trigger=Cron("30 * * * *"))).credits == monthly(600)
@@ -104,7 +110,7 @@ def test_parallel_steps_and_pipelines_share_their_warehouse():
 
 def test_notify_is_in_the_review_and_its_overdue_checks_in_the_estimate():
     notify = [Email("a@b.org"), Overdue(timedelta(hours=6))]
-    quiet, watched = pipeline(*steps(), trigger=HOURLY), pipeline(*steps(), trigger=HOURLY, notify=notify)
+    quiet, watched = hourly(), pipeline(*steps(), trigger=HOURLY, notify=notify)
     assert edited_lines(reviewed(quiet, watched).markdown) == [
         "+ notify: a@b.org through PISTE_EMAIL",
         "+ notify when overdue by: 6 h",
@@ -113,7 +119,7 @@ def test_notify_is_in_the_review_and_its_overdue_checks_in_the_estimate():
 
 
 def test_the_waits_between_tasks_are_billed():
-    assert after(pipeline(*steps(), trigger=HOURLY), run_seconds=270).credits == monthly(270 + 60)
+    assert after(hourly(), run_seconds=270).credits == monthly(270 + 60)
 
 
 def test_a_steps_own_warehouse_and_serverless_tasks():
@@ -135,11 +141,12 @@ def test_without_a_schedule_the_audit_tells_how_often_if_the_trigger_was_the_sam
     on_change = pipeline(*steps(), trigger=OnChange(HasData(Changes("raw.s", of="raw.t"))))
     assert after(pipeline(*steps())).pipelines["shop"].runs == 60
     assert after(on_change, days=2).pipelines["shop"].runs == pytest.approx(30 * 365 / 12)
-    unknown = after(on_change, deployed=pipeline(*steps(), trigger=HOURLY))
+    unknown = after(on_change, deployed=hourly())
     assert (unknown.pipelines["shop"].runs, unknown.credits) == (None, None)
     assert unknown.pipelines["shop"].run_credits == pytest.approx(300 / 3600)
 
 
+@cache
 def loading(trigger):
     return pipeline(Load("raw.a", files="*.csv", columns={"id": "int"}, preload=Pending()), trigger=trigger)
 
@@ -179,7 +186,7 @@ def test_a_declared_warehouse_wins_over_the_account():
         warehouse = resource(
             "snowflake:index/warehouse:Warehouse", "wh", name="WH", warehouseSize=size, autoSuspend=120
         )
-        return pipeline(*steps(), trigger=HOURLY) | warehouse
+        return hourly() | warehouse
 
     result = reviewed(version("SMALL"), version("LARGE"), Usage({"shop": History(5, 30, TIMES)}, WAREHOUSES))
     assert "| `WH` | small → **large** | 2 min | 146 → **584** |" in result.markdown
@@ -196,6 +203,6 @@ def test_a_declared_warehouse_wins_over_the_account():
     ],
 )
 def test_it_says_so_when_it_has_no_history(usage, reason):
-    cost = section(reviewed({}, pipeline(*steps(), trigger=HOURLY), usage).markdown, "Cost estimate")
+    cost = section(reviewed({}, hourly(), usage).markdown, "Cost estimate")
     assert f"**There is no history** for `shop` ({reason}), so each step is taken to last 10 seconds." in cost
     assert "xsmall Gen2 (assumed)" in cost and "db.internal" not in cost

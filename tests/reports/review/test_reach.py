@@ -1,5 +1,7 @@
 """Downstream holds the steps and columns that a change reaches, and all that it may reach."""
 
+from functools import cache
+
 import pytest
 
 from piste import Changes, Checks, Function, Load, NoRows, Sql, SqlView, Transform, Upsert
@@ -8,6 +10,7 @@ from tests.reports.review.previews import pipeline, reviewed, section
 SQL = "with c as (select id, total, total / 5 as tax from raw.orders) select * from c"
 
 
+@cache
 def shop(sql=SQL, note="string"):
     orders = Load("raw.orders", files="*.csv", columns={"id": "int", "total": "int", "note": note})
     return pipeline(
