@@ -122,7 +122,7 @@ def test_a_clone_keeps_properties_with_reclustering_suspended_and_can_drop_not_n
         return Pipeline("shop", steps=[orders, copy], warehouse=account.warehouse, **options).handle
 
     handle = stacks.up("prod", lambda: program(True, "id", database=database))
-    stacks.pipeline(handle).load("1.csv", "id,email\n1,a\n")
+    stacks.pipeline(handle).feed("raw.orders", "(1, 'a')")
     clone = stacks.pipeline(stacks.up("pr", lambda: program(False, "email", database=empty, clone_of=handle)))
     clone.load("2.csv", "id,email\n2,\n")
     assert clone.rows("mart.copy") == [(1, "a"), (2, None)]
@@ -142,7 +142,7 @@ def test_a_clone_builds_only_the_change_and_goes_without_a_trace(stacks, account
     with pytest.raises(Killed):
         stacks.up("pr", lambda: program(clone_of=handle), kill_on=8)
     clone = stacks.pipeline(stacks.up("pr", lambda: program(clone_of=handle)))
-    prod.load("orders_2.csv", "id,email\n3,c\n")
+    prod.feed("raw.orders", "(3, 'c')")
     assert ran(clone.run()) == {"mart.total", "mart.twice"}
     assert (clone.rows("mart.twice"), prod.rows("mart.twice")) == ([(6,)], [(6,)])
 
@@ -172,7 +172,7 @@ def test_what_a_run_under_way_still_owed_is_owed_in_the_clone(stacks, account, d
 
     handle = stacks.up("prod", lambda: program(database))
     prod = stacks.pipeline(handle)
-    prod.put("orders_1.csv", "id,email\n1,a\n")
+    prod.sql("insert into raw.orders values (1, 'a')")
     assert Runner(prod, connect).run("raw.orders", "mart.log", "mart.ids") == {}
     prod.sql("insert into raw.orders values (2, 'b')")
 
@@ -187,20 +187,31 @@ def test_what_a_run_under_way_still_owed_is_owed_in_the_clone(stacks, account, d
     assert prod.sql("select id from raw.news") == [(2,)]
 
 
-def test_a_queue_that_was_emptied_gets_no_row_again_and_a_new_schema_goes_too(stacks, account, database, empty, sql):
+def test_an_emptied_queue_gets_no_row_again_and_new_schemas_functions_and_dynamic_tables_go_too(
+    stacks, account, database, empty, sql
+):
     def program(database, *more, **options):
-        orders = Load("raw.orders", files="orders*.csv", columns=ORDERS)
-        queue = Transform("mart.queue", "select id from raw.news", write=Append())
+        orders = Load("raw.orders", files="orders*.csv", columns={"id": "int"})
+        steps = [
+            orders,
+            Transform("mart.queue", "select id from raw.news", write=Append()),
+            Function("mart.twice", arguments={"n": "int"}, returns="int", sql="n * 2", immutable=True),
+            MaterializedView("mart.live", "select mart.twice(id) as n from raw.orders", lag=timedelta(hours=1)),
+        ]
         options |= {"streams": [Changes("raw.news", of=orders)], "warehouse": account.warehouse}
-        return Pipeline("shop", steps=[orders, queue, *more], database=database, **options).handle
+        return Pipeline("shop", steps=[*steps, *more], database=database, **options).handle
 
-    handle = stacks.up("prod", lambda: program(database))
-    stacks.pipeline(handle).load("orders_1.csv", "id,email\n1,a\n")
+    prod = stacks.pipeline(handle := stacks.up("prod", lambda: program(database)))
+    prod.feed("raw.orders", "(1)")
     sql("delete from mart.queue")
-    more = Transform("fresh.ids", "select id from raw.orders"), SqlView("fresh.seen", "select id from fresh.ids")
+    more = Transform("fresh.copy", "select n from mart.live"), SqlView("fresh.seen", "select n from fresh.copy")
     clone = stacks.pipeline(stacks.up("pr", lambda: program(empty, *more, clone_of=handle)))
-    clone.load("orders_2.csv", "id,email\n2,b\n")
-    assert (clone.rows("mart.queue"), clone.rows("fresh.seen")) == ([(2,)], [(1,), (2,)])
+    clone.feed("raw.orders", "(2)")
+    assert (clone.rows("mart.queue"), clone.rows("fresh.seen"), prod.rows("mart.live")) == (
+        [(2,)],
+        [(2,), (4,)],
+        [(2,)],
+    )
     stacks.destroy("pr")
     assert schemas(sql, empty) == {"PUBLIC"}
 
@@ -219,14 +230,14 @@ def test_windows_and_a_stream_on_a_view_carry_over(stacks, account, database, em
 
     handle = stacks.up("prod", lambda: program(database))
     prod = stacks.pipeline(handle)
-    prod.put("orders_1.csv", "id,email\n1,a\n2,b\n")
+    prod.sql("insert into raw.orders values (1, 'a'), (2, 'b')")
     account.clock.advance(timedelta(days=1, hours=1))
     assert prod.rows("mart.days") == [("2030-01-01",)]
 
     clone = stacks.pipeline(stacks.up("pr", lambda: program(empty, clone_of=handle)))
     account.clock.advance(timedelta(days=1))
     assert (len(prod.rows("mart.days")), len(clone.rows("mart.days"))) == (2, 1)
-    clone.load("orders_2.csv", "id,email\n3,c\n")
+    clone.feed("raw.orders", "(3, 'c')")
     assert clone.rows("mart.days") == [("2030-01-01",), ("2030-01-03",)]
     clone.backfill("2030-01-01", "2030-01-03")
     assert clone.rows("mart.days") == [("2030-01-01",), ("2030-01-02",), ("2030-01-03",)]
@@ -248,7 +259,7 @@ def test_a_platform_is_cloned_for_every_stack_on_it_with_its_masks_and_without_i
 
     def shop(platform):
         Table("ref.notes", columns={"n": "int"}, database=platform["database"], role=platform["deployer"])
-        return Pipeline("shop", platform=platform, steps=steps(), trigger=OnFiles()).handle
+        return Pipeline("shop", platform=platform, steps=steps()[:3], trigger=OnFiles()).handle
 
     def as_role(role, text):
         cursor = connect(role=role, database=None, schema=None, warehouse=role.partition("_")[0] + "_WH").cursor()
@@ -470,22 +481,3 @@ def test_pulumi_clones_a_platform_keeps_it_a_clone_and_destroys_it(project, sql)
     assert "put clone_of= back" in project.pulumi("preview", check=False).output
     assert "warning" not in project.pulumi("destroy", "--yes", "--skip-preview").output
     assert [row for what in ("databases", "roles", "warehouses") for row in sql(f"show {what} like 'SHOP_PR%'")] == []
-
-
-def test_a_clone_has_functions_and_dynamic_tables_of_its_own(stacks, account, database, empty, sql):
-    def program(place=database, **options):
-        steps = [
-            Load("raw.orders", files="*.csv", columns={"id": "int"}),
-            Function("util.twice", arguments={"n": "int"}, returns="int", sql="n * 2", immutable=True),
-            MaterializedView("mart.live", "select util.twice(id) as n from raw.orders", lag=timedelta(hours=1)),
-            Transform("mart.copy", "select n from mart.live"),
-        ]
-        return Pipeline("shop", database=place, warehouse=account.warehouse, steps=steps, **options).handle
-
-    prod = stacks.pipeline(handle := stacks.up("prod", program))
-    prod.load("1.csv", "id\n1\n")
-    clone = stacks.pipeline(stacks.up("pr", lambda: program(empty, clone_of=handle)))
-    clone.load("2.csv", "id\n2\n")
-    assert (prod.rows("mart.copy"), clone.rows("mart.copy")) == ([(2,)], [(2,), (4,)])
-    stacks.destroy("pr")
-    assert schemas(sql, empty) == {"PUBLIC"}

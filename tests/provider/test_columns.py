@@ -7,6 +7,7 @@ from decimal import Decimal
 import pytest
 
 from tests.support.stack import Killed, Refused, declare
+from tests.support.sweeps import some_of
 
 CONSENT = {"allow_data_loss": True}
 
@@ -107,7 +108,7 @@ def test_a_renamed_column_keeps_all_that_it_has_and_a_revert_renames_it_back(sta
     assert sql("select * from raw.t") == [(1, 5)]
 
 
-@pytest.mark.parametrize("kill_after", range(6))
+@pytest.mark.parametrize("kill_after", some_of(range(6), always=(2, 4), count=1))
 def test_a_rename_with_a_widening_converges_after_a_kill(stack, sql, kill_after):
     stack.up(table(amount="number(3,1)"))
     sql("insert into raw.t values (1, 1.5)")
@@ -155,7 +156,7 @@ def test_a_new_type_follows_a_loads_rules_and_names_what_does_not_fit(
     assert [value for (value,) in sql("select c from raw.t order by id")] == values
 
 
-@pytest.mark.parametrize("kill_after", range(6))
+@pytest.mark.parametrize("kill_after", some_of(range(6), always=(2, 4), count=1))
 def test_a_widened_column_keeps_its_comment_and_tags(stack, sql, described, tags, kill_after):
     stack.up(table(d="date"))
     sql("insert into raw.t values (1, '2026-01-02')")

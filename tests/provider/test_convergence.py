@@ -6,6 +6,7 @@ import random
 import pytest
 
 from tests.support.stack import Killed, Refused, graph
+from tests.support.sweeps import EXHAUSTIVE
 
 NAMES = "abcdefghi"
 SCHEDULES = ("USING CRON 0 3 1 1 * UTC", "99 HOURS")
@@ -77,7 +78,7 @@ def live(tasks, sql):
     return read
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(20 if EXHAUSTIVE else 8))
 @pytest.mark.slow
 def test_a_deploy_converges_after_any_failure_or_kill(stack, sql, live, seed):
     chance, paused = random.Random(seed), False

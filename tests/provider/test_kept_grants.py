@@ -5,6 +5,7 @@ from contextlib import suppress
 import pytest
 
 from tests.support.stack import Killed, declare
+from tests.support.sweeps import some_of
 
 pytestmark = pytest.mark.local_only
 
@@ -28,7 +29,7 @@ def granted(sql, stream):
     return {(row[5], row[6]) for row in sql(f"show grants on stream {stream.name}") if row[1] == "SELECT"}
 
 
-@pytest.mark.parametrize("kill_after", range(7))
+@pytest.mark.parametrize("kill_after", some_of(range(7), always=(2, 3), count=1))
 @pytest.mark.parametrize("changed", [RENAMED, RECREATED], ids=["renamed", "recreated"])
 def test_grants_are_kept_wherever_the_deploy_is_killed(stack, sql, readers, changed, kill_after):
     with suppress(Killed):

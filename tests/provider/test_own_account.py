@@ -4,12 +4,14 @@ import json
 
 import pytest
 
+from piste.cli import environment
 from piste.client.stack.stacks import Stack
 from piste.connection import ConnectionFailed
 from piste.provider.own_account import OwnAccount
 from tests.support.accounts import local_account, open_connection
 from tests.support.samples import STAGE
 from tests.support.stack import Refused, declare
+from tests.support.warm_python import start_warm
 
 pytestmark = pytest.mark.local_only
 REFUSAL = "deployed to the account ACME-PROD, and its settings now lead to LOCAL-LOCAL"
@@ -69,7 +71,7 @@ def test_with_pulumi_an_old_state_learns_its_account_and_one_setting_moves_it(pr
 
     project.pulumi("config", "set", "piste:moveToAccount", "local-local")
     project.pulumi("refresh", "--yes", "--skip-preview")
-    assert deployed_to(None) == "LOCAL-LOCAL"
+    assert project.state()[-1]["outputs"]["deployed_to"] == "LOCAL-LOCAL"
 
 
 def test_pulumi_snowflake_must_be_where_piste_is_and_names_settle_that_without_a_login():
@@ -128,7 +130,6 @@ def test_with_pulumi_a_platform_changes_nothing_in_another_account(project, sql,
 
 
 @pytest.mark.own_account
-@pytest.mark.cold_start  # the provider must be a child of the Pulumi CLI
 def test_with_pulumi_a_platform_is_neither_dropped_nor_forgotten_in_another_account(project, sql, tmp_path):
     def resources():
         return json.loads(project.pulumi("stack", "export").stdout)["deployment"]["resources"]
@@ -142,20 +143,23 @@ def test_with_pulumi_a_platform_is_neither_dropped_nor_forgotten_in_another_acco
     state = project.pulumi("stack", "export").stdout
     assert '"accountName": "local"' not in state
     project.pulumi("stack", "import", input=state.replace('"deployed_to": "LOCAL-LOCAL"', '"deployed_to": "ACME-PROD"'))
-    before = resources()
     with local_account(tmp_path / "other") as other:
         login, own = other.connection_parameters(), project.env
         project.env = own | {"SNOWFLAKE_PORT": str(login["port"]), "SNOWFLAKE_PASSWORD": login["password"]}
         assert is_refused("refresh")
+        environment.file_backend(tmp_path / "local")  # the real plugin, as it must be a child of the Pulumi CLI
         assert is_refused("refresh", "--skip-preview")
         project.write("Pulumi.yaml", "name: test\nruntime: python\noptions:\n  refresh: always\n")
         assert is_refused("up", "--skip-preview")
         project.write("Pulumi.yaml", "name: test\nruntime: python\n")
     project.env = own
+    start_warm(project.env)
     assert is_refused("destroy", "--skip-preview", "--continue-on-error")
     project.write_program("pass")
     assert is_refused("up", "--skip-preview")
-    assert {each["urn"] for each in resources()} >= {each["urn"] for each in before}
+    assert {each["urn"] for each in resources()} >= {
+        each["urn"] for each in json.loads(state)["deployment"]["resources"]
+    }
     assert sql("show warehouses like 'SHOP_WH'")
 
     project.pulumi("config", "set", "piste:moveToAccount", "local-local")

@@ -51,7 +51,8 @@ def thing(request, sql, show, database):
     return Thing()
 
 
-def test_create_change_and_drop(stack, thing):
+def test_preview_create_change_and_drop(stack, thing):
+    assert (stack.preview(thing.declaration), stack.sent) == ({thing.declaration.name: "create"}, [])
     stack.up(thing.declaration)
     stack.assert_settled(thing.declaration)
 
@@ -63,11 +64,6 @@ def test_create_change_and_drop(stack, thing):
 
     stack.destroy()
     assert not thing.exists()
-
-
-def test_a_preview_sends_nothing(stack, thing):
-    assert stack.preview(thing.declaration) == {thing.declaration.name: "create"}
-    assert stack.sent == []
 
 
 def test_a_strangers_object_is_refused_and_then_adopted_without_ddl(stack, thing):
@@ -99,21 +95,18 @@ def test_two_stacks_cannot_share_an_object(stack, other_stack, thing):
     assert thing.exists()
 
 
-def test_a_new_pulumi_name_keeps_the_object(stack, thing):
+def test_an_object_outlasts_a_create_that_never_reached_the_state_and_a_new_pulumi_name(stack, thing):
     stack.up(thing.declaration)
+    stack.state.clear()
+    stack.up(thing.declaration)
+    stack.assert_settled(thing.declaration)
+
     renamed = thing.declaration.called("renamed")
     assert stack.up(renamed) == {"renamed": "create", thing.declaration.name: "delete"}
     assert thing.exists()
     stack.assert_settled(renamed)
     stack.destroy()
     assert not thing.exists()
-
-
-def test_a_create_that_never_reached_the_state_converges(stack, thing):
-    stack.up(thing.declaration)
-    stack.state.clear()
-    stack.up(thing.declaration)
-    stack.assert_settled(thing.declaration)
 
 
 def test_an_object_dropped_by_hand_comes_back_and_need_not_be_there_to_destroy(stack, thing):
@@ -126,7 +119,7 @@ def test_an_object_dropped_by_hand_comes_back_and_need_not_be_there_to_destroy(s
     assert (stack.state, stack.warnings) == ({}, [])
 
 
-def test_a_comment_by_hand_stays_and_stops_nothing(stack, thing):
+def test_a_comment_by_hand_stays_and_stops_nothing_and_an_object_that_someone_replaced_is_kept(stack, thing):
     stack.up(thing.declaration)
     thing.by_hand("alter {} set comment = 'by hand'")
     stack.assert_settled(thing.declaration)
@@ -135,9 +128,6 @@ def test_a_comment_by_hand_stays_and_stops_nothing(stack, thing):
     stack.up(thing.declaration)
     stack.assert_settled(thing.declaration)
 
-
-def test_an_object_that_someone_replaced_is_not_dropped(stack, thing):
-    stack.up(thing.declaration)
     thing.by_hand("drop {}")
     thing.make_by_hand()
     stack.destroy()

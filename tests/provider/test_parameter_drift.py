@@ -1,9 +1,12 @@
 """A refresh sees a parameter that was set by hand on any task, and asks only if one can have been."""
 
+from itertools import product
+
 import pytest
 
 from tests.support.samples import tree
 from tests.support.stack import graph
+from tests.support.sweeps import some_of
 
 
 def alter_by_hand(sql, change, *, started=True):
@@ -17,8 +20,11 @@ def parameters(sql):
     return {row[0]: row[1] for row in sql("show parameters in task jobs.t3") if row[3] == "TASK"}
 
 
-@pytest.mark.parametrize("change", ["set user_task_timeout_ms = 5000", "set timezone = 'Asia/Tokyo'", "unset timezone"])
-@pytest.mark.parametrize("schedule", ["5 MINUTES", None])
+CHANGES = ("set user_task_timeout_ms = 5000", "set timezone = 'Asia/Tokyo'", "unset timezone")
+DRIFTS = list(product(CHANGES, ["5 MINUTES", None]))
+
+
+@pytest.mark.parametrize(("change", "schedule"), some_of(DRIFTS, [DRIFTS[0], DRIFTS[3], DRIFTS[4]], 0))
 def test_a_childs_parameter_is_seen_and_repaired(stack, sql, change, schedule):
     stack.up(program := graph(tasks=tree(5), session={"TIMEZONE": "UTC"}, schedule=schedule))
     before = parameters(sql)

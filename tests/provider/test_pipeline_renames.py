@@ -1,7 +1,5 @@
 """A pipeline or a column that is renamed, and a step that moves, keep what they had."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 
 from piste import Append, Column, Load, Pipeline, Sql, SqlView, Transform, Upsert
@@ -9,6 +7,7 @@ from piste.client.pipelines.graph import read_graphs
 from tests.provider.test_deploy_events import Shop
 from tests.support.pipelines import Deployed, RecordedStack, record
 from tests.support.stack import Killed, Refused, WatchedAccount
+from tests.support.sweeps import some_of
 
 
 @pytest.fixture
@@ -65,7 +64,7 @@ def roots(shop):
     return {row["name"]: row["state"] for row in rows if row["name"].endswith("_GATE") or "DEPLOYING" in row["name"]}
 
 
-@pytest.mark.parametrize("schema", [None, "jobs"])
+@pytest.mark.parametrize("schema", some_of([None, "jobs"], ["jobs"], 0))  # the tests below have schemas of their own
 def test_a_renamed_pipeline_keeps_its_audit_files_and_pause_and_a_revert_gives_them_back(shop, schema):
     store = shop.up(name="store", schema=schema)
     store.load("1.csv", "id\n1\n")
@@ -91,15 +90,8 @@ def test_a_renamed_pipeline_keeps_its_audit_files_and_pause_and_a_revert_gives_t
 
 def test_a_pipeline_s_rename_waits_for_its_run(shop):
     run, options = shop.start_and_block(name="store")
-    store = shop.pipeline
     renamed = shop.program(**options | {"name": "shop", "renamed_from": "store"})
-    with ThreadPoolExecutor(1) as pool:
-        deploy = pool.submit(shop.stack.up, *renamed)
-        while not (shop.stack.warnings or deploy.done()):
-            store.sql("call system$wait(100, 'MILLISECONDS')")
-        meanwhile = roots(shop)
-        shop.let_go()
-        deploy.result()
+    meanwhile = shop.up_beside_the_run(renamed, lambda: roots(shop))
     assert meanwhile["STORE_GATE"] == "suspended"
     assert "SHOP_GATE" not in meanwhile
     assert roots(shop) == {"SHOP_GATE": "started"}
@@ -133,18 +125,17 @@ def test_steps_that_move_to_another_pipeline_and_back_repeat_no_row(pipelines, t
         assert [pipeline.rows(table) for table in ("raw.a", "mart.log", "public.copied")] == [expected] * 3
 
 
-@pytest.mark.parametrize("columns", [{}, {"n": "int"}])
-def test_a_view_can_be_read_as_soon_as_its_table_is_renamed_and_renamed_back(pipelines, columns):
-    def steps(name, **options):
-        return [
-            Transform(name, "select 1 as n", columns=columns, **options),
-            SqlView("mart.v", f"select n from {name}"),
-        ]
+def test_a_view_can_be_read_as_soon_as_its_table_is_renamed_and_renamed_back(pipelines):
+    def steps(name, is_renamed=False):
+        for schema, columns in {"derived": {}, "declared": {"n": "int"}}.items():
+            former = f"{schema}.a" if is_renamed else None
+            yield Transform(f"{schema}.{name}", "select 1 as n", columns=columns, renamed_from=former)
+            yield SqlView(f"{schema}.v", f"select n from {schema}.{name}")
 
-    pipelines.up(shop=steps("mart.a"))[0].run()
-    for program in (steps("mart.b", renamed_from="mart.a"), steps("mart.a")):
-        pipelines.up(shop=program)
-        assert pipelines.sql("select n from mart.v") == [(1,)]
+    pipelines.up(shop=[*steps("a")])[0].run()
+    for program in (steps("b", is_renamed=True), steps("a")):
+        pipelines.up(shop=[*program])
+        assert pipelines.sql("select * from derived.v, declared.v") == [(1, 1)]
 
 
 def test_a_step_that_moves_and_comes_back_knows_all_of_its_deletes(pipelines):
@@ -171,22 +162,23 @@ def test_a_step_that_moves_cannot_start_to_overwrite_unasked(pipelines):
     pipelines.up(store=staying, shop=[Transform("mart.log", query, allow_data_loss=True)])
 
 
-@pytest.mark.parametrize("kind", ["declared", "derived", "star"])
-def test_a_column_gets_its_name_back_when_a_killed_rename_is_undone(pipelines, monkeypatch, kind):
-    def steps(name, **renaming):
+def test_a_column_gets_its_name_back_when_a_killed_rename_is_undone(pipelines, monkeypatch):
+    def step(kind, name, **renaming):
         column = Column("int", **renaming) if kind == "declared" else Column(**renaming)
         query = f"select 1 as {name}" if kind != "star" else "select * from public.source"
-        return [Transform("mart.t", query, write=Append(), columns={name: column})]
+        return Transform(f"mart.{kind}", query, write=Append(), columns={name: column})
 
+    steps = {kind: step(kind, "amount") for kind in ("declared", "derived", "star")}
     pipelines.sql("create table public.source as select 1 as amount")
-    [shop] = pipelines.up(shop=steps("amount"))
+    [shop] = pipelines.up(shop=[*steps.values()])
     shop.run()
-    kill_after(monkeypatch, "RENAME COLUMN")
-    with pytest.raises(Killed):
-        pipelines.up(shop=steps("total", renamed_from="amount"))
-    assert shop.sql("select total from mart.t") == [(1,)]
-    pipelines.up(shop=steps("amount"))
-    assert (shop.sql("select * from mart.t"), shop.sql("select amount from mart.t")) == ([(1,)], [(1,)])
+    for kind in steps:
+        kill_after(monkeypatch, "RENAME COLUMN")
+        with pytest.raises(Killed):
+            pipelines.up(shop=[*(steps | {kind: step(kind, "total", renamed_from="amount")}).values()])
+        assert shop.sql(f"select total from mart.{kind}") == [(1,)]
+        pipelines.up(shop=[*steps.values()])
+        assert shop.sql(f"select *, amount from mart.{kind}") == [(1, 1)]
 
 
 RENAMED_UPSTREAM = """
@@ -210,7 +202,8 @@ def test_pulumi_updates_a_renamed_pipeline_s_tables_and_its_downstream_goes_on(p
     project.piste("pause", "store")
     names = [("store", "shop", '"shop", renamed_from="store"'), ("shop", "store", '"store"')]
     for number, (former, name, arguments) in enumerate(names, 1):
-        project.piste("put", former, str(project.write(f"{number}.csv", f"id\n{number}\n")))
+        project.write(f"files/{number}.csv", f"id\n{number}\n")
+        project.piste("put", former, "files")  # with those that it has loaded
         project.write_program(RENAMED_UPSTREAM.format(arguments))
         changes = project.up()
         assert name == "store" or not changes.keys() & {"create", "delete"}
@@ -220,6 +213,8 @@ def test_pulumi_updates_a_renamed_pipeline_s_tables_and_its_downstream_goes_on(p
         project.piste("run", "report", "--force")
         assert sql("select n from mart.n") == [(number,)]
     assert sql("show schemas like 'PISTE_SHOP'") == []
+    assert sql("select count(*) from piste_store.audit where kind = 'run'") == [(2,)]
+    assert "suspended" in sql("show tasks like 'STORE_GATE' in schema piste_store")[0]
     assert project.up() == {}
 
 
@@ -235,6 +230,8 @@ def test_a_chained_pipeline_s_killed_rename_can_be_undone_and_then_made(shop, mo
     assert roots(shop) == {"STORE_GATE": "started"}
     renamed = shop.up(renamed_from="store")
     assert roots(shop) == {"SHOP_GATE": "started"}
+    assert not [warning for warning in shop.stack.warnings if warning.startswith("kept")]
+    shop.stack.assert_settled(*after)
     assert len(read_graphs(shop.connection, renamed.handle)) == 2
     renamed.load({"1.csv": "id\n1\n", "2.csv": "id\n2\n"})
     assert renamed.rows("mart.log") == [(1,), (2,)]

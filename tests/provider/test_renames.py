@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.stack import Killed, Refused, declare
+from tests.support.sweeps import some_of
 
 TABLE = declare("Table", "raw.orders", columns={"id": "int"})
 STAGE = declare("Stage", "raw.files", directory=True)
@@ -28,7 +29,7 @@ def counts(sql, *names):
     return [sql(f"select count(*) from {name}")[0][0] for name in names]
 
 
-@pytest.mark.parametrize("kill_after", [None, 1, 2, 3, 4, 5, 6])
+@pytest.mark.parametrize("kill_after", some_of([None, *range(1, 7)], always=[None]))
 def test_renames_across_schemas_keep_rows_files_and_offsets(stack, sql, show, filled, kill_after):
     assert stack.preview(*RENAMED) == {
         "mart.sales": ["name"],

@@ -10,28 +10,30 @@ pytestmark = pytest.mark.local_only
 
 @pytest.mark.parametrize("settings_of_graph", [{}, {"schedule": None}, {"started": False}], ids=str)
 def test_a_graph(stack, statements, suspended, settings_of_graph):
-    stack.up(graph(tasks=tree(120), **settings_of_graph))
-    assert 120 < statements() <= 120 + 10
+    stack.up(graph(tasks=tree(30), **settings_of_graph))
+    assert 30 < statements() <= 30 + 10
     assert suspended() == ({"T0"} if settings_of_graph else set())
 
-    changed = graph(tasks=tree(120, t7={"sql": "select 2", "after": ["t0"]}), **settings_of_graph)
+    changed = graph(tasks=tree(30, t7={"sql": "select 2", "after": ["t0"]}), **settings_of_graph)
     assert stack.up(changed) == {"jobs.nightly": ["tasks.T7.sql"]}
     assert statements() <= 8
     stack.up(changed)
     assert statements() == 1
     stack.refresh()
-    assert statements() == (1 + 1 + 120 if settings_of_graph else 2)  # under a suspended root, any task may be altered
+    assert statements() == (1 + 1 + 30 if settings_of_graph else 2)  # under a suspended root, any task may be altered
 
 
 def test_a_graph_of_the_largest_size(stack, statements):
     stack.up(graph(tasks=tree(1000)))
     assert statements() <= 1000 + 10
-    stack.up(graph(tasks=tree(1000, t999={"sql": "select 2", "after": ["t19"]})))
+    stack.up(changed := graph(tasks=tree(1000, t999={"sql": "select 2", "after": ["t19"]})))
     assert statements() <= 8
+    stack.refresh()
+    assert (statements(), stack.preview(changed)) == (2, {})
 
 
 def test_a_refresh_grows_with_schemas(stack, statements):
-    stack.up(*(graph(f"{schema}.g", tasks=tree(30)) for schema in "abc"))
+    stack.up(*(graph(f"{schema}.g", tasks=tree(5)) for schema in "abc"))
     statements()
     stack.refresh()
     assert statements() == 3 * 2

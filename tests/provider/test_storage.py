@@ -5,6 +5,7 @@ from decimal import Decimal
 import pytest
 
 from tests.support.stack import Killed, Refused, declare
+from tests.support.sweeps import some_of
 
 ORDERS = declare("Table", "raw.orders", columns={"id": "int", "note": "varchar(5)", "total": "number(8,2)"})
 
@@ -40,7 +41,7 @@ def test_a_loss_is_refused_by_name_in_preview(stack, filled):
         stack.preview(orders(total="number(8,3)"))
 
 
-@pytest.mark.parametrize("kill_after", [None, 1, 2, 3, 4])
+@pytest.mark.parametrize("kill_after", some_of([None, *range(1, 5)], always=[None]))
 def test_an_accepted_narrowing_keeps_the_values_that_fit(stack, sql, filled, kill_after):
     narrower = orders(note="int", total=None).but(allow_data_loss=True)
     if kill_after:

@@ -192,12 +192,10 @@ def test_a_crash_between_making_and_granting_is_made_up_for(deploy, analyst, con
     assert runner.run(*steps) == {}
     for target, making in {"table mart.b": "CREATE TABLE", "view api.c": "CREATE OR REPLACE VIEW"}.items():
         sql(f"drop {target}")
-        assert runner.run(*steps) == {}
-        place = next(at for at, sent in enumerate(runner.sent, 1) if sent.startswith(making))
-        sql(f"drop {target}")
-        assert list(runner.run(*steps, dies_after=place).values()) == ["died"]
+        step = target.split()[1]
+        assert runner.run(step, dies_after=lambda sent, making=making: sent[-1].startswith(making)) == {step: "died"}
         assert ("SELECT", analyst.name) not in grants_on(sql, target)
-        assert runner.run(*steps) == {}
+        assert runner.run(step) == {}
         assert ("SELECT", analyst.name) in grants_on(sql, target)
     assert runner.run(*steps) == {}
     assert not [sent for sent in runner.sent if "GRANT " in sent or sent.startswith("SHOW GRANTS")]

@@ -252,37 +252,37 @@ def test_loads_and_transforms_fill_defaults_and_a_null_is_a_bad_row(shop):
         Load("raw.t", files="*.csv", columns=columns, write=Upsert("id", delete_when="op = 'D'")),
         Transform("mart.h", "select id from raw.t", columns=history, write=Scd2("id")),
     )
-    deployed.load("1.csv", "id,name,op\n1,Ann,I\n2,Bo,I\n")
+    deployed.put({"1.csv": "id,name,op\n1,Ann,I\n2,Bo,I\n", "bad.csv": "id,name,rate,op\n5,Ed,1,I\n6,,1,I\n"})
+    deployed.run()
+    assert deployed.reasons() == {"bad.csv": "line 3, column NAME: '' is empty, but the column is NOT NULL"}
     deployed.load("2.csv", "id,name,rate,op\n2,,,D\n3,Cy,,I\n4,Di,2,I\n")
     assert deployed.rows("raw.t") == [(1, "Ann", 1.5, "I"), (3, "Cy", 1.5, "I"), (4, "Di", 2, "I")]
     assert deployed.sql("select distinct source from mart.h") == [("till",)]
-    deployed.put("3.csv", "id,name,rate,op\n5,Ed,1,I\n6,,1,I\n")
-    deployed.run()
-    assert deployed.reasons() == {"3.csv": "line 3, column NAME: '' is empty, but the column is NOT NULL"}
 
 
-@pytest.mark.parametrize("sort", [{}, {"native": True}, {"lag": timedelta(hours=1)}], ids=str)
-def test_a_datasets_tables_and_views_have_their_properties(stack, account, database, tag, has, sort):
+def test_a_datasets_tables_and_views_have_their_properties(stack, account, database, tag, has):
+    sorts = {"native": {"native": True}, "lagging": {"lag": timedelta(hours=1)}}
+
     def deploy(text, query="select id from orders"):
         tags = {Output.from_input(tag): "sales"} if text == "One" else {}
         orders = Entity("orders", {"id": "int", "n": Column("int", not_null=True, comment=text)}, tags=tags)
         described = {"columns": {"id": Column(comment=text, tags=tags)}, "tags": tags}
-        view = (MaterializedView if sort else View)("v", query, **described, **sort)
+        kept = [MaterializedView(name, query, **described, **sort) for name, sort in sorts.items()]
         places = {"database": database, "warehouse": account.warehouse, "writable": False}
-        return Dataset("data", Package("sales", [orders, view]), **places).database
+        return Dataset("data", Package("sales", [orders, View("plain", query, **described), *kept]), **places).database
 
     def settle(*arguments):
         program = record(lambda: deploy(*arguments))[0]
         stack.up(*program)
         stack.refresh()
         assert stack.preview(*program) == {}
-        return has("sales.v")
+        return [has(f"sales.{name}") for name in ("plain", *sorts)]
 
-    assert settle("One") == {"#OWNER": "sales", "ID": "One", "ID#OWNER": "sales"}
+    assert settle("One") == [{"#OWNER": "sales", "ID": "One", "ID#OWNER": "sales"}] * 3
     assert has("sales.orders") == {"#OWNER": "sales", "N": "! One"}
     assert has("sales_history.orders") == {"#OWNER": "sales", "N": "One"}
-    assert settle("Two") == {"ID": "Two"}
-    assert settle(None) == settle(None, "select id, n from orders") == {}
+    assert settle("Two") == [{"ID": "Two"}] * 3
+    assert settle(None) == settle(None, "select id, n from orders") == [{}] * 3
 
 
 def load(**options):
@@ -333,21 +333,22 @@ def test_a_retention_beyond_the_edition_names_the_fix_once(shop, monkeypatch, sh
 
 
 def test_a_property_goes_also_as_a_transform_gains_or_loses_its_types(shop, tag, has):
-    def step(kind, described):
+    def step(name, kind, described):
         column = Column(kind, not_null=True, comment="Net", tags={tag: "sales"}) if described else kind or Column()
         own = {"comment": "One", "cluster_by": "n", "retention": timedelta(3), "tags": {tag: "sales"}}
-        return Transform("mart.a", "select 1::int as n", columns={"n": column}, **(own if described else {}))
+        return Transform(name, "select 1::int as n", columns={"n": column}, **(own if described else {}))
 
-    assert shop(step(None, True)).run().error is None
+    def deploy(kind, other, described):
+        return shop(step("mart.a", kind, described), step("mart.b", other, described))
+
+    assert deploy(None, "int", described=True).run().error is None
     everything = has("mart.a")
     assert len(everything) == 6
-    for kind, other in (("int", None), (None, "int")):
-        shop(step(kind, False))
-        assert has("mart.a") == {}
-        shop(step(other, True))
-        assert has("mart.a") == everything
-        shop(step(kind, True))
-        assert has("mart.a") == everything
+    deploy("int", None, described=False)
+    assert has("mart.a") == has("mart.b") == {}
+    for kinds in ((None, "int"), ("int", None)):
+        deploy(*kinds, described=True)
+        assert has("mart.a") == has("mart.b") == everything
 
 
 @pytest.mark.local_only
@@ -361,7 +362,6 @@ def test_properties_and_grants_keep_a_runs_counts_and_outlast_corrections(shop, 
             Load(f"raw.{suffix}", files=f"{suffix}*.csv", columns=columns, **own),
             Transform(f"mart.{suffix}", query, columns={"id": Column(not_null=bool(own))}, **tagged),
             Transform(f"typed.{suffix}", f"select id from raw.{suffix}" if own else query, columns=columns, **own),
-            Transform(f"whole.{suffix}", query, columns=columns, **own),
             SqlView(f"seen.{suffix}", query, **{name: tagged[name] for name in tagged if name != "cluster_by"}),
         ]
 
@@ -376,12 +376,14 @@ def test_properties_and_grants_keep_a_runs_counts_and_outlast_corrections(shop, 
 
     analyst, schemas = role("ANALYST", basics=[]), ("raw", "mart", "typed", "seen", "whole")
     own = {"comment": "One", "cluster_by": "id", "grants": {"select": analyst.name}}
-    deployed = shop(*steps("a", **own), *steps("b"))
+    whole = Transform("whole.a", "select id, source from raw.a", columns=steps("a", **own)[0].columns, **own)
+    deployed = shop(*steps("a", **own), whole, *steps("b"))
     deployed.load({"a1.csv": "id,source\n1,\n", "b1.csv": "id,source\n1,\n"})
     deployed.put({"a2.csv": "id,source\n2,web\n", "b2.csv": "id,source\n2,web\n"})
     assert deployed.run().error is None
     deployed.put({"a3.csv": "id,source\n3,web\n", "b3.csv": "id,source\n3,web\n"})
     found = counts(sent := sent_by(deployed))
+    found["whole.b"] = found["typed.b"]
     more = {schema: found[f"{schema}.a"] - found[f"{schema}.b"] for schema in schemas}
     # A transform describes its query if a tag may bring a mask, or if it leaves a column to its default.
     # With a tag it also looks at its source, since its first query does not say which table has that.

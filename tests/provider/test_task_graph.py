@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.samples import BROKEN, DIAMOND, tree
 from tests.support.stack import Killed, Refused, graph
+from tests.support.sweeps import EXHAUSTIVE
 
 
 def test_a_graph_is_created_started_and_destroyed(stack, tasks, suspended, account):
@@ -50,7 +51,7 @@ def test_a_failed_create_leaves_nothing(stack, tasks):
 def test_a_deploy_killed_at_any_statement_converges_and_an_operators_pause_holds(stack, sql, tasks, suspended, paused):
     before = graph(tasks=DIAMOND)
     after = graph(tasks={"first": "", "root": "first", "both": "root", "last": {"finalizer": True}})
-    for kill_after in itertools.count():
+    for kill_after in itertools.count() if EXHAUSTIVE else itertools.count(2 * paused, 3):
         stack.up(before)
         sql(f"alter task jobs.root {'suspend' if paused else 'resume'}")
         try:

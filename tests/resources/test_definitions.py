@@ -53,7 +53,7 @@ def test_a_step_runs_again_only_when_a_function_may_give_another_result(deploy, 
         )
 
     shop = deployed(2)
-    shop.load("orders.csv", "id,total\n1,10\n")
+    shop.feed("raw.orders", "(1, 10)")
     assert (shop.rows("mart.through"), shop.rows("mart.large")) == ([(21,)], [(1,)])
     shop.sql("create role if not exists caller")
     shop.sql("grant usage on function util.rate(int) to role caller")
@@ -68,60 +68,45 @@ def test_a_step_runs_again_only_when_a_function_may_give_another_result(deploy, 
     assert "CALLER" in {row[5] for row in shop.sql("show grants on function util.rate(int)")}
 
 
-def test_a_dynamic_table_over_a_transform_is_made_refreshed_changed_and_dropped(deploy):
-    def deployed(total="sum(total)", lag=HOUR):
-        report = Transform("mart.report", "select total from live.totals")
-        totals = MaterializedView("live.totals", f"select {total} as total from mart.clean", lag=lag)
-        return deploy(report, totals, CLEAN, ORDERS)
+def test_a_dynamic_table_over_a_transform_is_made_altered_refreshed_replaced_and_dropped(deploy, sql, show, database):
+    def deployed(total="sum(total)", lag=2 * HOUR, **properties):
+        totals = MaterializedView("live.totals", f"select {total} as total from mart.clean", lag=lag, **properties)
+        return deploy(Transform("mart.report", "select total from live.totals"), totals, CLEAN)
 
-    def listed():
-        shop.sql("show dynamic tables in schema live")
-        return shop.sql('select "created_on", "target_lag" from table(result_scan(last_query_id()))')
+    def made_and_lag():
+        row = show("dynamic tables in schema live")["TOTALS"]
+        return row["created_on"], row["target_lag"]
 
-    shop = deployed()
-    shop.load("orders1.csv", "id,total\n1,10\n")
-    [(made, _)] = listed()
-    shop = deployed(lag=2 * HOUR)
-    shop.load("orders2.csv", "id,total\n2,5\n")
-    assert (shop.rows("mart.report"), listed()) == ([(15,)], [(made, "2 hours")])
-    shop = deployed("max(total)")
-    assert (shop.run().error, shop.rows("mart.report")) == (None, [(10,)])
-    assert set(shop.run().outcomes.values()) <= {"skipped"}
-    deploy(CLEAN, ORDERS)
-    assert listed() == []
+    def properties():
+        [(tagged,)] = sql(f"select system$get_tag('{tag}', 'live.totals', 'table')")
+        granted = {row[1] for row in sql("show grants on dynamic table live.totals") if row[5] == role}
+        return show("dynamic tables in schema live")["TOTALS"]["comment"].partition("[")[0].strip(), tagged, granted
 
+    tag, role = f"{database}.raw.owner", f"{database}_ANALYST".upper()
+    for what in ("schema raw", "table raw.orders (id int, total int)", f"tag {tag}", f"role {role}"):
+        sql(f"create {what}")
+    deployed(lag=HOUR, comment="Ids", tags={tag: "a"}, grants={"select": role}).feed("raw.orders", "(1, 10)")
+    made, _ = made_and_lag()
+    assert properties() == ("Ids", "a", {"SELECT"})
 
-def test_a_dynamic_tables_properties_change_in_place_and_outlast_its_query(deploy, sql, database):
-    def deployed(query="select id from raw.orders", **properties):
-        return deploy(ORDERS, dynamic(query, **properties))
-
-    def found():
-        sql("show dynamic tables in schema mart")
-        [(made, comment)] = sql('select "created_on", "comment" from table(result_scan(last_query_id()))')
-        [(tagged,)] = sql(f"select system$get_tag('{tag}', 'mart.d', 'table')")
-        granted = {row[1] for row in sql("show grants on dynamic table mart.d") if row[5] == role}
-        return made, comment.partition("[")[0].strip(), tagged, granted
-
-    tag, role = f"{database}.gov.owner", f"{database}_ANALYST".upper()
-    for statement in ("create schema gov", f"create tag {tag}", f"create role {role}"):
-        sql(statement)
-    deployed(comment="Ids", tags={tag: "a"}, grants={"select": role}).load("orders1.csv", "id,total\n1,10\n")
-    made, *properties = found()
-    assert properties == ["Ids", "a", {"SELECT"}]
     other = {"comment": "All ids", "tags": {tag: "b"}, "grants": {"monitor": role}}
-    shop = deployed(**other)
-    assert found() == (made, "All ids", "b", {"MONITOR"})
+    shop = deployed(lag=HOUR, **other)
+    assert properties() == ("All ids", "b", {"MONITOR"})
     assert set(shop.run().outcomes.values()) <= {"skipped"}
-    shop.load("orders2.csv", "id,total\n2,5\n")
-    assert found()[0] == made
-    assert deployed("select total from raw.orders", **other).run().error is None
-    assert found()[1:] == ("All ids", "b", {"MONITOR"})
-    deployed("select total from raw.orders")
-    assert found()[1:] == ("", None, set())
+    deployed(**other).feed("raw.orders", "(2, 5)")
+    assert (shop.rows("mart.report"), made_and_lag()) == ([(15,)], (made, "2 hours"))
+
+    shop = deployed("max(total)", **other)
+    assert (shop.run().error, shop.rows("mart.report")) == (None, [(10,)])
+    assert properties() == ("All ids", "b", {"MONITOR"})
+    assert set(deployed("max(total)").run().outcomes.values()) <= {"skipped"}
+    assert properties() == ("", None, set())
+    deploy(CLEAN)
+    assert show("dynamic tables in schema live") == {}
 
 
 def test_a_dynamic_table_becomes_a_table_with_columns(deploy):
-    deploy(ORDERS, dynamic()).load("orders.csv", "id,total\n1,10\n")
+    deploy(ORDERS, dynamic()).feed("raw.orders", "(1, 10)")
     shop = deploy(ORDERS, Transform("mart.d", "select id from raw.orders", columns={"id": "int"}))
     assert (shop.run().error, shop.rows("mart.d")) == (None, [(1,)])
     assert shop.sql("show dynamic tables in schema mart") == []

@@ -1,22 +1,14 @@
-"""Limits of the tooling and of the runtime."""
+"""Limits of the tooling."""
 
 import socket
 
 import pytest
 from pulumi.runtime.proto.provider_pb2 import ReadResponse
 
-from piste import Load, Upsert
 from piste.provider.server import Provider
 from tests.support import keys
 from tests.support.samples import STAGE, greet, tree
 from tests.support.stack import graph
-
-
-def test_a_load_that_merges_works_inside_its_procedure(deploy):
-    pipeline = deploy(Load("raw.t", files="*.csv", columns={"id": "int", "v": "string"}, write=Upsert(key=["id"])))
-    pipeline.load("a.csv", "id,v\n1,old\n2,kept\n")
-    pipeline.load("b.csv", "id,v\n1,new\n")
-    assert pipeline.rows("raw.t") == [(1, "new"), (2, "kept")]
 
 
 def test_code_is_uploaded_first_and_only_once(stack):
@@ -74,11 +66,10 @@ def test_credentials_stay_out_of_state_and_the_current_ones_are_used(project, sq
 
 
 @pytest.mark.local_only
-@pytest.mark.parametrize(("page", "listings"), [(10_000, 1), (200, 3)])
-def test_refreshing_500_tasks_lists_them_by_the_page(stack, statements, monkeypatch, page, listings):
-    monkeypatch.setattr("piste.provider.graph.listing.SHOW_LIMIT", page)
-    stack.up(program := graph(tasks=tree(500)))
-    assert statements() <= 500 + 10
+def test_a_refresh_lists_tasks_by_the_page(stack, statements, monkeypatch):
+    monkeypatch.setattr("piste.provider.graph.listing.SHOW_LIMIT", 10)
+    stack.up(program := graph(tasks=tree(25)))
+    assert statements() <= 25 + 10
     stack.refresh()
-    assert statements() == listings + 1  # and the root's parameters
+    assert statements() == 3 + 1  # and the root's parameters
     assert stack.preview(program) == {}

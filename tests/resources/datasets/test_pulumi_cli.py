@@ -19,22 +19,23 @@ pulumi.export("shop", Dataset("shop", [Package("sales", members)], database=DATA
 def test_three_versions_keep_rows_and_history(project, sql, connect, show):
     def deploy(fields, members):
         project.write_program(PROGRAM.format(fields="".join(f"    {line}\n" for line in fields), members=members))
-        changes = project.up()
-        assert project.preview() == {}
-        return changes, DeployedDataset(json.loads(project.pulumi("stack", "output", "shop").stdout), connect())
+        return project.up()
+
+    def dataset():
+        return DeployedDataset(json.loads(project.pulumi("stack", "output", "shop").stdout), connect())
 
     coupons = 'Entity("coupons", {"id": "int"}),'
     scaled = 'Function("scaled", arguments={{"n": "int"}}, returns="int", sql="n * {}"),'.format
     counted = 'MaterializedView("counted", "select count(*) n from orders"),'
 
-    _, shop = deploy(["note: str = Field(max_length=5)"], coupons + scaled(2) + counted)
-    with shop.transaction() as transaction:
+    deploy(["note: str = Field(max_length=5)"], coupons + scaled(2) + counted)
+    with dataset().transaction() as transaction:
         transaction.insert("orders", [{"id": 1, "note": "first"}, {"id": 2, "note": "gone"}])
         transaction.insert("coupons", [{"id": 5}])
 
-    changes, shop = deploy(["note: str", "size: int | None = None"], coupons + scaled(3) + counted)
-    assert changes.keys() == {"update"}
-    with shop.transaction() as transaction:
+    changes = deploy(["note: str", "size: int | None = None"], coupons + scaled(3) + counted)
+    assert (changes.keys(), project.preview()) == ({"update"}, {})
+    with dataset().transaction() as transaction:
         transaction.upsert("orders", [{"id": 1, "note": "a longer note", "size": 4}])
         transaction.delete("orders", [{"id": 2}])
     assert sql("select sales.scaled(size), n from sales.everything, sales.counted") == [(12, 1)]
