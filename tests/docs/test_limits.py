@@ -16,7 +16,7 @@ CONSTANTS = {
     "Tags set on a table and its columns": "declare.properties.MAX_TAGS",
     "A step's return value": "runtime.steps.statements.MAX_RETURN_BYTES",
     "An error in the audit": "contract.audit.MAX_ERROR_LENGTH",
-    "Tables under tags that a step with computed names looks at": "runtime.policy_search.MAX_SUSPECTS",
+    "Tables in a database with tags that a step with computed names looks at": "runtime.policy_search.MAX_TAGGED",
     "A procedure's code": "resources.procedure.MAX_CODE_BYTES",
     "Tasks in a `TaskGraph`": "specs.task_graph.MAX_TASKS",
     "Parents or children of a task in a `TaskGraph`": "specs.task_graph.MAX_EDGES",

@@ -43,9 +43,9 @@ def test_a_role_that_may_apply_only_some_policies_doubts_the_other_tagged_column
     assert told("FILTERED") == told("THEIRS") == ([], ["SSN"])
     sql(f"grant apply on masking policy known to role {owner.name}")
     assert told("SOME_TAGS") == told("DIRECT") == (["EMAIL"], ["SSN"])
-    copy = (database, "PUBLIC", "COPY")
-    assert protected_source(query, copy, "select ssn from some_tags") == (database, "PUBLIC", "SOME_TAGS")
-    assert protected_source(query, copy, "select id, note from some_tags") is None
+    schema = (database, "PUBLIC")
+    assert protected_source(query, "select ssn from some_tags", schema) == (database, "PUBLIC", "SOME_TAGS")
+    assert protected_source(query, "select id, note from some_tags", schema) is None
     change = Retyping(
         table=f"{database}.PUBLIC.DIRECT", name="SSN", holder="SSN", old="VARCHAR", new="DATE", lossy=True
     )

@@ -2,10 +2,13 @@
 
 import pytest
 
-from piste import Ending, Python, Sql
+from piste import Column, Ending, Python, Returned, Sql, Transform, View
 from piste.client.statements import rows_of
+from piste.contract.policy_sources import protected_source
 from piste.runtime import policy_search
 from piste.runtime.policy_search import PolicySearch
+from piste.runtime.steps import python_entry
+from piste.sql import reach
 from tests.runtime.test_secrecy import SECRET, kept, leaks
 from tests.support.in_process import Runner
 
@@ -43,19 +46,22 @@ def finds(role, connect, database):
 
     def finds(code, value=None):
         finds.sent = []
-        return PolicySearch(query, (database, "PUBLIC"), [], [code]).finds(value)
+        return bool(PolicySearch(query, (database, "PUBLIC"), [], [code]).finds(value))
 
-    finds.role = reader
+    finds.role, finds.query = reader, query
     return finds
 
 
-def test_code_is_followed_through_views_functions_and_procedures(tables, sql, finds):
+def test_code_is_followed_through_views_functions_and_procedures(tables, sql, finds, database, monkeypatch):
     for name in ("theirs", "plain"):
         sql(f"create function of_{name}() returns string as 'select max(v) from {name}'")
         sql(f"create view by_{name} as select of_{name}() as v")
         sql(procedure(f"read_{name}", reading(name)))
+        sql(f"create view shadowed_{name} as with {name} as (select * from {name}) select v from {name}")
         sql(procedure(f"call_{name}", f"begin call read_{name}(); call call_{name}(); end"))
     sql("create view listed as with c (v) as (select v from plain) select v from c")
+    sql("create view listed_too as select soundex(v)::varchar(4) as v from (select v from listed) u (v)")
+    sql(procedure("transform", reading("theirs")))
     sql("create table unseen as select 'x' as v")
     sql("create function of_unseen() returns string as 'select max(v) from unseen'")
     sql("create secure function closed() returns string as 'select max(v) from plain'")
@@ -68,6 +74,8 @@ def test_code_is_followed_through_views_functions_and_procedures(tables, sql, fi
     ways = [
         "select of_{}()",
         "select v from by_{}",
+        "select v from shadowed_{}",
+        "select 1 from plain, listed_too, {}",
         "call public.call_{}()",
         "select * from table(read_{}())",
         "select v from identifier('{}')",
@@ -77,7 +85,15 @@ def test_code_is_followed_through_views_functions_and_procedures(tables, sql, fi
     assert [way for way in ways if finds(way.format("plain"))] == []
     assert [code for code in ("select of_unseen()", "select closed()", "call owners()") if not finds(code)] == []
     assert [code for code in ("call missing()", "call no.such.thing()", "select * from listed") if finds(code)] == []
-    assert (finds("select max(1)"), finds.sent) == (False, [])
+    assert finds("call transform()")  # though a function of Snowflake's has that name
+    assert (finds("select max(1), dateadd(day, 1, current_date())"), finds.sent) == (False, [])
+
+    schema = (database, "PUBLIC")
+    sql(f"revoke usage on function of_plain() from role {finds.role}")
+    assert finds("select v from by_plain")
+    assert protected_source(finds.query, "select v from by_plain", schema) == (*schema, "OF_PLAIN")
+    monkeypatch.setattr(reach, "FUNCTIONS", ())  # as for one that Snowflake has added since
+    assert not finds("select v from listed_too")
 
 
 def test_computed_names_count_any_policy_in_sight_and_nothing_else(tables, sql, finds, database, monkeypatch):
@@ -94,15 +110,10 @@ def test_computed_names_count_any_policy_in_sight_and_nothing_else(tables, sql, 
         "use schema other",
         "with p as procedure () returns string as $$ begin return 1; end $$ call p()",
     ]
-    assert finds(COMPUTED)  # under a tag, every table and view is looked at
-    sql("alter table plain unset tag cost")
     assert [way for way in ways if finds(way)] == []
     assert finds(COMPUTED.replace("'x'", "'outlet'"))
-    sql(f"revoke select on view outlet from role {finds.role}")
-    sql("alter table plain set tag cost = 'sales'")
-    assert not finds(COMPUTED)
     with monkeypatch.context() as patch:
-        patch.setattr(policy_search, "MAX_SUSPECTS", 0)
+        patch.setattr(policy_search, "MAX_TAGGED", 0)
         assert finds(COMPUTED)
     sql("alter tag cost set masking policy p")
     assert finds(COMPUTED)
@@ -120,14 +131,27 @@ def test_computed_names_count_any_policy_in_sight_and_nothing_else(tables, sql, 
     assert finds("call script()", SECRET)
     sql("drop database far")  # whose table keeps the policy from being dropped
 
+    pieced = COMPUTED.replace("'x'", "'out' || 'let'")
+    assert not finds(pieced)
+    finds.query(pieced)
+    assert finds(pieced)
 
-def test_no_step_tells_what_it_reached_by_a_call_or_a_computed_name(tables, sql, deploy, connect, tmp_path):
+
+def test_python_tells_the_names_that_it_binds_and_no_other_value():
+    sent = python_entry._with_names("copy into identifier(?) (a) from (select ? from table( ? ))", ["a.t", SECRET, "u"])
+    assert sent == "copy into identifier('a.t') (a) from (select ? from table('u'))"
+    history = {"01-a": "show tables", "01-b": "select * from table(RESULT_SCAN('01-a'))", "01-c": "from identifier(?)"}
+    assert not any(reach.reach_of(each).is_computed for each in python_entry._to_follow([sent], history))
+    assert reach.reach_of(*python_entry._to_follow(["select * from table(RESULT_SCAN('02'))"], {})).is_computed
+
+
+def test_no_step_tells_what_it_reached_by_a_call_or_a_computed_name(tables, sql, deploy, connect, database, tmp_path):
     sql(procedure("read_theirs", reading("public.theirs")))
     sql(procedure("read_plain", reading("public.plain")))
     sql("create function of_theirs() returns string as 'select max(v) from theirs'")
     (module := tmp_path / "job.py").write_text(
         "def main(session, run):\n"
-        "    value = session.table('public.' + run['source']).first()[0]\n"
+        "    value = session.sql('select v from identifier(?)', ['public.' + run['source']]).collect()[0][0]\n"
         "    return int(value) if run['fails'] else value\n"
     )
     named = "set name = (select v from public.theirs); select * from identifier($name)"
@@ -137,20 +161,41 @@ def test_no_step_tells_what_it_reached_by_a_call_or_a_computed_name(tables, sql,
         Sql("casts", "select public.of_theirs()::int"),
         Sql("names", named),
         Python("job", module),
+        Sql("given", "select v from identifier(:table)"),
+        counts := Sql("counts", "select count(*) from public.theirs"),
+        Sql("follows", "select true", when=Returned(counts, above=0)),
+    ]
+    sql("create function rows_of_theirs() returns table (w string) as 'select v from theirs'")
+    sql("create function size_of_theirs() returns int as 'select count(*) from theirs'")
+    copies = [
+        Transform("mart.scalar", "select of_theirs() as x"),
+        Transform("mart.tabular", "select w as x from table(public.rows_of_theirs())"),
+        View("mart.shown", "select public.of_theirs() as x"),
+        Transform("mart.viewed", "select x from mart.shown"),
+        Transform("mart.sized", "select public.size_of_theirs() as x"),
+        Transform("mart.allowed", "select public.of_theirs() as x", columns={"x": Column(mask=False)}),
     ]
     ending = Ending("end", on_success="select v::int from public.theirs", of="open")
 
-    def run(source, fails):
-        shop = deploy(*steps, endings=ending, parameters={"source": source, "fails": fails})
+    def run(source, fails, drawn="(select count(*) from public.theirs)"):
+        parameters = {"source": source, "fails": fails, "table": "public.plain"}
+        shop = deploy(*steps, *copies, endings=ending, parameters=parameters, run_values={"drawn": drawn})
         return shop, Runner(shop, connect).run
 
     shop, tasks = run("theirs", fails=False)
-    errors = tasks(*(step.name for step in steps), "finalizer")
+    errors = tasks(*(step.name for step in steps + copies), "finalizer")
+    stopped = {step.name for step in copies if "X may come from" in errors.get(step.name, "")}
+    assert stopped == {step.name for step in copies} & errors.keys() == {"mart.scalar", "mart.tabular", "mart.viewed"}
+    assert f"as a policy protects {database}.PUBLIC.THEIRS" in errors["casts"]
     assert [name for name in ("casts", "names") if "withheld" not in errors[name]] == []
     assert "withheld" in shop.last_audit("error", "end")[0]
-    values = [shop.last_audit("details:value::varchar", name)[0] for name in ("calls", "open", "job")]
-    assert values == ["[withheld]", "open", "[withheld]"]
+    values = [
+        shop.last_audit("details:value::varchar", name)[0] for name in ("calls", "open", "job", "given", "follows")
+    ]
+    assert values == ["[withheld]", "open", "[withheld]", "open", "true"]
     errors |= run("theirs", fails=True)[1]("job", "finalizer")
     assert "ValueError (job.py, line 3); the message is withheld" in errors["job"]
+    errors |= run("theirs", fails=True, drawn="of_theirs()")[1]()
+    assert f"run value 'drawn', as it reads {database}.PUBLIC.THEIRS" in errors["gate"]
     assert leaks(kept(shop, ["AUDIT", "POSITIONS"]) | errors) == []
     assert "'open'" in run("plain", fails=True)[1]("job", "finalizer")["job"]

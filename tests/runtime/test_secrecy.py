@@ -78,6 +78,8 @@ def test_a_masked_value_is_in_nothing_that_piste_keeps_or_shows(account, deploy,
         Sql("returns", "select email from raw.good", after="raw.good"),
         told := Sql("told", "select email from raw.good", after="raw.good"),
         Sql("listens", "select 1", when=Returned(told, above=1)),
+        counted := Sql("counted", "select count(*) from raw.good", after="raw.good"),
+        Sql("follows", "select true", when=Returned(counted, equals="1")),
         Python("job", module, after="raw.good"),
         Sql("open", "select 'plain'::int"),
         endings=Ending("end", on_failure=cast),
@@ -118,7 +120,8 @@ def test_a_masked_value_is_in_nothing_that_piste_keeps_or_shows(account, deploy,
     assert re.fullmatch(rf"KeyError \(job.py, line 2\); the message is {why} {QUERY}", errors["job"])
     assert "post_sql" in errors["mart.hook"] and "a value is too long" in errors["mart.hook"]
     assert "failed once" in errors["mart.conflict"] and why in errors["block"]
-    assert "return only TRUE or FALSE" in errors["told"]
+    assert re.fullmatch(f"when=: a value is not a number; the message is {why} {QUERY}", errors["listens"])
+    assert [step.returned for step in result.steps if step.name == "follows"] == ["true"]
     assert "invalid identifier 'EMIAL'" in errors["typo"] and "'plain'" in errors["open"]
     assert why in shop.last_audit("error", "end")[0]
     assert re.search(f"renamed.* failed once; the rows are {why} {QUERY}", errors["mart.checked"])

@@ -10,7 +10,7 @@ from typing import Any
 from ..sql.binding import replaced
 from ..sql.quoting import literal
 from . import edits
-from .audit import ABOVE, CLOSED, CONDITION, CURRENT, STOPPED, UP_TO_DATE, runs
+from .audit import ABOVE, CLOSED, CONDITION, CURRENT, KEPT_IN_RESULT, STOPPED, UP_TO_DATE, runs
 from .descriptions import Description, Finalizer, Gate, Load, Statements, StreamReader, TableWrite, Transform
 from .layout import Layout
 from .policy_probes import is_clear
@@ -128,6 +128,8 @@ def _is_stopped(description: Description) -> str | None:
         }
         # The line break ends a comment at the end of the user's text.
         test = f"USUAL AND NOT NVL(({replaced(readiness.condition, values)}\n)::BOOLEAN, FALSE)"
+        if values:
+            test += f" AND NOT CONTAINS(TO_JSON(ENTRIES), {literal(KEPT_IN_RESULT)})"
     return f"{test} AND OWN:origin IS NOT NULL" if readiness.windowed else test
 
 

@@ -1,4 +1,4 @@
-"""Finds the policies on a table, and behind a view, whoever has set them.
+"""Finds the policies on a table, and behind a view or a function, whoever has set them.
 
 GET_DDL shows any role that a policy is set, and TAG_REFERENCES that a tag is, also on the schema or the database. Only
 POLICY_REFERENCES tells whether a tag brings a mask, and not to every role. What cannot be told counts as protected.
@@ -6,17 +6,20 @@ POLICY_REFERENCES tells whether a tag brings a mask, and not to every role. What
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..sql.errors import FIRST_ERROR_OF_DATA, code_of
 from ..sql.policies import Query, policy_in, references
-from ..sql.quoting import literal, parse_name, qualified
+from ..sql.privileges import MISSING_CODES
+from ..sql.quoting import in_full, literal, literals, parse_name, qualified
+from ..sql.reach import functions_in, meant
 from ..sql.scanning import tokens
 from ..sql.table_access import Name, access_of
 from .positions import ddl_of
 
+_CALLED = "()"  # a fourth part, which tells the name of a function from that of a table
 _MISHAPS = range(600, 700)  # Snowflake's numbers for a statement that it has stopped, rather than refused
 
 
@@ -33,7 +36,7 @@ class Shown:
     has_row_access: bool = False
     names_policy: bool = False  # of any kind, such as a projection policy
     has_tags: bool = False
-    is_view: bool = False
+    is_view: bool = False  # or a function in SQL, whose `query` is its body
     query: str = ""
 
     @property
@@ -99,23 +102,48 @@ def shown_on(query: Query, name: Name) -> Shown | None:
             _add_tag_masks(query, name, shown, columns)
         return shown
     if found := _answer(query, f"SELECT GET_DDL('STREAM', {literal(table)}, TRUE) AS DDL"):
-        sources = (shown_on(query, _beside(name, source)) for source in access_of(found[0]["DDL"]).fills)
+        sources = (shown_on(query, source) for source in meant(access_of(found[0]["DDL"]).fills, name[:2]))
         return next((each or Shown(is_unreadable=True) for each in sources), Shown())
     if found := _answer(query, f"DESCRIBE TABLE {table}"):
         return Shown(columns=[row["name"] for row in found], is_unreadable=True)
     return None
 
 
-def shown_behind(query: Query, tables: Iterable[Name]) -> dict[Name, Shown]:
-    """Those of the tables that exist, and then all that the views among them read."""
-    names, found = list(tables), {}
-    given = set(names)
-    for name in names:
-        if not is_public(name) and ((shown := shown_on(query, name)) or name not in given):
-            found[name] = shown = shown or Shown(is_unreadable=True)
-            reads = access_of(shown.query).reads if shown.is_view else ()
-            names += sorted({_beside(name, read) for read in reads}.difference(names))
+def shown_behind(query: Query, tables: Iterable[Name], functions: Iterable[Name] = ()) -> dict[Name, Shown]:
+    """Those of the tables and functions that exist, and then all that the views and functions among them use.
+
+    These use it with their owners' rights, so what this role does not see of it is unreadable rather than missing.
+    """
+    waiting = [*tables, *((*name, _CALLED) for name in functions)]
+    asked: dict[Name, Shown | None] = {}
+    used, bare = set[Name](), set[Name]()  # a function without a schema may yet be Snowflake's
+    while waiting := [name for name in waiting if name not in asked and not is_public(name[:3])]:
+        bodies = _functions(query, [name[:3] for name in waiting if _CALLED in name])
+        for name in waiting:
+            asked[name] = shown = bodies.get(name[:3]) if _CALLED in name else shown_on(query, name)
+            if shown and shown.is_view:
+                used |= meant(access_of(shown.query).reads, name[:2])
+                for called in functions_in(shown.query):
+                    (bare if len(called) == 1 else used).add((*in_full(called, *name[:2]), _CALLED))
+        waiting = sorted(used | bare)
+    used |= {name for name in sorted(bare) if not asked.get(name) and not _is_built_in(query, name[2])}
+    return {name: shown or Shown(is_unreadable=True) for name, shown in asked.items() if shown or name in used}
+
+
+def _functions(query: Query, names: Collection[Name]) -> dict[Name, Shown]:
+    """Each stands for all of its overloads. Only one in SQL can read a table."""
+    found: dict[Name, Shown] = {}
+    for name, row in routines(query, "FUNCTION", names):
+        shown = found.setdefault(name, Shown(is_view=True))
+        if row["WRITTEN_IN"] == "SQL":
+            shown.query += f"{row['BODY'] or ''}\n;"
+            shown.is_unreadable |= not row["BODY"]
     return found
+
+
+def _is_built_in(query: Query, function: str) -> bool:
+    rows = _answer(query, f"SHOW FUNCTIONS LIKE {literal(function)}")
+    return any(row["name"] == function and row["is_builtin"] == "Y" for row in rows)
 
 
 def mask_on(query: Query, table: Name, shown: Shown, column: str) -> str:
@@ -129,29 +157,29 @@ def mask_on(query: Query, table: Name, shown: Shown, column: str) -> str:
 def reached(column: str, view: Shown, behind: Mapping[Name, Shown]) -> list[str]:
     """The view's columns that may come from a column behind it. Unless that is only passed on, any may."""
     is_passed_on = False
-    for each in behind.values():
+    for name, each in behind.items():
         found = tokens(each.query)
         words, depth = [token[0].upper() for token in found], 0
         for at, word in enumerate(words):
             depth += (word == "(") - (word == ")")
             is_star = word == "*" and words[at - 1] in ("SELECT", "DISTINCT", ",", ".", "(")
-            if (is_star and words[at - 2] != "COUNT") or _stored(found[at][0]) == column:
+            if (is_star and words[at - 2] != "COUNT") or word == "$" or _stored(found[at][0]) == column:
                 is_listed = words[at - 1] in ("SELECT", ",", ".") and words[at + 1 : at + 2] in ([","], ["FROM"])
-                if depth or not is_listed or "UNION" in words or column not in view.columns:
+                if depth or not is_listed or "UNION" in words or _CALLED in name or column not in view.columns:
                     return view.columns
                 is_passed_on = True
     return [column] if is_passed_on else []
 
 
-def protected_source(query: Query, copy: Name, select: str) -> Name | None:
-    """A table from which the query may take a masked column, or rows that are under a policy."""
-    read = sorted(_beside(copy, name) for name in access_of(select).reads)
+def protected_source(query: Query, select: str, *schemas: Name) -> Name | None:
+    """What the query may take a masked column from, or rows under a policy. Its bare names are in one of `schemas`."""
+    tables, functions = meant(access_of(select).reads, *schemas), meant(functions_in(select), *schemas)
     own = Shown(columns=["*"], query=select)
-    found = shown_behind(query, read)
+    found = shown_behind(query, sorted(tables), sorted(functions))
     for name, shown in found.items():
-        taken = (reached(column, own, found | {copy: own}) for column in (*shown.masked, *shown.in_doubt))
+        taken = (reached(column, own, found | {(): own}) for column in (*shown.masked, *shown.in_doubt))
         if shown.has_row_access or shown.is_unreadable or any(taken):
-            return name
+            return name[:3]
     return None
 
 
@@ -225,6 +253,36 @@ def has_role(query: Query, roles: Iterable[str | None]) -> bool:
     return bool(tests and query(f"SELECT {tests} AS HAS_ROLE")[0]["HAS_ROLE"])
 
 
+def routines(query: Query, kind: str, names: Collection[Name]) -> list[tuple[Name, Any]]:
+    """Each FUNCTION or PROCEDURE with one of the names that the role sees."""
+    found: list[tuple[Name, Any]] = []
+    for database in sorted({name[:-2] for name in names}):
+        rows = unless_missing(
+            query,
+            f"SELECT {kind}_SCHEMA, {kind}_NAME, {kind}_OWNER AS OWNED_BY, {kind}_LANGUAGE AS WRITTEN_IN, "
+            f"{kind}_DEFINITION AS BODY FROM {in_catalog(database, f'{kind}S')} "
+            f"WHERE {kind}_NAME IN ({literals(sorted({name[-1] for name in names}))})",
+        )
+        found += (((*database, row[f"{kind}_SCHEMA"], row[f"{kind}_NAME"]), row) for row in rows)
+    return [(name, row) for name, row in found if name in names]
+
+
+def sent_in_session(database: Name) -> str:
+    """A query for the statements that have ended, each with the schema in which it ran."""
+    history = f"TABLE({in_catalog(database, 'QUERY_HISTORY_BY_SESSION')}(RESULT_LIMIT => 10000))"
+    ended = "UPPER(EXECUTION_STATUS) <> 'RUNNING'"
+    return f"SELECT DISTINCT QUERY_TEXT, DATABASE_NAME, SCHEMA_NAME FROM {history} WHERE {ended}"
+
+
+def unless_missing(query: Query, sql: str) -> Sequence[Any]:
+    try:
+        return query(sql)
+    except Exception as error:
+        if code_of(error) not in MISSING_CODES:
+            raise
+        return []
+
+
 def _answer(query: Query, sql: str) -> list[Any]:
     """No rows if Snowflake refuses."""
     try:
@@ -243,10 +301,6 @@ def _raise_mishap(error: Exception) -> None:
 def in_catalog(database: Name, name: str) -> str:
     """A view or function of its INFORMATION_SCHEMA."""
     return qualified(*database, "INFORMATION_SCHEMA", name)
-
-
-def _beside(name: Name, other: Name) -> Name:
-    return (*name[: -len(other)], *other)
 
 
 def _stored(word: str) -> str:

@@ -115,7 +115,7 @@ def refuse_open_copy(op: Operation, address: str, query: str, properties: TableP
     """Comes before a dynamic table is made, which keeps what its owner sees and shows that to any reader."""
     if policies.are_mentioned(properties):
         return
-    if source := protected_source(op.account.query, parse_name(address), query):
+    if source := protected_source(op.account.query, query, parse_name(address)[:2]):
         raise DeployError(
             f"{address} would keep a copy from {qualified(*source)}, without any policy that protects it there. Give "
             "it row_access= and Column(mask=...), or False for those if anyone may see all of it; or use a View"

@@ -29,7 +29,7 @@ def main(session: "Session", text: str) -> str:
     description = task_bodies.read(text)
     account = Account(session)
     context = join_run(account, description, given)
-    account.secrecy = Secrecy.of(description, account.run_openly, context.run.layout)
+    account.secrecy = Secrecy.of(description, account.run_openly, context.run.layout, lambda: context.run.values)
     if description.query_tag:
         context.run.account.query_tag = lambda: _query_tag(context.run)
     try:

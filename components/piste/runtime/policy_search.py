@@ -1,161 +1,186 @@
 """Looks for a policy on whatever a task's code may have read, through views, functions and procedures.
 
-A procedure may not ask for its session's query history, so the code is followed by its text. Where that computes names,
-any policy in the role's sight counts. So does a table or a routine that is used, and that the role cannot look into.
+The code is followed by its text, and what the role cannot look into counts as protected. Where the text computes names,
+so does any policy in the role's sight. The session's history then adds what was really sent, but clears nothing:
+Snowflake does not promise it to a procedure, and it lacks bound names and what runs with its owner's rights.
 """
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
-from typing import Any
 
-from ..contract.policy_sources import has_role, in_catalog, is_public, sees_policies, shown_behind
-from ..sql.errors import code_of
-from ..sql.policies import Query
-from ..sql.privileges import MISSING_CODES
-from ..sql.quoting import in_full, literal, literals, qualified
-from ..sql.reach import reach_of
+from ..contract.guards import MAX_WATCHED
+from ..contract.policy_sources import (
+    are_as_declared,
+    has_role,
+    in_catalog,
+    is_public,
+    routines,
+    sees_policies,
+    sent_in_session,
+    shown_behind,
+    unless_missing,
+)
+from ..sql.policies import Query, references_of
+from ..sql.quoting import literal, qualified
+from ..sql.reach import meant, reach_of, search_path
 from ..sql.table_access import Name
 
-MAX_SUSPECTS = 100  # tables that are looked at one by one, in case a computed name means them
+MAX_TAGGED = 500  # tables of a database with tags that are asked about, in case a computed name means one
 
 _CALL = re.compile(r'\bCALL\s+[\w$".]+', re.IGNORECASE)
+
+
+class _Found(Exception):
+    """Ends the search. Its message says why, in words to follow `as`."""
 
 
 class PolicySearch:
     """Asks nothing until `finds` is called, and then about each table and routine once.
 
-    `home` is the session's schema, and `code` the SQL that the user wrote for the task.
+    `home` is the session's schema, and `code` the SQL that the user wrote for the task, which is read only then.
     """
 
     def __init__(self, query: Query, home: Name, tables: Iterable[Name], code: Iterable[str]) -> None:
-        self._query, self._home, self._tables = query, home, list(tables)
-        self._code = list(code)  # and the bodies of the procedures that it calls
+        self._query, self._home, self._tables, self._given = query, home, set(tables), code
         self._sent: list[str] = []
-        self._waiting = list(self._code)
+        self._read: set[tuple[str, Name]] = set()  # statements, each with the schema in which it ran
         self._seen: set[tuple[str, Name]] = set()
-        self._is_computed = self._has_found = False
+        self._is_computed = self._has_looked_around = False
+        self._why = ""
+
+    @cached_property
+    def _code(self) -> list[str]:
+        """It gains the bodies of the procedures that are called."""
+        return list(self._given)
 
     def add(self, sent: Sequence[str] | None) -> None:
         """Takes the statements that a Python function has sent, or None if those are not known."""
         self._sent += sent or ()
-        self._waiting += sent or ()
         self._is_computed |= sent is None
 
-    def finds(self, value: str | None = None) -> bool:
-        """A returned `value` that the code spells out, such as 'Done', is worth no search of the whole account."""
+    def finds(self, value: str | None = None) -> str:
+        """Why values must be withheld, or nothing.
+
+        A returned `value` that the code spells out, such as 'Done', is worth no search of the whole account.
+        """
+        if self._why:
+            return self._why
         try:
-            self._has_found = self._has_found or self._in_tables(self._tables)
-            while self._waiting and not self._has_found:
-                self._has_found = self._in_sql(self._waiting.pop(), self._home)
-            if self._is_computed and not self._has_found and not self._is_spelled_out(value):
-                self._has_found = self._in_sight
+            self._follow([*self._code, *self._sent], self._home)
+            if self._is_computed and not self._is_spelled_out(value):
+                self._follow_history()
+                self._look_around()
+        except _Found as found:
+            self._why = str(found)
         except Exception:
-            self._has_found = True
-        return self._has_found
+            self._why = "the search for policies on what it reads has failed"
+        return self._why
 
     def _is_spelled_out(self, value: str | None) -> bool:
         return value is not None and any(quote + value + quote in text for text in self._code for quote in "'\"")
 
-    def _in_sql(self, sql: str, schema: Name, *, as_owner: bool = False) -> bool:
-        """With `as_owner` it is a view's or a function's, and may use what this role cannot see."""
-        reach = reach_of(sql)
-        self._is_computed |= reach.is_computed
-        tables = {in_full(name, *schema) for name in reach.tables} if as_owner else _meant(reach.tables, schema)
-        if self._in_tables(tables, must_exist=as_owner):
-            return True
-        required = {in_full(name, *schema) for name in reach.functions if as_owner and len(name) > 1}
-        return self._in_functions(_meant(reach.functions, schema), required) or any(
-            map(self._in_procedure, self._new("PROCEDURE", _meant(reach.procedures, schema)))
-        )
+    def _follow(self, statements: Iterable[str], schema: Name) -> None:
+        new = {(sql, schema) for sql in statements} - self._read
+        self._read |= new
+        tables, functions, procedures = set(self._tables), set[Name](), set[Name]()
+        for reach in (reach_of(sql) for sql, _ in new):
+            self._is_computed |= reach.is_computed
+            tables |= meant(reach.tables, *search_path(schema))
+            functions |= meant(reach.functions, *search_path(schema))
+            procedures |= meant(reach.procedures, *search_path(schema))
+        self._look_at(self._new("TABLE", tables), self._new("FUNCTION", functions))
+        for name in self._new("PROCEDURE", procedures):
+            self._follow_procedure(name)
 
-    def _in_tables(self, names: Iterable[Name], *, must_exist: bool = False) -> bool:
-        new = self._new("TABLE", names)
-        found = shown_behind(self._query, new)
-        self._seen |= {("TABLE", name) for name in found}
-        if any(shown.has_policy for shown in found.values()) or (must_exist and not found.keys() >= set(new)):
-            return True
-        return any(
-            self._in_sql(shown.query, name[:-1], as_owner=True) for name, shown in found.items() if shown.is_view
-        )
+    def _look_at(self, tables: list[Name], functions: Sequence[Name] = ()) -> None:
+        if 2 < len(tables) <= MAX_WATCHED:  # one question may spare one for each table
+            are_bare = are_as_declared([qualified(*name) for name in tables], foreseen=0)
+            with suppress(Exception):
+                if self._query(f"SELECT {are_bare} AS BARE")[0]["BARE"]:
+                    tables = []
+        for name, shown in shown_behind(self._query, tables, functions).items():
+            if shown.masked or shown.has_row_access:
+                raise _Found(f"a policy protects {qualified(*name[:3])}")
+            if shown.has_policy:
+                raise _in_doubt(name[:3])
+            self._is_computed |= shown.is_view and reach_of(shown.query).is_computed
 
-    def _in_functions(self, names: Iterable[Name], required: set[Name]) -> bool:
-        """Only one in SQL can read a table."""
-        new = self._new("FUNCTION", names)
-        found = self._routines("FUNCTION", new)
-        if required.intersection(new).difference(name for name, _ in found):
-            return True
-        bodies = ((name, row["BODY"]) for name, row in found if row["WRITTEN_IN"] == "SQL")
-        return any(not body or self._in_sql(body, name[:-1], as_owner=True) for name, body in bodies)
-
-    def _in_procedure(self, name: Name) -> bool:
-        if not (found := self._routines("PROCEDURE", [name])):  # the view may leave out one with its owner's rights
-            listed = self._unless_missing(f"SHOW USER PROCEDURES IN SCHEMA {qualified(*name[:-1])}")
-            return any(row["name"] == name[-1] for row in listed)
+    def _follow_procedure(self, name: Name) -> None:
+        found = routines(self._query, "PROCEDURE", [name])
+        if not found:  # the view may leave out one with its owner's rights
+            listed = unless_missing(self._query, f"SHOW USER PROCEDURES IN SCHEMA {qualified(*name[:-1])}")
+            if any(row["name"] == name[-1] for row in listed):
+                raise _in_doubt(name)
         for _, row in found:
             if not (row["BODY"] or has_role(self._query, [row["OWNED_BY"]])):
-                return True
+                raise _in_doubt(name)
             self._code.append(body := row["BODY"] or "")
-            if row["WRITTEN_IN"] != "SQL":
+            if row["WRITTEN_IN"] == "SQL":
+                self._follow([body], name[:-1])  # by its owner's rights
+                self._follow([body], self._home)
+            else:
                 self._is_computed = True
-            elif self._in_sql(body, name[:-1]) or self._in_sql(body, self._home):  # by owner's or caller's rights
-                return True
-        return False
+                self._read.add((body, self._home))  # since it is no SQL to follow
 
-    @cached_property
-    def _in_sight(self) -> bool:
+    def _follow_history(self) -> None:
+        rows: Sequence[dict[str, str]] = []
+        with suppress(Exception):
+            rows = self._query(sent_in_session(self._home[:-1]))
+        for row in rows:
+            schema = row["DATABASE_NAME"], row["SCHEMA_NAME"]
+            self._follow([row["QUERY_TEXT"] or ""], schema if all(schema) else self._home)
+
+    def _look_around(self) -> None:
         """SHOW lists only the policies on which the role has a privilege. DDL tells any role that one is set."""
+        if self._has_looked_around:
+            return
+        self._has_looked_around = True
         if sees_policies(self._query, "MASKING") or sees_policies(self._query, "ROW ACCESS"):
-            return True
+            raise _Found("its code computes names, and this role sees a policy")
         text = "\n".join([*self._code, *self._sent])
-        words = set(re.findall(r"[\w$]+", text.upper()))
-        suspects: list[Name] = []
+        self._follow((f"{call}()" for call in _CALL.findall(text)), self._home)
+        words = {self._home[0].upper(), *re.findall(r"[\w$]+", text.upper())}
         for row in self._query("SHOW DATABASES"):
-            database = row["name"]
-            # That of a share or an application cannot be read, which raises.
-            if is_public((database, "", "")) or not (row["kind"] == "STANDARD" or database.upper() in words):
-                continue
-            [ddl] = self._query(
-                "SELECT D ILIKE '%with masking policy%' OR D ILIKE '%with row access policy%' AS HAS_POLICY, "
-                "D ILIKE '%with tag (%' OR D ILIKE '% set tag %' AS HAS_TAG "
-                f"FROM (SELECT GET_DDL('DATABASE', {literal(qualified(database))}) AS D)"
-            )
-            if ddl["HAS_POLICY"]:
-                return True
-            listing = f"SELECT TABLE_SCHEMA, TABLE_NAME, TABLE_TYPE FROM {in_catalog((database,), 'TABLES')}"
-            for table in self._query(f"{listing} WHERE TABLE_SCHEMA <> 'INFORMATION_SCHEMA'"):
-                # A tag may bring a mask, and a view may show a table that is out of sight.
-                if ddl["HAS_TAG"] or (table["TABLE_TYPE"] == "VIEW" and table["TABLE_NAME"].upper() in words):
-                    suspects.append((database, table["TABLE_SCHEMA"], table["TABLE_NAME"]))
-        calls = (self._in_sql(f"{call}()", self._home) for call in _CALL.findall(text))
-        return len(suspects) > MAX_SUSPECTS or self._in_tables(suspects) or any(calls)
+            database, is_named = row["name"], row["name"].upper() in words
+            if not is_public((database, "", "")) and (row["kind"] == "STANDARD" or is_named):
+                try:
+                    self._look_in(database, words if is_named else set())
+                except _Found:
+                    raise
+                except Exception:  # as for a share or an application
+                    raise _in_doubt((database,)) from None
+
+    def _look_in(self, database: str, words: set[str]) -> None:
+        """The views that `words` name are opened too, since a view may show a table that is out of sight."""
+        [ddl] = self._query(
+            "SELECT D ILIKE '%with masking policy%' OR D ILIKE '%with row access policy%' AS HAS_POLICY, "
+            "D ILIKE '%with tag (%' OR D ILIKE '% set tag %' AS HAS_TAG "
+            f"FROM (SELECT GET_DDL('DATABASE', {literal(qualified(database))}) AS D)"
+        )
+        if ddl["HAS_POLICY"]:
+            raise _Found(f"its code computes names, and a policy protects a table of {qualified(database)}")
+        if not (ddl["HAS_TAG"] or words):
+            return
+        rows = self._query(
+            f"SELECT TABLE_SCHEMA, TABLE_NAME, TABLE_TYPE FROM {in_catalog((database,), 'TABLES')} "
+            "WHERE TABLE_SCHEMA <> 'INFORMATION_SCHEMA' AND TABLE_TYPE NOT LIKE '%TEMPORARY%'"
+        )
+        kinds = {(database, row["TABLE_SCHEMA"], row["TABLE_NAME"]): row["TABLE_TYPE"] for row in rows}
+        if ddl["HAS_TAG"] and kinds:
+            # A tag may bring a mask. Since the role sees no policy, Snowflake then refuses to list them.
+            asked = (references_of(qualified(*name), kind) for name, kind in kinds.items())
+            if len(kinds) > MAX_TAGGED or self._query(" UNION ALL ".join(asked)):
+                raise _in_doubt((database,))
+        named = (name for name, kind in kinds.items() if kind == "VIEW" and name[-1].upper() in words)
+        self._look_at(self._new("TABLE", named))
 
     def _new(self, kind: str, names: Iterable[Name]) -> list[Name]:
         new = sorted({name for name in names if (kind, name) not in self._seen and not is_public(name)})
         self._seen |= {(kind, name) for name in new}
         return new
 
-    def _routines(self, kind: str, names: Sequence[Name]) -> list[tuple[Name, Any]]:
-        """Each FUNCTION or PROCEDURE with one of the names."""
-        found: list[tuple[Name, Any]] = []
-        for database in sorted({name[:-2] for name in names}):
-            rows = self._unless_missing(
-                f"SELECT {kind}_SCHEMA, {kind}_NAME, {kind}_OWNER AS OWNED_BY, {kind}_LANGUAGE AS WRITTEN_IN, "
-                f"{kind}_DEFINITION AS BODY FROM {in_catalog(database, f'{kind}S')} "
-                f"WHERE {kind}_NAME IN ({literals(sorted({name[-1] for name in names}))})"
-            )
-            found += (((*database, row[f"{kind}_SCHEMA"], row[f"{kind}_NAME"]), row) for row in rows)
-        return [(name, row) for name, row in found if name in names]
 
-    def _unless_missing(self, sql: str) -> Sequence[Any]:
-        try:
-            return self._query(sql)
-        except Exception as error:
-            if code_of(error) not in MISSING_CODES:
-                raise
-            return []
-
-
-def _meant(names: Iterable[Name], schema: Name) -> set[Name]:
-    """A bare name is also looked for in PUBLIC."""
-    return {in_full(name, *schema[:-1], each) for name in names for each in (schema[-1], "PUBLIC")}
+def _in_doubt(name: Name) -> _Found:
+    return _Found(f"this role cannot tell whether a policy protects what is in {qualified(*name)}")

@@ -7,15 +7,17 @@ Text is withheld where it is made, so the audit, positions, task history and not
 
 import re
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Self
 
 from ..contract.audit import WHY_WITHHELD, WITHHELD
 from ..contract.descriptions import Description, Finalizer, Gate, Load, Statements, StreamReader, TableWrite
 from ..contract.layout import Layout
+from ..sql.binding import inlined
 from ..sql.errors import CUT_SHORT, DIVISION_BY_ZERO, FIRST_ERROR_OF_DATA, StepFailed, code_of, message_of
 from ..sql.policies import Query
+from ..sql.quoting import Value
 from ..sql.reach import reach_of
 from ..sql.transactions import is_query, runs_code
 from .policy_search import PolicySearch
@@ -48,19 +50,23 @@ class Secrecy:
         self.declared, self._search = declared, search
 
     @classmethod
-    def of(cls, task: Description, query: Query, layout: Layout) -> Self:
+    def of(cls, task: Description, query: Query, layout: Layout, values: Callable[[], Mapping[str, Value]]) -> Self:
+        """`values` gives the run's, which may be names."""
         named = [*task.declared.reads, *task.declared.writes] if task.declared else []
         named += [read.source for read in task.streams] if isinstance(task, StreamReader) else []
-        return cls(task.withholds_values, PolicySearch(query, layout.path, map(layout.locate, named), _code_of(task)))
+        code = (inlined(sql, values()) for sql in _code_of(task))
+        return cls(task.withholds_values, PolicySearch(query, layout.path, map(layout.locate, named), code))
 
     @property
     def applies(self) -> bool:
         """May ask the account, so it is only for when a value is about to be told."""
-        return self.hides(None)
+        return bool(self.why())
 
-    def hides(self, returned: str | None) -> bool:
-        """Whether it applies to this return value."""
-        return self.declared or (self._search is not None and self._search.finds(returned))
+    def why(self, returned: str | None = None) -> str:
+        """The reason to withhold any value, or this returned one. Empty if there is none."""
+        if self.declared:
+            return WHY_WITHHELD
+        return f"as {found}" if self._search and (found := self._search.finds(returned)) else ""
 
     def follow(self, sent: Sequence[str] | None) -> None:
         """Takes the statements that a Python function has sent, or None if those are not known."""
@@ -81,21 +87,21 @@ class Secrecy:
         try:
             yield
         except Exception as error:
-            if _may_quote(error, sql) and self.applies:
-                vars(error)["raw_message"] = _without_values(error)
+            if _may_quote(error, sql) and (why := self.why()):
+                vars(error)["raw_message"] = without_values(error, why)
             raise
 
     def message_of(self, error: Exception) -> str:
         """For any error that ends a task, also one that Python raised over a value."""
-        if isinstance(error, StepFailed) or hasattr(error, "raw_message") or not self.applies:
+        if isinstance(error, StepFailed) or hasattr(error, "raw_message") or not (why := self.why()):
             return message_of(error)
         place = traceback.extract_tb(error.__traceback__)[-1]
-        return withheld(f"{type(error).__name__} in {place.name}, line {place.lineno}")
+        return withheld(f"{type(error).__name__} in {place.name}, line {place.lineno}", why)
 
 
-def withheld(what: str, query_id: str | None = None) -> str:
+def withheld(what: str, why: str, query_id: str | None = None) -> str:
     """In place of an error's message."""
-    return f"{what}; the message is withheld, {WHY_WITHHELD}" + (f" (query {query_id})" if query_id else "")
+    return f"{what}; the message is withheld, {why}" + (f" (query {query_id})" if query_id else "")
 
 
 def _code_of(task: Description) -> Iterator[str]:
@@ -126,7 +132,8 @@ def _may_quote(error: Exception, sql: str) -> bool:
     return reach.is_computed or bool(reach.procedures)
 
 
-def _without_values(error: Exception) -> str:
+def without_values(error: Exception, why: str) -> str:
+    """In place of the message of a statement's error."""
     code, column = code_of(error) or 0, _COLUMN.match(message_of(error))
     cause = _CAUSES.get(code) or (f"Snowflake's error {code:06}" if code else type(error).__name__)
-    return withheld(f"column {column[1]}: {cause}" if column else cause, getattr(error, "sfqid", None))
+    return withheld(f"column {column[1]}: {cause}" if column else cause, why, getattr(error, "sfqid", None))

@@ -45,11 +45,13 @@ def with_row_access(properties: TableProperties, like: TableProperties) -> Table
 
 def references(query: Query, table: str, keyword: str = "TABLE") -> Sequence[Any]:
     """The rows of POLICY_REFERENCES. Snowflake answers a role that has no privilege on any of them with an error."""
+    return query(references_of(table, keyword))
+
+
+def references_of(table: str, keyword: str) -> str:
     function = qualified(*parse_name(table)[:-2], "INFORMATION_SCHEMA", "POLICY_REFERENCES")
     domain = "view" if keyword.endswith("VIEW") else "tag" if keyword == "TAG" else "table"
-    return query(
-        f"SELECT * FROM TABLE({function}(REF_ENTITY_NAME => {literal(table)}, REF_ENTITY_DOMAIN => '{domain}'))"
-    )
+    return f"SELECT * FROM TABLE({function}(REF_ENTITY_NAME => {literal(table)}, REF_ENTITY_DOMAIN => '{domain}'))"
 
 
 def policy_in(reference: Any) -> str:

@@ -1,32 +1,24 @@
 """The ways in which SQL may get at rows: by the tables that it names, the routines that it calls, or computed names."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from .quoting import read_literal
+from .built_ins import FUNCTIONS, KEYWORDS
+from .quoting import in_full, parse_name, read_literal
 from .redirecting import words
-from .table_access import Name, access_of
+from .scanning import scan
+from .table_access import Name, access_of, begins_cte
 
-# The commonest words before a bracket, which spare a look for a function of that name.
-_BUILT_IN = frozenset((
-    "AND", "AS", "AVG", "BY", "CAST", "COALESCE", "COUNT", "COUNT_IF", "CURRENT_DATE", "CURRENT_TIMESTAMP", "EXISTS",
-    "FLATTEN", "FROM", "GENERATOR", "IDENTIFIER", "IF", "IFF", "IN", "JOIN", "MAX", "MIN", "NOT", "ON", "OR", "OVER",
-    "SELECT", "SPLIT_TO_TABLE", "SUM", "TABLE", "USING", "VALUES", "WHERE",
-))  # fmt: skip
-_READ_UNNAMED = (
-    "RESULT_SCAN",
-    "TO_QUERY",
-    "SEMANTIC_VIEW",
-    "SEARCH_PATH",
-    "SYSTEM$REFERENCE",
-    "SYSTEM$QUERY_REFERENCE",
-)
+_READ_UNNAMED = ("TO_QUERY", "SEMANTIC_VIEW", "SEARCH_PATH", "SYSTEM$REFERENCE", "SYSTEM$QUERY_REFERENCE")
 _BEFORE_A_NEW_ROUTINE = ("CREATE", "REPLACE", "ALTER", "TEMP", "TEMPORARY", "VOLATILE", "SECURE", "AS")
-_PADDING = 4  # how far the reader looks past a word
+_BEFORE_A_TABLE = ("INTO", "TABLE", "VIEW", "EXISTS")
+_PADDING = [""] * 4  # how far the readers look past a word
 
 
 @dataclass
 class Reach:
-    """Names are stored ones, as far as the SQL gives them. Snowflake's own routines may be among them."""
+    """Names are stored ones, as far as the SQL gives them."""
 
     tables: set[Name] = field(default_factory=set)
     functions: set[Name] = field(default_factory=set)
@@ -41,35 +33,79 @@ def reach_of(sql: str) -> Reach:
     Reach(tables={('T',)}, functions={('F',)}, procedures={('A', 'P')}, is_computed=False)
     >>> [reach_of(f"select * from {each}").is_computed for each in ("identifier('t')", "identifier(:t)", "table($t)")]
     [False, True, True]
+    >>> [reach_of(f"select * from table(result_scan({each}))").is_computed for each in ("last_query_id()", "$id")]
+    [False, True]
     """
     reach = Reach()
     _read(sql, reach)
     return reach
 
 
+def functions_in(sql: str) -> set[Name]:
+    """The functions that it calls, other than those known to be Snowflake's.
+
+    >>> sorted(functions_in("with c (a) as (select f(upper(x))::varchar(9) from t u (x)) select d..g(a) from c"))
+    [('D', 'PUBLIC', 'G'), ('F',)]
+    """
+    return {name for name, before in _calls(sql) if before[-1] != "CALL"}
+
+
+def meant(names: Iterable[Name], *schemas: Name) -> set[Name]:
+    """The names in full, in each of the schemas where a bare one is looked for."""
+    return {in_full(name, *schema) for name in names for schema in schemas}
+
+
+def search_path(schema: Name) -> tuple[Name, Name]:
+    """Where a session in that schema looks for a bare name. A view or a function looks only in its own."""
+    return schema, (*schema[:-1], "PUBLIC")
+
+
 def _read(sql: str, reach: Reach) -> None:
     access, found = access_of(sql), words(sql)
     reach.tables |= access.reads | access.writes
-    texts = [*(sql[start:end].upper() for start, end, _ in found), *[""] * _PADDING]
-    for at, (_, _, name) in enumerate(found):
+    reach.functions |= functions_in(sql)
+    reach.procedures |= {name for name, before in _calls(sql) if before[-1] == "CALL" or before == ("TABLE", "(")}
+    texts = [*(sql[start:end].upper() for start, end, _ in found), *_PADDING]
+    for at in range(len(found)):
         if texts[at : at + 2] == ["EXECUTE", "IMMEDIATE"] and _is_constant(texts, at + 2):
             _read(read_literal(sql[found[at + 2][0] :]), reach)
         elif _hides_a_name(texts, at):
             reach.is_computed = True
-        elif name and texts[at + 1] == "(" and texts[at + 2] != "+" and not _is_built_in(name):
-            if texts[at - 1] == "CALL" or (texts[at - 2], texts[at - 1]) == ("TABLE", "("):
-                reach.procedures.add(name)
-            if texts[at - 1] != "CALL" and name not in access.writes:  # whose bracket has columns
-                reach.functions.add(name)
+
+
+def _calls(sql: str) -> Iterator[tuple[Name, tuple[str, str]]]:
+    """Each routine's name, with the two words before it."""
+    found = [*_PADDING, *(token[0] for token in scan(sql)), *_PADDING]
+    texts = [text.upper() for text in found]
+    for bracket in (at for at, text in enumerate(texts) if text == "(" and texts[at + 1] != "+"):
+        start = bracket - 1
+        while "." in texts[start - 1 : start + 1]:
+            start -= 1
+        before = texts[start - 2], texts[start - 1]
+        with suppress(ValueError):  # no name
+            name = parse_name("".join(found[start:bracket]).replace("..", ".PUBLIC."))
+            is_word = len(name) == 1 and before[-1] != "CALL" and (name[0] in FUNCTIONS or texts[start] in KEYWORDS)
+            if not (is_word or _is_snowflakes(name) or _is_no_call(*before) or begins_cte(texts, bracket - 1)):
+                yield name, before
+
+
+def _is_no_call(earlier: str, before: str) -> bool:
+    """Whether the name after these words is a type, a table or an alias with its columns, or that of UNION BY NAME."""
+    follows_table = earlier in ("FROM", "JOIN", ".") and (before[:1].isalpha() or before.startswith('"'))
+    is_alias = before in (")", "AS") or (follows_table and before not in KEYWORDS)
+    return is_alias or before in _BEFORE_A_TABLE or (earlier, before) in ((":", ":"), ("UNION", "BY"), ("ALL", "BY"))
 
 
 def _hides_a_name(texts: list[str], at: int) -> bool:
-    before, after = texts[at - 1], texts[at + 1 : at + 1 + _PADDING]
+    before, after = texts[at - 1], texts[at + 1 : at + 5]
     match texts[at]:
-        case "IDENTIFIER":  # with a second bracket, it names a routine
-            return after[0] == "(" and not (after[1].startswith("'") and after[2] == ")" and after[3] != "(")
+        case "IDENTIFIER" if after[0] == "(":
+            is_routine = after[3] == "(" and before not in _BEFORE_A_TABLE
+            return is_routine or not (after[1].startswith("'") and after[2] == ")")
         case "TABLE":
             return after[0] == "(" and after[1].startswith((":", "?", "$"))
+        case "RESULT_SCAN":  # the session's own results come from statements that are followed
+            return after[1] not in ("LAST_QUERY_ID", "-", ")")
         case "EXECUTE":
             return after[0] not in ("TASK", "ALERT")
         case "CALL":
@@ -78,7 +114,7 @@ def _hides_a_name(texts: list[str], at: int) -> bool:
             return after[0] != "WAREHOUSE"
         case "PROCEDURE" | "FUNCTION":  # which may be gone before anyone looks
             return before in _BEFORE_A_NEW_ROUTINE
-    return texts[at] in _READ_UNNAMED or (before, after[0]) == (".", "(")  # as in `database..function(`
+    return texts[at] in _READ_UNNAMED
 
 
 def _is_constant(texts: list[str], at: int) -> bool:
@@ -89,7 +125,7 @@ def _is_constant(texts: list[str], at: int) -> bool:
     return end > at and texts[end] in ("", ";", ")", "USING")
 
 
-def _is_built_in(name: Name) -> bool:
+def _is_snowflakes(name: Name) -> bool:
     if len(name) == 1:
-        return name[0] in _BUILT_IN or name[0].startswith("SYSTEM$")
+        return name[0].startswith("SYSTEM$")
     return name[-2] == "INFORMATION_SCHEMA" or name[:-2] == ("SNOWFLAKE",)

@@ -4,6 +4,7 @@ sqlglot reads neither Scripting blocks nor much of Snowflake's DDL, so this goes
 """
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -43,6 +44,7 @@ class _Level:
     is_query: bool = False  # FROM is also a word of EXTRACT, REVOKE and others
     in_from: bool = False
     verb: str = ""  # of DDL whose object is yet to come
+    defines: set[Name] = field(default_factory=set)  # the CTE whose query this is
 
 
 def access_of(*statements: str) -> Access:
@@ -51,6 +53,8 @@ def access_of(*statements: str) -> Access:
     >>> found = access_of("insert into a.b select extract(year from t.day) from c.d t, c.e")
     >>> sorted(found.reads), found.writes
     ([('C', 'D'), ('C', 'E')], {('A', 'B')})
+    >>> access_of("with t as (select * from t), r (n) as (select 1 union all select n from r) select * from r").reads
+    {('T',)}
     """
     access = Access()
     for statement in statements:
@@ -58,14 +62,24 @@ def access_of(*statements: str) -> Access:
     return access
 
 
+def begins_cte(words: Sequence[str], at: int) -> bool:
+    """Whether the word is the name of one, which may have a list of columns. The last of the words is empty."""
+    after = at + 1
+    if words[after] == "(":
+        while words[after] not in (")", ""):
+            after += 1
+        after += 1
+    return tuple(words[after : after + 2]) == ("AS", "(")
+
+
 class _Reader:
     def __init__(self, sql: str, access: Access) -> None:
         self.sql, self.access, self.found = sql, access, tokens(sql)
         self.words = [*(token[0].upper() for token in self.found), "", "", ""]
-        self.reads: set[Name] = set()
+        self.ctes: set[Name] = set()  # those that a name may mean by now
 
     def read(self) -> None:
-        levels, ctes = [_Level()], set[Name]()
+        levels, declared = [_Level()], set[Name]()
         for at, word in enumerate(self.words[:-3]):
             before = self.words[at - 1]
             if word == "(":
@@ -73,25 +87,19 @@ class _Reader:
                 joins = joins and self.words[at + 1] not in ("SELECT", "WITH")
                 levels.append(_Level(in_from=joins))
                 if joins:
-                    self._note(self.reads, at + 1)
+                    self._note(self.access.reads, at + 1)
+                elif before == "AS":
+                    levels[-1].defines, declared = declared, set()
             elif word == ")" and len(levels) > 1:
-                levels.pop()
+                self.ctes |= levels.pop().defines
+            elif word == "UNION":  # after which a CTE may read itself
+                self.ctes |= levels[-1].defines
             elif word == ";":
-                levels = [_Level()]
-            elif before in ("WITH", "RECURSIVE", ",") and self._begins_cte(at):
-                self._note(ctes, at)
+                levels, self.ctes = [_Level()], set()
+            elif before in ("WITH", "RECURSIVE", ",") and begins_cte(self.words, at):
+                self._note(declared, at)
             elif before not in (".", ":"):
                 self._keyword(at, levels[-1])
-        self.access.reads |= self.reads - ctes
-
-    def _begins_cte(self, at: int) -> bool:
-        """Its name may have a list of columns."""
-        after = at + 1
-        if self.words[after] == "(":
-            while self.words[after] not in (")", ""):
-                after += 1
-            after += 1
-        return self.words[after : after + 2] == ["AS", "("]
 
     def _keyword(self, at: int, level: _Level) -> None:
         access, word, before = self.access, self.words[at], self.words[at - 1]
@@ -109,9 +117,9 @@ class _Reader:
             or (word == "USING" and level.is_query and self.words[at + 1] != "(")
         ):
             level.in_from = True
-            self._note(self.reads, at + 1)
+            self._note(access.reads, at + 1)
         elif word == "CLONE" or (word == "," and level.in_from):
-            self._note(self.reads, at + 1)
+            self._note(access.reads, at + 1)
         elif word in ("CREATE", "ALTER", "DROP"):
             level.verb = word
         elif word in ("TABLE", "VIEW") and level.verb:
@@ -128,7 +136,9 @@ class _Reader:
         if words[at] in ("IDENTIFIER", "TABLE") and words[at + 1] == "(":
             text = self.found[at + 2][0][1:-1] if words[at + 2].startswith("'") else ""
         elif words[at] and words[at] not in _NO_NAMES and (name := _NAME.match(self.sql, self.found[at].start())):
-            is_function = name["call"] is not None and names is self.reads
+            is_function = name["call"] is not None and names is self.access.reads
             text = "" if is_function else name[0]
         with suppress(ValueError):  # no name, or a stage's path
-            names.add(parse_name(text.replace("..", ".PUBLIC.")))
+            parts = parse_name(text.replace("..", ".PUBLIC."))
+            if not (names is self.access.reads and parts in self.ctes):
+                names.add(parts)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from piste.compile.columns.declared import lineage_of, streams_of
 from piste.compile.pipelines.edges import Linked
@@ -20,7 +20,8 @@ from piste.declare.pipelines.query_steps import DynamicTable, SqlView
 from piste.declare.pipelines.steps import Step
 from piste.declare.pipelines.table_steps import TableStep, Transform
 from piste.sql.policies import are_mentioned, kinds_of, masked_columns, with_mask, with_row_access
-from piste.sql.quoting import parse_name
+from piste.sql.quoting import parse_name, qualified
+from piste.sql.reach import functions_in, meant, search_path
 from piste.sql.tables import TableProperties
 from piste.wording import first_of, some
 
@@ -36,6 +37,7 @@ class Policies:
         self._pipeline, self._linked, self._streams = pipeline, linked, streams_of(pipeline)
         self._makers = {pipeline.locate(step.name).sql: step for step in pipeline.steps if isinstance(step, Maker)}
         self._sources = Sources(pipeline, linked)
+        self._functions_of = cache(self._functions)
         self._inheritance = None
         if any(are_mentioned(step.properties) for step in self._makers.values()):
             made = {step.name: self._made(step) for step in self._makers.values()}
@@ -121,7 +123,20 @@ class Policies:
         foreseen = _count(self.properties[each.name] for each in own)
         foreseen += sum(isinstance(each, SqlView) and not isinstance(each, DynamicTable) for each in own)
         origins = origins_of(written, self.lineage, opened)
-        return replace(protection, watched=watched, foreseen=foreseen, opened=opened, origins=origins)
+        functions = sorted(set().union(*map(self._functions_of, [self._pipeline.locate(step.name).sql, *opened])))
+        return replace(
+            protection, watched=watched, functions=functions, foreseen=foreseen, opened=opened, origins=origins
+        )
+
+    def _functions(self, table: str) -> set[str]:
+        """Those that the query of one of the pipeline's tables or views may call. Its database is left out."""
+        step = self._makers[table]
+        if isinstance(step, SqlView):
+            called = meant(functions_in(step.select.text), ("", parse_name(table)[-2]))
+        else:
+            text = "\n".join(select.text for select in step.selects) if isinstance(step, Transform) else ""
+            called = meant(functions_in(text), *search_path(("", self._pipeline.layout.schema)))
+        return {qualified(*filter(None, name)) for name in called}
 
     def _opened(self, names: Iterable[str]) -> set[str]:
         """With what the pipeline's views read, and with a stream's table in place of the stream."""

@@ -122,6 +122,7 @@ FILES_REFUSED = "files_rejected"  # in a load's, how many
 CLOSED = "closed"  # in a gate's: it started no step, and has recorded the run's outcome itself
 
 WITHHELD = "[withheld]"  # in place of a value
+KEPT_IN_RESULT = f"{WITHHELD} in the result of query "  # and its id, in place of one that a condition reads
 WHY_WITHHELD = "as this data is protected"
 
 _EXAMPLE = ", as in "

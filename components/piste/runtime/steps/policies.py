@@ -1,11 +1,11 @@
 """Keeps a step from copying what is under a policy that no preview knew, and sets those that a deploy could not."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ...contract import policy_probes
-from ...contract.descriptions import Protection
+from ...contract.descriptions import Protection, Transform
 from ...contract.policy_sources import Shown, are_as_declared, mask_on, reached, shown_behind, shown_on
 from ...sql import policies
 from ...sql.errors import StepFailed, message_of
@@ -20,7 +20,7 @@ _OPEN = "Column(mask=False) if anyone may see what this role sees of it"
 
 @dataclass(frozen=True)
 class _Unforeseen:
-    """A policy that a table which the step reads has, or may have. One that is about rows has no `column`."""
+    """A policy that what the step reads has, or may have. One that is about rows has no `column`."""
 
     table: Name
     shown: Shown
@@ -38,7 +38,8 @@ def check_sources(run: Run, table: str, columns: Collection[str]) -> None:
     Likewise for rows. Nothing is remembered, since a policy's body or a tag's mask changes with no change to any DDL.
     """
     protection, properties = run.description.protection, run.description.properties
-    found = list(_unforeseen(run, protection))
+    added = run.description.added if isinstance(run.description, Transform) else {}
+    found = list(_unforeseen(run, protection, [name for name in columns if name not in added]))
     live = (shown_on(run.account.run, run.layout.locate(table)) if found else None) or Shown()
     masks: dict[str, str] = {}  # that must hide nothing, each with a column that it is on
     for each in found:
@@ -55,7 +56,7 @@ def check_sources(run: Run, table: str, columns: Collection[str]) -> None:
 
 def refuse_protected_sources(run: Run) -> None:
     """For a dynamic table, which takes no policy."""
-    for each in _unforeseen(run, run.description.protection):
+    for each in _unforeseen(run, run.description.protection, [ANY]):
         source = qualified(*each.table)
         if not each.is_in_doubt:
             raise StepFailed(
@@ -83,7 +84,8 @@ def attach_missing(run: Run, table: str, wanted: TableProperties, columns: Colle
         run.alter(statement)
 
 
-def _unforeseen(run: Run, protection: Protection) -> Iterator[_Unforeseen]:
+def _unforeseen(run: Run, protection: Protection, returned: list[str]) -> Iterator[_Unforeseen]:
+    """What a function reads may end up in any of the `returned` columns."""
     if len(protection.watched) > 1 and not run.sources_as_declared:  # one question may spare one for each table
         with suppress(Exception):
             asked = are_as_declared(protection.watched, protection.foreseen)
@@ -94,14 +96,23 @@ def _unforeseen(run: Run, protection: Protection) -> Iterator[_Unforeseen]:
             found = {name: shown_on(run.account.run, name) or Shown()}
         else:
             found = shown_behind(run.account.run, [name])
-        for each, shown in found.items():
-            if shown.is_unreadable or (shown.has_row_access and not (each == name and table in protection.filtered)):
-                yield _Unforeseen(each, shown)
-            for column in (*shown.masked, *shown.in_doubt):
-                if each != name:
-                    yield _Unforeseen(each, shown, column, reached(column, found[name], found))
-                elif column not in protection.masked.get(table, ()):
-                    yield _Unforeseen(each, shown, column, [column])
+        for each in _policies_in(found, found.get(name) or Shown()):
+            if each.table != name:
+                yield each
+            elif each.column and each.column not in protection.masked.get(table, ()):
+                yield replace(each, read_as=[each.column])
+            elif not each.column and (each.shown.is_unreadable or table not in protection.filtered):
+                yield each
+    called = shown_behind(run.account.run, [], map(run.layout.locate, protection.functions))
+    yield from _policies_in(called, Shown(columns=returned))
+
+
+def _policies_in(found: Mapping[Name, Shown], view: Shown) -> Iterator[_Unforeseen]:
+    for name, shown in found.items():
+        if shown.is_unreadable or shown.has_row_access:
+            yield _Unforeseen(name[:3], shown)
+        for column in (*shown.masked, *shown.in_doubt):
+            yield _Unforeseen(name, shown, column, reached(column, view, found))
 
 
 def _comes_from(protection: Protection, column: str, read: Collection[str]) -> bool:

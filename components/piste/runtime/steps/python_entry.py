@@ -21,6 +21,8 @@ MAX_SENT_LENGTH = 1_000_000  # past this, what the function has read counts as u
 _READS = re.compile(r"(?!.*\bCALL\b)[\s(]*(SELECT|WITH|SHOW|DESC|DESCRIBE|LIST|LS)\b", re.DOTALL)
 _DML = re.compile(r"(INSERT|UPDATE|DELETE|MERGE|TRUNCATE)\b")
 _BEGINS = re.compile(r"(BEGIN|START)(\s+(TRANSACTION|WORK))?")
+_BOUND_NAME = re.compile(r"\b(IDENTIFIER|TABLE)\s*\(\s*\?\s*\)", re.IGNORECASE)
+_RESULT = re.compile(r"RESULT_SCAN\('([\w-]+)'\)", re.IGNORECASE)
 _TEMPORARY = re.compile(r"CREATE\s+(OR\s+REPLACE\s+)?(SCOPED\s+)?TEMP(ORARY)?\b|USE\b|ALTER\s+SESSION\b")
 
 
@@ -34,7 +36,7 @@ def call(secrets: list[str], function: Callable[..., Any], session: Any, *argume
         outcome = _outcome(sent, function, session, *arguments)
     values |= _values(secrets)  # a token may have been renewed meanwhile
     answer = {OUTCOME_KEY: _masked(outcome, sorted(values, key=len, reverse=True)) if values else outcome}
-    statements = sorted({*sent, *(query.sql_text for query in history.queries)})
+    statements = _to_follow(sent, {query.query_id: query.sql_text for query in history.queries})
     text = "".join(statements)
     if len(text) <= MAX_SENT_LENGTH and not any(value in text for value in values):
         answer[SENT_KEY] = statements
@@ -63,7 +65,8 @@ def _watching(session: Any) -> Iterator[list[str]]:
     cursor: Any = None
 
     def watched(self: Any, command: Any, *arguments: Any, **options: Any) -> Any:
-        sent.append(str(command).strip().rstrip(";"))
+        bound = arguments[0] if arguments else options.get("params")
+        sent.append(_with_names(str(command).strip().rstrip(";"), bound))
         return execute(self, command, *arguments, **options)
 
     with suppress(Exception):
@@ -75,6 +78,26 @@ def _watching(session: Any) -> Iterator[list[str]]:
     finally:
         if cursor:
             cursor.execute = execute
+
+
+def _with_names(sql: str, bound: Any) -> str:
+    """With the names that were bound to it written out, and no other value."""
+    if not isinstance(bound, list | tuple) or sql.count("?") != len(bound):
+        return sql
+
+    def written(call: re.Match[str]) -> str:
+        name = bound[sql.count("?", 0, call.start())]
+        return f"{call[1]}('{name}')" if isinstance(name, str) and not {"'", "\\"} & set(name) else call[0]
+
+    return _BOUND_NAME.sub(written, sql)
+
+
+def _to_follow(sent: list[str], history: dict[str, str]) -> list[str]:
+    """Snowpark's history, by query id, has no bound names. Reading one of its results again reaches nothing new."""
+    statements = {*sent, *(sql for sql in history.values() if not (sent and _BOUND_NAME.search(sql)))}
+    return sorted(
+        {_RESULT.sub(lambda scan: "RESULT_SCAN()" if scan[1] in history else scan[0], sql) for sql in statements}
+    )
 
 
 def _commits_nothing(sent: list[str]) -> bool:

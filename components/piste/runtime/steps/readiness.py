@@ -8,16 +8,28 @@ from collections.abc import Iterable
 from typing import Any
 
 from ...contract import edits
-from ...contract.audit import ABOVE, CONDITION, CURRENT, FAILED, FAILURE, HELD, STOPPED, UP_TO_DATE
+from ...contract.audit import (
+    ABOVE,
+    CONDITION,
+    CURRENT,
+    FAILED,
+    FAILURE,
+    HELD,
+    KEPT_IN_RESULT,
+    STOPPED,
+    UP_TO_DATE,
+    WHY_WITHHELD,
+)
 from ...contract.descriptions import Declared, Load, StepDescription, TableWrite, Transform
 from ...contract.guards import target_of
 from ...contract.positions import DDL, has_data
 from ...contract.run_state import idle_reason
 from ...contract.schedules import EPOCH
-from ...sql.binding import inlined
-from ...sql.errors import StepFailed, message_of
-from ...sql.quoting import parse_name
+from ...sql.binding import replaced
+from ...sql.errors import FIRST_ERROR_OF_DATA, StepFailed, code_of, message_of
+from ...sql.quoting import literal, parse_name
 from ..context import Context, Ended
+from ..secrecy import without_values
 from ..task_run import Report
 from .target_columns import has_rows
 from .target_table import is_table
@@ -194,16 +206,27 @@ def _blocks(ended: Ended | None, is_elsewhere: bool) -> bool:
 
 def _holds(context: Context) -> bool:
     readiness = context.run.description.readiness
-    returned = (context.ended.get(name, Ended("", {})).details.get("value", "") for name in readiness.returned)
-    condition = inlined(readiness.condition, {f"returned_{number}": value for number, value in enumerate(returned, 1)})
+    returned = [context.ended.get(name, Ended("", {})).details.get("value", "") for name in readiness.returned]
+    values = {f"returned_{number}": _as_sql(value) for number, value in enumerate(returned, 1)}
+    condition = replaced(readiness.condition, values)
     unread = {parse_name(stream)[-2:] for stream in context.unread}
     if unread:
         condition = _HAS_DATA.sub(lambda call: "TRUE" if parse_name(call[1])[-2:] in unread else call[0], condition)
     try:
         # The line break ends a comment at the end of the user's text.
-        return bool(context.run.account.run(f"SELECT ({condition}\n)::BOOLEAN")[0][0])
+        return bool(context.run.account.run_openly(f"SELECT ({condition}\n)::BOOLEAN")[0][0])
     except Exception as error:
-        raise StepFailed(f"when=: {message_of(error)}") from None
+        may_quote = not 0 < (code_of(error) or 0) < FIRST_ERROR_OF_DATA
+        is_protected = may_quote and any(value.startswith(KEPT_IN_RESULT) for value in returned)
+        raise StepFailed(
+            f"when=: {without_values(error, WHY_WITHHELD) if is_protected else message_of(error)}"
+        ) from None
+
+
+def _as_sql(returned: str) -> str:
+    if returned.startswith(KEPT_IN_RESULT):
+        return f"(SELECT MAX(RETURNED) FROM TABLE(RESULT_SCAN({literal(returned.removeprefix(KEPT_IN_RESULT))})))"
+    return literal(returned)
 
 
 def _skip(reason: str, **details: Any) -> Report:

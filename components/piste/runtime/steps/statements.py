@@ -9,7 +9,7 @@ from datetime import datetime
 from itertools import pairwise, takewhile
 from typing import Any
 
-from ...contract.audit import WHY_WITHHELD, WITHHELD
+from ...contract.audit import KEPT_IN_RESULT, WITHHELD
 from ...contract.descriptions import Handler, Statements, digest
 from ...contract.layout import POSITIONS
 from ...contract.positions import Position
@@ -202,22 +202,23 @@ def call_python(run: Run, procedure: str, values: dict[str, Any] | None) -> Any:
     returned = answer.get(OUTCOME_KEY)
     if isinstance(returned, dict) and ERROR_KEY in returned:
         error = returned[ERROR_KEY]
-        if secrecy.applies:
-            error = withheld(returned.get(KIND_KEY, "its function raised an error"), ids[-1])
+        if why := secrecy.why():
+            error = withheld(returned.get(KIND_KEY, "its function raised an error"), why, ids[-1])
         raise (NothingCommitted if returned.get(CLEAN_KEY) else StepFailed)(error)
     return returned
 
 
 def _as_recorded(run: Run, value: str) -> str:
-    """A returned value goes to the audit, from which conditions read it."""
-    if value in ("", "true", "false") or not run.account.secrecy.hides(value):
+    """A returned value goes to the audit, from which conditions read it. A protected one stays in a query's result."""
+    step = run.description
+    is_for_when = step.declared and step.declared.migrated  # in format 1, the next task's own WHEN may compare it
+    if value in ("", "true", "false") or is_for_when or not run.account.secrecy.why(value):
         return value
-    if run.description.readiness.returns:
-        raise StepFailed(
-            f"a condition reads what it returns, which the audit may not hold, {WHY_WITHHELD}; "
-            "compare within the step, and return only TRUE or FALSE"
-        )
-    return WITHHELD
+    if not step.readiness.returns:
+        return WITHHELD
+    with run.account.query_ids() as ids:
+        run.account.run("SELECT ? AS RETURNED", value)
+    return KEPT_IN_RESULT + ids[-1]
 
 
 def _as_return_value(value: Any) -> str:

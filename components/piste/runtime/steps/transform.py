@@ -84,9 +84,11 @@ def _as_last_time(run: Run, step: Transform) -> _Rows | None:
     position = run.position
     if not run.form or run.on_success.get("form", position.form) != _form(run, step):
         return None
+    columns = list(step.columns or position.columns)
+    check_sources(run, step.table, columns)  # the form does not cover what its functions read
     is_untouched = bool(run.on_success.get("shape", position.shape))
     run.on_success["shape"] = position.shape
-    return _Rows(f"(\n{step.sql}\n)", list(step.columns or position.columns), {}, True, is_untouched)
+    return _Rows(f"(\n{step.sql}\n)", columns, {}, True, is_untouched)
 
 
 def _fit_table(run: Run, step: Transform, found: "Row | None") -> _Rows:

@@ -15,3 +15,8 @@ def packages_are_listed_under_another_name(monkeypatch):
 
 
 breaks("binds-in-procedures")(refuse_binds_in_calls)
+
+
+@breaks("history-in-procedures")
+def a_procedure_is_shown_no_history(monkeypatch):
+    change_results(monkeypatch, "SELECT DISTINCT QUERY_TEXT", lambda rows: [])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from piste.client.doctor.assumptions.assumption import Assumption, expect
 from piste.client.doctor.assumptions.scratch import Scratch
+from piste.contract.policy_sources import sent_in_session
 from piste.sql.quoting import block_literal, literals
 
 _ZONES = """\
@@ -16,6 +17,11 @@ def main(session):
 _BINDS = """\
 def main(session):
     return "".join(session.sql(sql, params=["it's"]).collect()[0][0] for sql in ("SELECT ?", {call!r}))
+"""
+_HISTORY = """\
+def main(session):
+    session.sql("BEGIN EXECUTE IMMEDIATE 'SELECT 4' || '2'; END").collect()
+    return str("SELECT 42" in [row[0] for row in session.sql({asked!r}).collect()])
 """
 
 
@@ -46,6 +52,11 @@ def _binds(scratch: Scratch) -> None:
     expect("a value bound in a SELECT and in a CALL", returned, "it's" * 2)
 
 
+def _own_history(scratch: Scratch) -> None:
+    code = _HISTORY.format(asked=sent_in_session((scratch.database,)))
+    expect("whether it lists what a script sent", _returned_by(scratch, "OWN_HISTORY", code), "True")
+
+
 ASSUMPTIONS = (
     Assumption(
         "time-zones-package",
@@ -64,5 +75,11 @@ ASSUMPTIONS = (
         "A Python procedure can bind values in its statements, CALL included.",
         "SQL that names a run's values, such as :window_start, and a dataset's transactions",
         _binds,
+    ),
+    Assumption(
+        "history-in-procedures",
+        "A procedure with its caller's rights finds what its scripts have sent in its session's query history.",
+        "withholding values that a script reads from a share or another role's view by a computed name",
+        _own_history,
     ),
 )

@@ -160,10 +160,10 @@ def numbered(table: str) -> str:
 def _parse_fault(error: str, line: int | None, secrecy: Secrecy) -> str:
     """Snowflake's words for why it cannot parse a file quote from the file."""
     error = " ".join(error.split())
-    fault = withheld("it cannot be parsed") if secrecy.applies else error
+    fault = withheld("it cannot be parsed", why) if (why := secrecy.why()) else error
     if "UTF8" in error.replace("-", "").upper():
         fault = f"it is not UTF-8 text; save it as UTF-8, or give Csv or FixedWidth its encoding= ({fault})"
     elif "instead of field delimiter" in error:
-        fault = "there is text" if secrecy.applies else fault
+        fault = "there is text" if why else fault
         fault += " after a quote; double the quotes within a value, or give Csv escape=, trim=True or quote=None"
     return f"line {line}: {fault}" if line else fault
