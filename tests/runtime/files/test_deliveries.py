@@ -1,6 +1,7 @@
 """Deliveries apply in the order of their arrival, and whole where rows are replaced, however the runs fall."""
 
 import json
+import re
 import time
 
 import pytest
@@ -29,6 +30,7 @@ from piste.contract import claims
 from tests.runtime.files.test_landing import land, zipped
 from tests.support.gates import Crash, run_gate
 from tests.support.in_process import Runner
+from tests.support.sweeps import EXHAUSTIVE
 
 
 def load(write, name="t", **options):
@@ -68,8 +70,8 @@ class Shop:
                 f"put 'file://{self.written(path, rows)}' '@{stage}/{path[: path.rfind('/') + 1]}' overwrite = true"
             )
 
-    def run(self):
-        return "".join(self.runner.run(*self.steps).values())
+    def run(self, *steps):
+        return "".join(self.runner.run(*steps or self.steps).values())
 
     def load(self, files):
         self.put(files)
@@ -104,14 +106,16 @@ def test_content_that_comes_back_is_loaded_unless_it_would_repeat_rows(shop):
     assert [shop.table(name) for name in writes] == ["1,A", "1,A", "1,A 1,A 1,B", "1,A 1,B"]
     assert shop.sql("select v from raw.s where is_current") == [("A",)]
     assert "a.csv was not loaded: it is a duplicate" in shop.warnings("raw.a")
+    outcomes = shop.sql("select outcome from piste_shop.files where file = 'a.csv' order by recorded_at")
+    assert (outcomes, shop.files()["ARCHIVE"].count("a.csv")) == ([("loaded",), ("loaded",), ("duplicate",)], 2)
 
 
 def test_a_table_that_was_emptied_by_hand_takes_its_files_again(shop):
     shop.deploy(load(Append()))
     shop.load({"a.csv": "1,a", "b.csv": "2,b"})
     shop.sql("truncate table raw.t")
-    for name, rows in (("a.csv", "1,a"), ("b.csv", "2,b"), ("a.csv", "1,a")):
-        shop.load({name: rows})
+    shop.load({"a.csv": "1,a"})
+    shop.load({"a.csv": "1,a", "b.csv": "2,b"})
     assert shop.table() == "1,a 2,b"
 
 
@@ -135,17 +139,17 @@ def test_one_put_is_one_delivery_and_all_of_it(shop):
     assert shop.table() == "1,a"
 
 
-def test_a_rejected_part_keeps_the_old_rows_and_the_table_behind(deploy):
-    shop = deploy(load(Overwrite()), Transform("mart.t", "select * from raw.t"))
-    shop.load("p1.csv", csv("1,a 2,a"))
-    shop.put({"p1.csv": csv("1,b"), "p2.csv": csv("x,b")})
-    assert "p1.csv was rejected: its delivery loads whole or not at all, and has p2.csv" in shop.run().error
+def test_a_rejected_part_keeps_the_old_rows_and_the_table_behind(shop):
+    shop.deploy(load(Overwrite()), Transform("mart.t", "select * from raw.t"))
+    shop.sql("insert into raw.t values (1, 'a'), (2, 'a')")
+    shop.put({"p1.csv": "1,b", "p2.csv": "x,b"})
+    assert "p1.csv was rejected: its delivery loads whole or not at all, and has p2.csv" in shop.run("raw.t")
     shop.replay(files="p1.csv")
-    assert "p2.csv was rejected: line 2" in shop.run().error
-    assert shop.run().error is None
+    assert "p2.csv was rejected: line 2" in shop.run("raw.t")
+    assert shop.deployed.run().error is None
     assert shop.rows("mart.t") == [(1, "a"), (2, "a")]
     assert "raw.t is behind: p1.csv was rejected" in shop.status().problems[0]
-    shop.load("all.csv", csv("1,b 2,b"))
+    shop.deployed.load("all.csv", csv("1,b 2,b"))
     assert shop.status().problems == []
 
 
@@ -164,25 +168,26 @@ def test_a_table_lacks_a_rejected_file_until_it_is_mended_or_removed(shop):
 def test_a_snapshot_without_rows_empties_the_table_only_if_allowed(shop):
     documents = load(Overwrite(), "j", files="*.json", format=Json(), allow_empty=True)
     shop.deploy(load(Overwrite()), documents)
-    shop.deployed.put("a.json", '{"id": 1, "v": "a"}')
-    shop.load({"a.csv": "1,a"})
+    for name in "tj":
+        shop.sql(f"insert into raw.{name} values (1, 'a')")
     shop.deployed.put({"b.csv": csv(""), "b.json": "[]"})
     assert "allow_empty=True" in shop.run()
     assert (shop.table(), shop.table("j")) == ("1,a", "")
     shop.deploy(load(Overwrite(), allow_empty=True), documents)
     shop.replay()
-    assert (shop.run(), shop.table()) == ("", "")
+    assert (shop.run("raw.t"), shop.table()) == ("", "")
 
 
-@pytest.mark.parametrize("stage", ["piste_shop.incoming", "public.box"])
-def test_files_apply_by_arrival_whatever_their_names(shop, stage):
+def test_files_apply_by_arrival_whatever_their_names(shop):
     shop.deploy(load(Upsert("id"), stage="public.box"))
-    shop.put({"z.csv": "1,first 2,first"})
+    shop.put({"z.csv": "1,first 2,first 3,first 4,first"})
     next_second()
-    shop.put_plainly({"p_31-01-2026.csv": "1,old 2,old"}, stage)
+    shop.put_plainly({"p_31-01-2026.csv": "1,old 2,old"}, "piste_shop.incoming")
+    shop.put_plainly({"q_31-01-2026.csv": "3,old 4,old"})
     next_second()
-    shop.put_plainly({"p_01-02-2026.csv": "1,new"}, stage)
-    assert (shop.run(), shop.table()) == ("", "1,new 2,old")
+    shop.put_plainly({"p_01-02-2026.csv": "1,new"}, "piste_shop.incoming")
+    shop.put_plainly({"q_01-02-2026.csv": "3,new"})
+    assert (shop.run(), shop.table()) == ("", "1,new 2,old 3,new 4,old")
 
 
 ON_TIME = {
@@ -197,29 +202,39 @@ ON_TIME = {
 }
 
 
-@pytest.mark.parametrize(("write", "expected"), ON_TIME.values(), ids=ON_TIME)
-def test_a_replayed_file_ends_as_if_it_had_loaded_on_time(shop, write, expected):
+def test_a_replayed_file_ends_as_if_it_had_loaded_on_time(shop):
     def deploy(size):
         columns = {"id": "int", "v": f"varchar({size})", "day": "int", "at": "date"}
-        shop.deploy(load(write, columns=columns, computed={"at": "'2026-01-01'::date + day"}))
+        options = {"columns": columns, "computed": {"at": "'2026-01-01'::date + day"}}
+        shop.deploy(*(load(write, name, files=f"{name}-*", **options) for name, (write, _) in ON_TIME.items()))
+
+    def put(day, rows):
+        shop.deployed.put({f"{name}-{day}": "\n".join(["id,v,day", *rows.split()]) for name in ON_TIME})
+
+    def rejected(*names):
+        return re.findall(r"(\w+)-mon was rejected", shop.run(*(f"raw.{name}" for name in names)))
 
     deploy(1)
-    days = {"sun": "1,a,1 2,a,1 3,a,1", "mon": "1,long,2 2,long,2 4,b,2", "tue": "1,a,3 2,c,1", "wed": "1,d,4"}
-    for day, rows in days.items():
-        shop.deployed.put(f"{day}.csv", "\n".join(["id,v,day", *rows.split()]))
-        if day in ("tue", "wed"):
-            assert ("mon.csv was rejected" in shop.run()) == (day == "tue")
+    put("sun", "1,a,1 2,a,1 3,a,1")
+    put("mon", "1,long,2 2,long,2 4,b,2")
+    put("tue", "1,a,3 2,c,1")
+    # Some load the days after the rejected one in two runs, and the others in one.
+    in_two = list(ON_TIME) if EXHAUSTIVE else ["overwrite", "scd2"]
+    assert rejected(*in_two) == in_two
+    put("wed", "1,d,4")
+    assert rejected() == [name for name in ON_TIME if name not in in_two]
     deploy(9)
     shop.replay()
-    assert shop.run() == ""
-    versions = "select id || v || iff(is_current, '*', '') from raw.t order by id, valid_from"
-    rows = shop.sql(versions if isinstance(write, Scd2) else "select id || v from raw.t order by 1")
-    assert (" ".join(row for (row,) in rows), list(shop.files())) == (expected, ["ARCHIVE"])
+    assert (shop.run(), list(shop.files())) == ("", ["ARCHIVE"])
+    for name, (write, expected) in ON_TIME.items():
+        versions = f"select id || v || iff(is_current, '*', '') from raw.{name} order by id, valid_from"
+        rows = shop.sql(versions if isinstance(write, Scd2) else f"select id || v from raw.{name} order by 1")
+        assert " ".join(row for (row,) in rows) == expected, name
 
 
 def test_a_late_file_is_rejected_if_what_came_after_it_is_gone(shop):
     shop.deploy(load(Upsert("id")))
-    shop.load({"mon.csv": "1,old"})
+    shop.put({"mon.csv": "1,old"})
     shop.load({"tue.csv": "1,new"})
     shop.sql("remove @piste_shop.archive pattern = '.*tue.*'")
     shop.replay(archived=True)
@@ -246,14 +261,18 @@ def test_a_later_delivery_does_not_hide_that_one_breaks_an_expectation(shop):
     assert shop.table() == "1,b"
 
 
-@pytest.mark.parametrize("write", [Overwrite(), OverwritePartition("id")], ids=["table", "partition"])
-def test_files_that_may_be_parts_or_snapshots_wait_for_the_load_to_say(shop, write):
-    shop.deploy(load(write))
-    shop.put_plainly({"a.csv": "1,a", "b.csv": "1,b"}, "piste_shop.incoming")
-    assert "delivery=EachFile()" in shop.run()
-    assert (shop.table(), shop.files()) == ("", {"INGESTING": ["a.csv", "b.csv"]})
-    shop.deploy(load(write, delivery=EachFile()))
-    assert (shop.run(), shop.table()) == ("", "1,b")
+def test_files_that_may_be_parts_or_snapshots_wait_for_the_load_to_say(shop):
+    def deploy(**options):
+        writes = {"t": Overwrite(), "p": OverwritePartition("id")}
+        shop.deploy(*(load(write, name, files=f"{name}*.csv", **options) for name, write in writes.items()))
+
+    deploy()
+    files = {f"{name}_{value}.csv": f"1,{value}" for name in "pt" for value in "ab"}
+    shop.put_plainly(files, "piste_shop.incoming")
+    assert ["delivery=EachFile()" in error for error in shop.runner.run(*shop.steps).values()] == [True, True]
+    assert (shop.table(), shop.table("p"), shop.files()) == ("", "", {"INGESTING": list(files)})
+    deploy(delivery=EachFile())
+    assert (shop.run(), shop.table(), shop.table("p")) == ("", "1,b", "1,b")
 
 
 @pytest.mark.parametrize(
@@ -320,8 +339,9 @@ def test_one_ack_releases_several_named_deliveries_each_whole(shop):
 
 def test_parts_that_replace_no_rows_load_as_they_come_in_the_place_of_their_delivery(shop):
     shop.deploy(load(Upsert("id"), delivery=ByName(r"_(\d+)\.")))
-    for files in ({"eu_1.csv": "1,a"}, {"eu_2.csv": "2,b"}, {"us_1.csv": "2,a 3,a"}):
-        shop.load(files)
+    shop.put({"eu_1.csv": "1,a"})
+    shop.load({"eu_2.csv": "2,b"})
+    shop.load({"us_1.csv": "2,a 3,a"})
     assert shop.table() == "1,a 2,b 3,a"
 
 

@@ -11,6 +11,7 @@ from piste.compile.pipelines.arrivals import Arrivals
 from piste.compile.pipelines.edges import link
 from piste.declare.pipelines.pipeline import Pipeline
 from tests.support.gates import Crash, crash_before, ids, load, run_gate
+from tests.support.in_process import Runner
 
 
 def arrivals(*steps):
@@ -85,8 +86,9 @@ def test_an_idle_step_passes_in_a_later_graph(deploy, monkeypatch):
     assert shop.run().outcomes == {"raw.a": "skipped", "b": "succeeded", "c": "succeeded", "join": "succeeded"}
 
 
-def test_an_ack_releases_one_delivery_whenever_the_gate_crashes(deploy, tmp_path, capsys):
+def test_an_ack_releases_one_delivery_whenever_the_gate_crashes(deploy, connect, tmp_path, capsys):
     shop = deploy(load("a", files="a*", preload=Ack("a.done")))
+    runner = Runner(shop, connect)
     (tmp_path / "a.done").touch()
     shop.put("a0.csv", "id\n0\n")
     assert DeployedPipeline.run(shop).gate.details["reason"] == "a.done has not arrived"
@@ -100,7 +102,7 @@ def test_an_ack_releases_one_delivery_whenever_the_gate_crashes(deploy, tmp_path
         early = [] if point == ("REMOVE", 1) else ["a_early.csv"]  # once the ack is gone, it releases no more
         if early:
             shop.put("a_early.csv", "id\n")
-        assert shop.run().error is None
+        assert runner.run("raw.a") == {}
         assert ids(shop, "a") == list(range(number + 1))
         assert (shop.files().get("INCOMING", []), shop.files().get("INGESTING")) == (early, None)
     assert capsys.readouterr().err == ""

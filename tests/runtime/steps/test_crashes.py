@@ -4,6 +4,7 @@ import pytest
 
 from piste import Append, Changes, Load, NotNull, Scd2, Sql, Transform
 from tests.support.in_process import Runner, crash_points
+from tests.support.sweeps import some_of
 
 
 def recover(runner, step, errors, retry):
@@ -53,7 +54,10 @@ def test_a_load_ends_as_after_a_clean_run(deploy, connect, sql):
     # A retry differs from the next run only after a task has committed.
     commits = [n for n, text in enumerate(statements, 1) if text == "COMMIT" or "'gate', 'gate'" in text]
     assert len(commits) == 2
-    attempts = [*((n, False) for n in crash_points(statements)), *((n, True) for n in commits)]
+    points = crash_points(statements)
+    # The last before the commit, the commit, and the one at which the files are in two places.
+    always = [points[points.index(commits[1]) - 1], commits[1], points[-2]]
+    attempts = [*((n, False) for n in some_of(points, always, count=1)), *((n, True) for n in commits)]
     for delivery, (n, retry) in enumerate(attempts, 1):
         deliver(delivery)
         errors = recover(runner, load.name, runner.run(load.name, dies_after=n), retry)
@@ -75,7 +79,9 @@ def test_a_stream_transform_ends_as_after_a_clean_run(deploy, connect, sql, writ
     for _ in ("makes the table", "finds it"):
         arrive()
         assert runner.run(step.name) == {}
-    for n in crash_points(runner.sent):
+    points = crash_points(runner.sent)
+    commit = points.index(runner.sent.index("COMMIT") + 1)
+    for n in some_of(points, points[commit - 1 : commit + 1], count=1):
         arrive()
         assert recover(runner, step.name, runner.run(step.name, dies_after=n), retry) == {}
         assert sql("select id from mart.log order by 1") == ids

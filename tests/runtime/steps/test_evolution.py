@@ -6,6 +6,7 @@ import pytest
 from piste import Append, Load, Scd2, Transform
 from tests.support.in_process import Runner
 from tests.support.stack import Killed, Refused, Stack, declare
+from tests.support.sweeps import EXHAUSTIVE
 
 MIDNIGHT = datetime(2026, 1, 2)
 
@@ -30,12 +31,12 @@ def test_declared_widenings_need_no_consent_and_keep_every_value(stack, sql):
     stack.assert_settled(wider)
 
 
-@pytest.mark.parametrize("refresh", [False, True])
-def test_a_declared_widening_converges_after_a_kill_at_any_statement(stack, sql, refresh):
+def test_a_declared_widening_converges_after_a_kill_at_any_statement(stack, sql):
     stack.up(table(n="number(3,1)"))
     sql("insert into raw.t values (1, 99.9)")
-    for statements in range(5):
-        wider = table(n=f"number({4 + statements},{2 + statements})")
+    cases = [(n, refresh) for n in range(5) for refresh in (False, True) if EXHAUSTIVE or refresh == n % 2]
+    for scale, (statements, refresh) in enumerate(cases, 2):
+        wider = table(n=f"number({scale + 2},{scale})")
         with pytest.raises(Killed):
             stack.up(wider, kill_after=statements)
         if refresh:

@@ -1,8 +1,6 @@
 import json
 from datetime import date, timedelta
 
-import pytest
-
 from piste import (
     AcceptedValues,
     Freshness,
@@ -84,7 +82,8 @@ def test_expectations_of_scd2_see_only_current_rows(deploy, connect):
     expect = [Unique("id"), RowCount(max=1), NotNull("v")]
     shop = deploy(Load("raw.t", files="*.csv", columns={"id": "int", "v": "int"}, write=Scd2("id"), expect=expect))
     runner = Runner(shop, connect)
-    for value, broken in (("1", False), ("2", False), ("", True)):
+    shop.put("t.csv", "id,v\n1,1\n")
+    for value, broken in (("2", False), ("", True)):
         shop.put("t.csv", f"id,v\n1,{value}\n")
         assert ("NotNull(v) failed once" in runner.run("raw.t").get("raw.t", "")) == broken
     assert shop.sql("select v, is_current from raw.t order by 1") == [(1, False), (2, True)]
@@ -131,18 +130,23 @@ def test_freshness_fails_a_load_whose_files_have_stopped(deploy, connect):
     assert "Freshness(at) failed" in runner.run("raw.t")["raw.t"]
 
 
-@pytest.mark.parametrize(("tolerate", "loaded"), [(0, []), (2, ["few"]), ("75%", ["few", "mostly"])])
-def test_bad_rows_are_set_aside_only_within_the_tolerance(deploy, connect, tolerate, loaded):
-    shop = deploy(Load("raw.t", files="*.csv", columns={"id": "int"}, file_column="file", tolerate=tolerate))
-    runner, bad_lines = Runner(shop, connect), {"few": [3, 5], "mostly": [3, 4, 5]}
-    for _ in ("first", "again"):
-        shop.put({"good.csv": "id\n1\n", "few.csv": "id\n2\nx\n3\n1.5\n", "mostly.csv": "id\n4\nx\ny\nz\n"})
-        assert bool(runner.run("raw.t")) == (len(loaded) < 2)
-        assert [row[0] for row in shop.rows("raw.t")] == [[1], [1, 2, 3], [1, 2, 3, 4]][len(loaded)]
-    assert set(shop.reasons()) == {f"{name}.csv" for name in bad_lines if name not in loaded}
-    first = "select rows_read, rows_inserted, rows_rejected from piste_shop.audit where kind = 'load' order by ended_at"
-    assert shop.sql(first)[0] == [(9, 1, 8), (9, 3, 6), (9, 4, 5)][len(loaded)]
-    if tolerate:
-        rejects = shop.sql("select file, line, column_name, reason from piste_shop.rejects order by 1, 2")
-        assert [row[:3] for row in rejects] == [(f"{n}.csv", line, "ID") for n in loaded for line in bad_lines[n]]
-        assert rejects[0][3].startswith("'x' is not a NUMBER")
+def test_bad_rows_are_set_aside_only_within_the_tolerance(direct):
+    tolerances, files = [0, 2, "75%"], {"good": "1", "few": "2 x 3 1.5", "mostly": "4 x y z"}
+    shop = direct(
+        *(Load(f"raw.t{n}", files=f"{n}_*", columns={"id": "int"}, tolerate=each) for n, each in enumerate(tolerances))
+    )
+
+    def deliver(*numbers):
+        shop.put({f"{n}_{name}": "\n".join(["id", *rows.split()]) for n in numbers for name, rows in files.items()})
+        return list(shop.run(*(f"raw.t{n}" for n in numbers)).errors)
+
+    assert deliver(0, 1, 2) == ["raw.t0", "raw.t1"]
+    counts = [shop.last_audit("rows_read, rows_inserted, rows_rejected", f"raw.t{n}") for n in range(3)]
+    assert counts == [(9, 1, 8), (9, 3, 6), (9, 4, 5)]
+    assert deliver(1) == ["raw.t1"]  # the same again repeats neither a good row nor a bad one
+    assert [[row[0] for row in shop.rows(f"raw.t{n}")] for n in range(3)] == [[1], [1, 2, 3], [1, 2, 3, 4]]
+    assert set(shop.reasons()) == {"0_few", "0_mostly", "1_mostly"}
+    rejects = shop.sql("select file, line, column_name, reason from piste_shop.rejects order by 1, 2")
+    bad_lines = {"1_few": [3, 5], "2_few": [3, 5], "2_mostly": [3, 4, 5]}
+    assert [row[:3] for row in rejects] == [(name, line, "ID") for name in bad_lines for line in bad_lines[name]]
+    assert rejects[0][3].startswith("'x' is not a NUMBER")

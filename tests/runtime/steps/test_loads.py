@@ -33,16 +33,16 @@ def test_files_go_from_incoming_to_the_archive_and_are_audited(deploy):
 
 def test_a_run_without_files_leaves_the_table_and_the_steps_below(deploy):
     shop = deploy(orders(write=Overwrite()), Transform("mart.n", "select count(*) as n from raw.orders"))
-    shop.load("orders_1.csv", HEADER + "1,Ann,1\n2,Bo,2\n")
+    shop.sql("insert into raw.orders values (1, 'Ann', 1), (2, 'Bo', 2)")
     shop.load("orders_2.csv", HEADER + "3,Cy,3\n")
     assert shop.run().outcomes == {"raw.orders": "skipped", "mart.n": "skipped"}
     assert shop.rows("raw.orders") == [(3, "Cy", 3)]
     assert shop.rows("mart.n") == [(1,)]
 
 
-def test_an_upsert_takes_the_last_row_of_the_last_file(deploy):
-    shop = deploy(orders(write=Upsert("id")))
-    shop.load("orders_1.csv", HEADER + "1,Ann,1\n2,Bo,2\n")
+def test_an_upsert_takes_the_last_row_of_the_last_file(direct):
+    shop = direct(orders(write=Upsert("id")))
+    shop.sql("insert into raw.orders values (1, 'Ann', 1), (2, 'Bo', 2)")
     shop.put({"orders_10.csv": HEADER + "2,Bo,4\n2,Bo,5\n1,Ann,1\n", "orders_9.csv": HEADER + "2,Bo,3\n3,Cy,3\n"})
     shop.run()
     assert shop.rows("raw.orders") == [(1, "Ann", 1), (2, "Bo", 5), (3, "Cy", 3)]
@@ -61,9 +61,9 @@ def test_a_malformed_file_is_rejected_and_costs_the_good_one_nothing(deploy):
     assert shop.run().outcomes == {"raw.orders": "succeeded", "below": "succeeded"}
 
 
-def test_a_broken_expectation_rolls_back_only_the_files_that_break_it(deploy):
-    shop = deploy(orders(expect=[Unique("id"), NotNull("customer")]))
-    shop.load("orders_0.csv", HEADER + "1,Ann,1\n")
+def test_a_broken_expectation_rolls_back_only_the_files_that_break_it(direct):
+    shop = direct(orders(expect=[Unique("id"), NotNull("customer")]))
+    shop.sql("insert into raw.orders values (1, 'Ann', 1)")
     rows = ["2,Bo,2", "1,Again,1", "3,Cy,3", "4,,4", "3,Twin,3"]
     shop.put({f"orders_{number}.csv": f"{HEADER}{row}\n" for number, row in enumerate(rows, 1)})
     error = shop.run().error
@@ -73,8 +73,8 @@ def test_a_broken_expectation_rolls_back_only_the_files_that_break_it(deploy):
     assert shop.files()["REJECTED"] == ["orders_2.csv", "orders_4.csv", "orders_5.csv"]
 
 
-def test_unique_also_catches_a_key_that_an_upsert_would_swallow(deploy):
-    shop = deploy(orders(write=Upsert("id"), expect=Unique("id")))
+def test_unique_also_catches_a_key_that_an_upsert_would_swallow(direct):
+    shop = direct(orders(write=Upsert("id"), expect=Unique("id")))
     shop.put({"orders_1.csv": HEADER + "1,Ann,1\n1,Bo,2\n", "orders_2.csv": HEADER + ",Cy,3\n"})
     error = shop.run().error
     assert "orders_1.csv was rejected: Unique(id) within a file failed" in error
@@ -82,21 +82,8 @@ def test_unique_also_catches_a_key_that_an_upsert_would_swallow(deploy):
     assert shop.rows("raw.orders") == []
 
 
-def test_a_file_delivered_again_loads_nothing_but_new_content_does(deploy):
-    shop = deploy(orders())
-    for content in ("1,Ann,1\n", "1,Ann,1\n", "2,Bo,2\n"):
-        shop.load("orders.csv", HEADER + content)
-    assert shop.rows("raw.orders") == [(1, "Ann", 1), (2, "Bo", 2)]
-    assert shop.sql("select outcome from piste_shop.files order by recorded_at") == [
-        ("loaded",),
-        ("duplicate",),
-        ("loaded",),
-    ]
-    assert shop.files() == {"ARCHIVE": ["orders.csv", "orders.csv"]}
-
-
-def test_a_file_that_no_load_matches_stays_and_is_reported(deploy):
-    shop = deploy(orders(), Load("raw.other", files="*_x.csv", columns={"id": "int"}))
+def test_a_file_that_no_load_matches_stays_and_is_reported(direct):
+    shop = direct(orders(), Load("raw.other", files="*_x.csv", columns={"id": "int"}))
     shop.put({"orders.csv.bak": "x", "orders_x.csv": "x", "orders.csv": HEADER + "1,Ann,1\n"})
     assert shop.run().error is None
     assert shop.files() == {"INCOMING": ["orders.csv.bak", "orders_x.csv"], "ARCHIVE": ["orders.csv"]}
@@ -116,9 +103,9 @@ def test_odd_names_of_files_tables_and_columns_stay_text(deploy):
     assert shop.files() == {"ARCHIVE": sorted(names)}
 
 
-def test_json_arrays_and_lines_load_alike_with_nested_values(deploy):
+def test_json_arrays_and_lines_load_alike_with_nested_values(direct):
     columns = {"id": "int", "price": "number(9,2)", "tags": "array", "seen": "date", "note": "string"}
-    shop = deploy(
+    shop = direct(
         Load(
             "raw.items",
             files="*.json",
@@ -142,8 +129,8 @@ def test_json_arrays_and_lines_load_alike_with_nested_values(deploy):
     ]
 
 
-def test_bad_json_is_rejected_with_its_place_and_reason(deploy):
-    shop = deploy(Load("raw.items", files="*.json", format=Json(), columns={"id": "int", "tags": "array"}))
+def test_bad_json_is_rejected_with_its_place_and_reason(direct):
+    shop = direct(Load("raw.items", files="*.json", format=Json(), columns={"id": "int", "tags": "array"}))
     files = {
         "cut.json": ('{"id": 1, "tags": []}\n{"id": 2, "ta', "line 2"),
         "fraction.json": ('{"id": 1, "tags": []}\n{"id": 2.5}', "record 2, column ID: '2.5' does not fit NUMBER(38,0)"),

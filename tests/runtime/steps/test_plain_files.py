@@ -6,12 +6,14 @@ from datetime import date, timedelta
 import pytest
 
 from piste import Csv, Load, Upsert
+from piste.contract import task_bodies
 from piste.contract.conversions import plain
 from piste.contract.descriptions import FileFormat
-from piste.contract.scratch import ROWS
-from piste.runtime.steps.reading.reader import MAX_FILES_NAMED
+from piste.contract.scratch import FILE, ROWS
+from piste.runtime.steps import load_source
+from piste.runtime.steps.reading import delimited, plain_lines
 from piste.sql.column_types import parse_type
-from tests.support.in_process import Runner
+from tests.support.sweeps import EXHAUSTIVE
 
 # Each type's plain values, and then values beside them that are not plain.
 VALUES = {
@@ -33,8 +35,8 @@ def is_plain(kind, text):
     return bool(re.fullmatch(plain.spelling(parse_type(kind), FileFormat(type="csv")), text))
 
 
-def stores_rows(runner):
-    return any(f"TABLE {ROWS}" in statement for statement in runner.sent)
+def stores_rows(shop):
+    return any(f"TABLE {ROWS}" in statement for statement in shop.runner.sent)
 
 
 def test_a_value_that_a_cast_would_change_or_refuse_is_not_plain():
@@ -49,46 +51,58 @@ def test_the_plain_dates_are_those_of_the_calendar():
 
 
 @pytest.mark.parametrize("quoted", [1, 5], ids=["split in SQL", "split by COPY"])
-def test_plain_rows_load_as_they_do_in_a_file_that_is_not_plain(deploy, connect, quoted):
+def test_plain_rows_load_as_they_do_in_a_file_that_is_not_plain(direct, quoted):
     columns = {"id": "int", **{f"c{n}": kind for n, kind in enumerate(VALUES)}}
-    shop = deploy(Load("raw.t", files="*", columns=columns, format=Csv(nulls=["NA"])))
-    runner = Runner(shop, connect)
+    shop = direct(Load("raw.t", files="*", columns=columns, format=Csv(nulls=["NA"])))
     rows = [[str(n), *([*texts, ""][n % (len(texts) + 1)] for texts, _ in VALUES.values())] for n in range(6)]
     rows += [[f'"{text}"' for text in row] for row in rows[-quoted:]]
     lines = "\n".join(map(",".join, [columns, *rows]))
     found = []
     for name, more in (("plain.csv", ""), ("other.csv", "\n" + "," * len(VALUES))):
         shop.sql("delete from raw.t")
-        shop.put(name, lines + more)
-        assert (runner.run("raw.t"), stores_rows(runner)) == ({}, bool(more))
+        shop.load(name, lines + more)
+        assert stores_rows(shop) == bool(more)
         found.append(sorted(map(repr, shop.rows("raw.t"))))
     assert (found[0], len(found[0])) == (found[1], len(rows))
 
 
-def test_a_line_of_plain_text_that_is_no_good_row_is_still_found(deploy, connect):
+def test_a_line_of_plain_text_that_is_no_good_row_is_still_found(direct):
     columns = {"id": "string", "v": "varchar(3)"}
-    shop = deploy(Load("raw.t", files="*", columns=columns, write=Upsert("id"), format=Csv(nulls=["NA"])))
-    runner = Runner(shop, connect)
+    shop = direct(Load("raw.t", files="*", columns=columns, write=Upsert("id"), format=Csv(nulls=["NA"])))
     lines = {"id,v": "", " , ": "", "Total,5": "total", "NA,x": "ID:", ",x": "key", "b,long": "too long", "b": "fewer"}
+    shop.put({f"{n}.csv": f"id,v\na,x\n{line}\n" for n, line in enumerate([*lines, "a,x"])})
+    shop.run()
+    reasons = shop.reasons()
     for number, (line, fault) in enumerate(lines.items()):
-        shop.put(f"{number}.csv", f"id,v\na,x\n{line}\n")
-        error = runner.run("raw.t").get("raw.t", "")
-        assert (fault in error, bool(error), shop.rows("raw.t")) == (True, bool(fault), [("a", "x")]), line
+        reason = reasons.get(f"{number}.csv", "")
+        assert (fault in reason, bool(reason)) == (True, bool(fault)), line
+    assert shop.rows("raw.t") == [("a", "x")]
+
+    # Any one of them has all the files read value by value, so see that each would on its own.
+    load = task_bodies.read(shop.runner.tasks["raw.t"][1])
+    others, source = (
+        plain_lines.count_others(load, plain_lines.as_declared(load)),
+        plain_lines.lines_with_headings(load),
+    )
+    counts = shop.runner.session.sql(f"SELECT {others} FROM {source} GROUP BY {FILE} ORDER BY {FILE}").collect()
+    assert [count for (count,) in counts] == [1] * len(lines) + [0]
 
 
-def test_plain_files_may_be_many_and_have_other_layouts(deploy, connect):
-    shop = deploy(Load("raw.t", files="*", columns={"id": "int", "v": "string"}, write=Upsert("id")))
-    runner, count = Runner(shop, connect), MAX_FILES_NAMED + 1
-    shop.put({f"{n:03}.csv": f"id,v\n{n // 2},{n}\n" if n % 2 else f"v;x;id\n{n};;{n // 2}\n" for n in range(count)})
-    assert (runner.run("raw.t"), stores_rows(runner)) == ({}, False)
+def test_plain_files_may_be_many_and_have_other_layouts(direct, monkeypatch):
+    count = 11
+    for module in (delimited, load_source):
+        monkeypatch.setattr(module, "MAX_FILES_NAMED", count - 1)
+    shop = direct(Load("raw.t", files="*", columns={"id": "int", "v": "string"}, write=Upsert("id")))
+    shop.load({f"{n:03}.csv": f"id,v\n{n // 2},{n}\n" if n % 2 else f"v;x;id\n{n};;{n // 2}\n" for n in range(count)})
+    assert not stores_rows(shop)
     assert shop.rows("raw.t") == sorted({n // 2: str(n) for n in range(count)}.items())
 
 
-def test_a_load_of_300_columns_sends_little_sql(deploy, connect):
-    kinds = ["int", "string", "number(12,2)", "date", "timestamp"] * 60
+@pytest.mark.parametrize(("count", "most"), [(40, 46_000), (300, 170_000)][: 2 if EXHAUSTIVE else 1])
+def test_a_wide_load_sends_little_sql(direct, count, most):
+    kinds = ["int", "string", "number(12,2)", "date", "timestamp"] * (count // 5)
     columns = {f"c{n}": kind for n, kind in enumerate(kinds)}
-    shop = deploy(Load("raw.t", files="*", columns=columns, write=Upsert("c0")))
-    runner = Runner(shop, connect)
-    shop.put("a.csv", ",".join(columns) + "\n1" + "," * 299)
-    assert (runner.run("raw.t"), shop.rows("raw.t")) == ({}, [(1, *[None] * 299)])
-    assert sum(map(len, runner.sent)) < 170_000
+    shop = direct(Load("raw.t", files="*", columns=columns, write=Upsert("c0")))
+    shop.load("a.csv", ",".join(columns) + "\n1" + "," * (count - 1))
+    assert shop.rows("raw.t") == [(1, *[None] * (count - 1))]
+    assert sum(map(len, shop.runner.sent)) < most

@@ -12,8 +12,8 @@ def load(name, **options):
 
 
 def reader(name):
-    changes = Changes(f"raw.new_{name}", of=f"raw.{name}")
-    query = f"select id, v from raw.new_{name} where metadata$action = 'INSERT'"
+    changes = Changes(f"public.new_{name}", of=f"public.{name}")
+    query = f"select id, v from public.new_{name} where metadata$action = 'INSERT'"
     return Transform(
         f"mid.{name}", query, write=Upsert("id"), when=HasData(changes), columns={"id": "int", "v": "string"}
     )
@@ -28,29 +28,37 @@ def behind(shop):
 
 
 @pytest.fixture
+def add(sql):
+    """Adds a row to the table of one of the readers."""
+    for name in "ab":
+        sql(f"create table public.{name} (id int, v string)")
+    return lambda name, row: sql(f"insert into public.{name} values {row}")
+
+
+@pytest.fixture
 def divisor(sql):
     """Sets the number that a step divides by, so that it fails while that is 0."""
     sql("create table public.divisor as select 1 as d")
     return lambda value: sql(f"update public.divisor set d = {value}")
 
 
-def test_a_mart_below_two_stream_readers_follows_either(deploy):
+def test_a_mart_below_two_stream_readers_follows_either(deploy, add):
     mart = Transform("mart.both", "select * from mid.a union all select * from mid.b")
-    shop = deploy(load("a"), load("b"), reader("a"), reader("b"), mart)
-    shop.load("a1.csv", "id,v\n1,x\n")
-    assert shop.rows("mart.both") == [(1, "x")]
-    shop.load("b1.csv", "id,v\n2,y\n")
-    assert shop.rows("mart.both") == [(1, "x"), (2, "y")]
+    shop = deploy(reader("a"), reader("b"), mart)
+    add("a", (1, "x"))
+    assert (shop.run().error, shop.rows("mart.both")) == (None, [(1, "x")])
+    add("b", (2, "y"))
+    assert (shop.run().error, shop.rows("mart.both")) == (None, [(1, "x"), (2, "y")])
     assert shop.status().problems == []
 
 
-def test_steps_that_a_failure_cost_their_turn_run_though_nothing_new_came(deploy, divisor):
+def test_steps_that_a_failure_cost_their_turn_run_though_nothing_new_came(deploy, add, divisor):
     mart = Transform("mart.n", "select count(*) / max(d) as n from mid.a, public.divisor")
     told = Sql("tell", "insert into public.told select 1", after=["mid.a", mart])
-    shop = deploy(load("a"), reader("a"), mart, told)
+    shop = deploy(reader("a"), mart, told)
     shop.sql("create table public.told (n int)")
     divisor(0)
-    shop.put("a1.csv", "id,v\n1,x\n")
+    add("a", (1, "x"))
     assert "Division by zero" in shop.run().error
     assert list(behind(shop)) == ["mart.n", "tell"]
     divisor(1)
@@ -88,9 +96,10 @@ def test_a_failed_step_stays_behind_while_its_condition_is_false(deploy, divisor
 
 
 @pytest.mark.local_only
-def test_a_reader_that_failed_with_nothing_to_read_is_not_behind_for_long(deploy):
-    shop, faults = deploy(load("a"), reader("a"), Sql("always", "select 1")), Faults()
-    shop.load("a1.csv", "id,v\n1,x\n")
+def test_a_reader_that_failed_with_nothing_to_read_is_not_behind_for_long(deploy, add):
+    shop, faults = deploy(reader("a"), Sql("always", "select 1")), Faults()
+    add("a", (1, "x"))
+    assert shop.run().error is None
     faults.crashes["MID__A"] = (1, True)
     with faults.injected():
         assert shop.run().error
@@ -125,9 +134,9 @@ def test_only_what_a_change_reaches_runs(deploy, sql):
     def steps(factor=1):
         view = SqlView("mid.rated", f"select id * rate * {factor} as n from raw.a, public.rates")
         return (
-            *(load("a"), load("b"), view),
+            *(load("a"), view),
             Transform("mart.a", "select sum(n) as n from mid.rated"),
-            Transform("mart.b", "select count(*) as n from raw.b"),
+            Transform("mart.b", "select count(*) as n from raw.a"),
             Checks("sane", expect=[NoRows("negative", "select 1 from mart.a where n < 0")]),
         )
 
@@ -137,7 +146,7 @@ def test_only_what_a_change_reaches_runs(deploy, sql):
         return sorted(name for name in found if found[name] == "succeeded" and not name.startswith("raw."))
 
     shop = deploy(*steps())
-    shop.load({"a1.csv": "id,v\n1,x\n", "b1.csv": "id,v\n1,x\n"})
+    shop.load("a1.csv", "id,v\n1,x\n")
     result = shop.start().result()
     assert (result.outcome, result.reason, set(result.outcomes.values())) == ("succeeded", "up to date", {"skipped"})
     sql("update public.rates set rate = 3")
@@ -175,6 +184,11 @@ def test_a_step_whose_result_could_differ_always_runs(deploy, sql):
     shop.run()
     second = outcomes(shop)
     assert {name for name, outcome in second.items() if outcome != "succeeded"} == {"mart.same"}
+
+
+def test_a_step_runs_again_with_other_parameters_and_again_without_them(deploy):
+    shop = deploy(Transform("mart.same", "select 2 as n, upper(:region) as region"), parameters={"region": "eu"})
+    shop.run()
     outcomes(shop, parameters={"region": "us"})
     assert shop.rows("mart.same") == [(2, "US")]
     shop.run()

@@ -8,10 +8,14 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from piste import Cron, Csv, FixedWidth, Json, Load, Parquet
+from piste import Cron, Csv, Json, Load, Parquet
 from piste.contract.conversions import query
 from piste.contract.descriptions import FileFormat
+from piste.runtime.steps import load_source
+from piste.runtime.steps.reading import delimited
+from piste.sql import batches
 from piste.sql.column_types import parse_type
+from tests.support.sweeps import EXHAUSTIVE
 
 
 def parquet(options=None, **columns):
@@ -27,8 +31,8 @@ def warnings(shop, step):
     return shop.last_audit("details:warnings::string", step)[0]
 
 
-def test_lines_above_the_header_that_look_like_data_reject_the_file(deploy):
-    shop = deploy(
+def test_lines_above_the_header_that_look_like_data_reject_the_file(direct):
+    shop = direct(
         Load("raw.words", files="w*", columns={"word": "string"}),
         Load("raw.skipped", files="s*", columns={"word": "string"}, format=Csv(skip=2)),
         Load("raw.pairs", files="p*", columns={"id": "int", "v": "string"}),
@@ -42,32 +46,18 @@ def test_lines_above_the_header_that_look_like_data_reject_the_file(deploy):
     assert (shop.rows("raw.words"), shop.rows("raw.skipped"), shop.rows("raw.pairs")) == ([], [("plum",)], [(3, "c")])
 
 
-@pytest.mark.parametrize("escape", [None, "~"])
-def test_a_row_like_the_header_loads_and_skipped_lines_are_counted(deploy, escape):
-    columns = {"key": "string", "value": "string"}
-    shop = deploy(Load("raw.t", files="*", columns=columns, format=Csv(totals="skip", escape=escape)))
-    shop.load("a.csv", "Report\nkey,value\nKey,Value\n,\n\ufeffkey,value\nkey,value\na,1\nTotal,1\n")
-    assert shop.rows("raw.t") == [("Key", "Value"), ("a", "1")]
+def test_a_row_like_the_header_loads_and_skipped_lines_are_counted(direct):
+    columns, escapes = {"key": "string", "value": "string"}, {"raw.split": None, "raw.parsed": "~"}
+    shop = direct(*(Load(n, files=n, columns=columns, format=Csv(totals="skip", escape=e)) for n, e in escapes.items()))
+    shop.load(dict.fromkeys(escapes, "Report\nkey,value\nKey,Value\n,\n\ufeffkey,value\nkey,value\na,1\nTotal,1\n"))
     note = (
         "skipped 1 line at the top; skipped 2 lines repeating the header; skipped 1 line with a total; "
         "skipped 1 line with only empty fields"
     )
-    assert notes(shop) == {"a.csv": note} and note in warnings(shop, "raw.t")
-    assert shop.last_audit("rows_read, rows_rejected, details:skipped_lines::int", "raw.t") == (2, 0, 5)
-
-
-def test_what_is_left_out_is_named_in_every_format(deploy):
-    files = {
-        "csv": (Csv(), "id,extra\n1,x\n", "left out: extra"),
-        "json": (Json(), '{"ID": 1, "extra": 2}', "left out: extra"),
-        "parquet": (Parquet(), parquet(id=[1], extra=[2]), "left out: extra"),
-        "fixed": (FixedWidth([1], skip=1), "title\n1\n", "skipped 1 line at the top"),
-    }
-    shop = deploy(*(Load(f"raw.{k}s", files=f"*.{k}", format=f[0], columns={"id": "int"}) for k, f in files.items()))
-    shop.load({f"a.{kind}": content for kind, (_, content, _) in files.items()})
-    for kind, (_, _, words) in files.items():
-        assert shop.rows(f"raw.{kind}s") == [(1,)]
-        assert words in warnings(shop, f"raw.{kind}s") and notes(shop)[f"a.{kind}"].endswith(words)
+    for name in escapes:
+        assert shop.rows(name) == [("Key", "Value"), ("a", "1")]
+        assert notes(shop)[name] == note and note in warnings(shop, name)
+        assert shop.last_audit("rows_read, rows_rejected, details:skipped_lines::int", name) == (2, 0, 5)
 
 
 def test_long_binary_and_local_times_that_are_not_one_instant_are_bad_rows(deploy):
@@ -90,8 +80,8 @@ def test_long_binary_and_local_times_that_are_not_one_instant_are_bad_rows(deplo
     assert ["skips or has twice" in reason for reason in found] == [False, True, True]
 
 
-def test_extreme_parquet_timestamps_load_or_reject_only_their_file(deploy):
-    shop = deploy(Load("raw.t", files="*", format=Parquet(), columns={"seen": "timestamp"}))
+def test_extreme_parquet_timestamps_load_or_reject_only_their_file(direct):
+    shop = direct(Load("raw.t", files="*", format=Parquet(), columns={"seen": "timestamp"}))
     extremes = [datetime(1, 1, 1), datetime(9999, 12, 31)]
     beyond = pa.StructArray.from_arrays([pa.array([2**62], pa.timestamp("us"))], ["at"])
     old = parquet({"use_deprecated_int96_timestamps": True}, seen=extremes)
@@ -101,13 +91,18 @@ def test_extreme_parquet_timestamps_load_or_reject_only_their_file(deploy):
     assert shop.reasons().keys() == {"beyond.parquet"}
 
 
-def test_files_with_other_undeclared_columns_share_their_statements(deploy):
-    shop = deploy(Load("raw.t", files="*", columns={"id": "int"}))
-    named = {f"n{n}.csv": f"id,extra{n}\n{n},x\n" for n in range(1_100)}
-    placed = {f"p{n}.csv": f"{'x,' * n}id\n{',' * n}{n}\n" for n in range(1, 11)}
+def test_files_with_other_undeclared_columns_share_their_statements(direct, monkeypatch):
+    for module in (batches, delimited):
+        monkeypatch.setattr(module, "NAMES_PER_STATEMENT", 20)
+    for module in (delimited, load_source):
+        monkeypatch.setattr(module, "MAX_FILES_NAMED", 10)
+    shop = direct(Load("raw.t", files="*", columns={"id": "int"}))
+    named = {f"n{n}.csv": f"id,extra{n}\n{n},x\n" for n in range(22)}
+    placed = {f"p{n}.csv": f"{'x,' * n}id\n{',' * n}{n}\n" for n in range(1, 9)}
     shop.load(named | placed)
-    assert shop.sql("select count(*), sum(id) from raw.t") == [(1_110, sum(range(1_100)) + 55)]
-    assert notes(shop)["n1099.csv"].endswith("extra1099") and "1,090 more files" in warnings(shop, "raw.t")
+    assert shop.sql("select count(*), sum(id) from raw.t") == [(30, sum(range(22)) + 36)]
+    assert notes(shop)["n21.csv"].endswith("extra21") and "10 more files" in warnings(shop, "raw.t")
+    assert sum(sql.startswith(f"INSERT INTO {delimited.GATHERED}") for sql in shop.runner.sent) == 2  # for 9 layouts
 
 
 SAMPLES = {
@@ -121,19 +116,28 @@ SAMPLES = {
 }
 
 
-@pytest.mark.parametrize("kinds", [list(SAMPLES) * 4, ["int", "number(9,2)"] * 500], ids=["mixed", "a thousand"])
-def test_a_wide_load_converts_and_finds_bad_rows(deploy, kinds):
+WIDE = {"mixed": list(SAMPLES) * 5, "a thousand": ["int", "number(9,2)"] * 500}
+
+
+@pytest.mark.parametrize("name", WIDE if EXHAUSTIVE else ["mixed"])
+def test_a_wide_load_converts_and_finds_bad_rows(direct, name):
+    kinds = WIDE[name]
     columns = {f"c{n}": kind for n, kind in enumerate(kinds)}
-    shop = deploy(Load("raw.t", files="*", columns=columns, tolerate=1))
+    shop = direct(Load("raw.t", files="*", columns=columns, tolerate=1))
     texts = [f'"{SAMPLES[kind][0]}"' for kind in kinds]
     shop.load("a.csv", "\n".join(map(",".join, [columns, texts, [texts[0], "12345678.5", *texts[2:]]])))
     assert shop.rows("raw.t") == [tuple(SAMPLES[kind][1] for kind in kinds)]
     assert shop.sql(f"select line, column_name from {shop.handle.layout.name('REJECTS')}") == [(3, "C1")]
 
 
-def test_wide_json_keeps_typed_numbers_apart_from_text(deploy):
+def test_a_load_of_a_thousand_columns_fits_in_its_task(deploy):
+    shop = deploy(Load("raw.t", files="*", columns={f"c{n}": kind for n, kind in enumerate(WIDE["a thousand"])}))
+    assert shop.run().outcomes == {"raw.t": "succeeded"}
+
+
+def test_wide_json_keeps_typed_numbers_apart_from_text(direct):
     columns = {f"c{n}": "number(9,3)" for n in range(query.MAX_SPELLED_OUT + 1)}
-    shop = deploy(Load("raw.t", files="*", format=Json(decimal=","), columns=columns, optional=list(columns)))
+    shop = direct(Load("raw.t", files="*", format=Json(decimal=","), columns=columns, optional=list(columns)))
     shop.load("a.json", '{"c0": 1.234, "c1": "1.234", "c2": 5e-1, "c3": 7}')
     assert shop.sql("select c0, c1, c2, c3, c4 from raw.t") == [(Decimal("1.234"), 1234, Decimal("0.5"), 7, None)]
 

@@ -29,9 +29,9 @@ def test_renamed_steps_keep_their_rows_files_and_offsets(deploy):
     assert shop.sql("show tables in schema raw") == shop.sql("show streams in schema raw") == []
 
 
-def test_a_table_that_was_made_again_takes_its_files_again(deploy):
+def test_a_table_that_was_made_again_takes_its_files_again(direct):
     load = Load("raw.a", files="*.csv", columns={"id": "int"})
-    shop = deploy(load)
+    shop = direct(load)
     shop.load("1.csv", "id\n1\n")
     shop.sql("drop table raw.a")
     shop.put("1.csv", "id\n1\n")

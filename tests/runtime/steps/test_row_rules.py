@@ -22,11 +22,11 @@ ORDERS = """<?xml version="1.0"?>
 </export>"""
 
 
-def test_rules_set_rows_aside_and_where_skips_them(deploy):
+def test_rules_set_rows_aside_and_where_skips_them(direct):
     columns = {"id": "int", "code": Column("string", default="NONE")}
     options = {"rules": {"code": "code = upper(code)"}, "where": "id < 9", "format": Csv(empty_is_null=True)}
     by_region, deleting = {"id": "int", "region": "string", "op": "string"}, Upsert("id", delete_when="op = 'D'")
-    shop = deploy(
+    shop = direct(
         Load("raw.a", files="a.csv", columns=columns, tolerate=1, **options),
         Load("raw.eu", files="eu.csv", columns=by_region, where="region = 'EU'", write=deleting),
         Load("raw.plain", files="plain.csv", columns=columns, format=Csv(empty_is_null=True)),
@@ -52,11 +52,11 @@ def test_a_rewritten_value_is_stored_and_quoted_nowhere(deploy):
     assert "secret" not in str([shop.sql(f"select * from piste_shop.{name}") for name in ("audit", "files", "rejects")])
 
 
-def test_xml_rows_are_found_at_any_depth(deploy, monkeypatch):
+def test_xml_rows_are_found_at_any_depth(direct, monkeypatch):
     other_accounts.evaluate_every_branch(monkeypatch)
     columns = {"id": "int", "total": "float", "currency": "string", "zip": "string", "tag": "array"}
     options = {"fields": {"currency": "total/@currency", "zip": "to/zip"}, "optional": list(columns)[1:]}
-    shop = deploy(Load("raw.a", files="*.xml", format=Xml("order"), columns=columns, tolerate=4, **options))
+    shop = direct(Load("raw.a", files="*.xml", format=Xml("order"), columns=columns, tolerate=4, **options))
     shop.put(
         {
             "many.xml": ORDERS,

@@ -75,8 +75,8 @@ REJECTED = {
 }
 
 
-def test_variants_load_as_the_clean_file_does_or_name_their_cause(deploy):
-    shop = deploy(Load("raw.orders", files="*.csv", columns=COLUMNS))
+def test_variants_load_as_the_clean_file_does_or_name_their_cause(direct):
+    shop = direct(Load("raw.orders", files="*.csv", columns=COLUMNS))
     shop.put(SAME | {name: content for name, (content, *_) in REJECTED.items()})
     shop.run()
     reasons = shop.reasons()
@@ -87,10 +87,10 @@ def test_variants_load_as_the_clean_file_does_or_name_their_cause(deploy):
         assert all(word in reason for word in words), (name, reason)
 
 
-def test_the_option_that_a_message_names_settles_it(deploy):
+def test_the_option_that_a_message_names_settles_it(direct):
     european = Csv(date_order="DMY", decimal=",", encoding="windows-1252", nulls=["-", "n/a"])
     american = Csv(date_order="MDY", decimal=".", header=False, separator="|")
-    shop = deploy(
+    shop = direct(
         Load("raw.eu", files="eu*", columns=COLUMNS, format=european, fields={"total": "Größe"}),
         Load("raw.us", files="us*", columns=COLUMNS, format=american),
     )
@@ -108,7 +108,7 @@ def test_the_option_that_a_message_names_settles_it(deploy):
     assert list(shop.reasons()) == ["eu_point.csv"]
 
 
-def test_each_type_converts_exactly_or_not_at_all(deploy):
+def test_each_type_converts_exactly_or_not_at_all(direct):
     cases = {
         "timestamp": {
             "2026-03-25T10:30:05.25Z": datetime(2026, 3, 25, 10, 30, 5, 250000),
@@ -135,28 +135,33 @@ def test_each_type_converts_exactly_or_not_at_all(deploy):
         "float": {"1e-3": 0.001, "0e-5": 0, "1;5": "is not a FLOAT", "1e400": "not fit", "1e-400": "not fit"},
         "varchar(3)": {"abc": "abc", "abcd": "is too long for VARCHAR(3)"},
     }
-    loads = [Load(f"raw.t{n}", files=f"t{n}_*", columns={"v": kind}) for n, kind in enumerate(cases)]
-    shop = deploy(*loads)
-    shop.put({f"t{n}_{m}": f"v\n{text}\n" for n, kind in enumerate(cases) for m, text in enumerate(cases[kind])})
+    columns = {f"c{n}": kind for n, kind in enumerate(cases)}
+    shop = direct(Load("raw.t", files="*", columns=columns))
+    for n, results in enumerate(cases.values()):
+        before, after = "," * n, "," * (len(columns) - 1 - n)
+        shop.put({f"{n}_{m}": f"{','.join(columns)}\n{before}{text}{after}\n" for m, text in enumerate(results)})
     shop.run()
     reasons = shop.reasons()
     for n, results in enumerate(cases.values()):
         bad = {m: words for m, words in enumerate(results.values()) if isinstance(words, str) and " " in words}
-        assert shop.rows(f"raw.t{n}") == sorted((value,) for m, value in enumerate(results.values()) if m not in bad)
-        assert all(words in reasons[f"t{n}_{m}"] for m, words in bad.items()), reasons
+        good = sorted((value,) for m, value in enumerate(results.values()) if m not in bad)
+        assert shop.rows(f"(select c{n} from raw.t where c{n} is not null)") == good
+        assert all(words in reasons[f"{n}_{m}"] for m, words in bad.items()), reasons
 
 
-def test_csv_spectrum(deploy, shared):
+def test_csv_spectrum(direct, shared):
     folder = shared / "data" / "csv-spectrum"
     expected = {file.stem: json.loads(file.read_text("utf-8")) for file in (folder / "json").glob("*.json")}
-    shop = deploy(
+    headers = sorted({tuple(rows[0]) for rows in expected.values()})
+    shop = direct(
         *(
-            Load(f"raw.t_{name}", files=f"{name}.csv", columns={f'"{column}"': "string" for column in rows[0]})
-            for name, rows in expected.items()
+            Load(f"raw.t{n}", files=f"{n}_*", columns={f'"{c}"': "string" for c in header}, file_column="file")
+            for n, header in enumerate(headers)
         )
     )
-    shop.put({file.name: file.read_bytes() for file in (folder / "csvs").glob("*.csv")})
-    assert shop.run().error is None
+    numbers = {name: headers.index(tuple(rows[0])) for name, rows in expected.items()}
+    shop.load({f"{n}_{name}": (folder / "csvs" / f"{name}.csv").read_bytes() for name, n in numbers.items()})
     assert len(expected) == 11
-    for name, rows in expected.items():
-        assert shop.rows(f"raw.t_{name}") == sorted(tuple(row.values()) for row in rows), name
+    for name, n in numbers.items():
+        found = shop.rows(f"(select * exclude file from raw.t{n} where file = '{n}_{name}')")
+        assert found == sorted(tuple(row.values()) for row in expected[name]), name

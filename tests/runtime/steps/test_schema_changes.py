@@ -5,34 +5,34 @@ import pytest
 from piste import Append, Column, DeclarationError, References, SqlView, Transform, Unique, Upsert
 
 
-def test_a_new_column_is_left_out_or_refused_until_a_rebuild(deploy, sql):
+def test_a_new_column_is_left_out_or_refused_until_a_rebuild(direct, sql):
     sql("create table src as select 1 as id")
     modes = ("ignore", "fail")
     steps = [Transform(f"mart.{each}_it", "select * from public.src", on_schema_change=each) for each in modes]
-    shop = deploy(*steps)
+    shop = direct(*steps)
     assert shop.run().error is None
     sql("create or replace table src as select 2 as id, 'x' as v")
-    assert shop.run().outcomes == {"mart.ignore_it": "succeeded", "mart.fail_it": "failed"}
+    assert list(shop.run().errors) == ["mart.fail_it"]
     assert "left V out of MART.IGNORE_IT" in shop.last_audit("details", "mart.ignore_it")[0]
     assert "V is not in the table" in shop.last_audit("error", "mart.fail_it")[0]
     assert [shop.rows(step.name) for step in steps] == [[(2,)], [(1,)]]
     assert shop.rebuild(*(step.name for step in steps)).outcome == "succeeded"
     assert [shop.rows(step.name) for step in steps] == [[(2, "x")]] * 2
     sql("create or replace table src as select 3 as id")
-    assert set(shop.run().outcomes.values()) == {"failed"}
+    assert list(shop.run().errors) == [step.name for step in steps]
 
 
-def test_a_newly_declared_column_fails_until_a_rebuild_only_under_fail(deploy):
+def test_a_newly_declared_column_fails_until_a_rebuild_only_under_fail(direct):
     def steps(query, **columns):
         options = {"columns": columns, "write": Upsert("id")}
         return [Transform(f"mart.{each}_it", query, on_schema_change=each, **options) for each in ("declared", "fail")]
 
-    assert deploy(*steps("select 1 as id", id="int")).run().error is None
-    shop = deploy(*steps("select 1 as id, 'x' as v", id="int", v="string"))
-    assert shop.run().outcomes == {"mart.declared_it": "succeeded", "mart.fail_it": "failed"}
+    assert direct(*steps("select 1 as id", id="int")).run().error is None
+    shop = direct(*steps("select 1 as id, 'x' as v", id="int", v="string"))
+    assert list(shop.run().errors) == ["mart.fail_it"]
     assert "V is not in its rows" in shop.last_audit("error", "mart.fail_it")[0]
     assert shop.rebuild("mart.fail_it").outcome == "succeeded"
-    shop = deploy(*steps("select 1 as id, 'y' as w", id="int", w=Column("string", renamed_from="v")))
+    shop = direct(*steps("select 1 as id, 'y' as w", id="int", w=Column("string", renamed_from="v")))
     assert (shop.run().error, shop.rows("mart.fail_it")) == (None, [(1, "y")])
 
 

@@ -20,19 +20,25 @@ from piste import (
     Upsert,
 )
 from piste.local.core.session import Session
+from piste.sql.quoting import literals
 
 LOAD = Load("raw.a", files="a*.csv", columns={"id": "int", "v": "string"})
 ROWS = [(1, "x"), (2, "x")]
 
 
+def after(shop, *rows):
+    """The error of a run that finds these rows in the load's table, as if it had loaded them."""
+    shop.sql(f"insert into raw.a (id, v) values {', '.join(f'({literals(row)})' for row in rows)}")
+    return shop.run().error
+
+
 def settled(deploy, *steps):
     shop = deploy(LOAD, *steps)
-    for number in (1, 2):
-        shop.load(f"a{number}.csv", f"id,v\n{number},x\n")
+    assert [after(shop, row) for row in ROWS] == [None, None]
     return shop
 
 
-def test_a_check_in_the_write_fails_with_its_finding_and_writes_nothing(deploy):
+def test_a_check_in_the_write_fails_with_its_finding_and_writes_nothing(direct):
     query = "select id, v from raw.a"
     checks = {
         "unique": Unique("id"),
@@ -51,9 +57,11 @@ def test_a_check_in_the_write_fails_with_its_finding_and_writes_nothing(deploy):
         Transform("mart.emptied", f"{query} where (select count(*) from raw.a) < 3", expect=RowCount(min=1)),
     ]
     known = Transform("mart.known", "select nullif(id, 3) as id from raw.a")
-    shop = settled(deploy, known, *failing, Transform("mart.warned", query, expect=Unique("id", warn=True)))
-    shop.put("a3.csv", "id,v\n1,y\n3,\n")
-    assert shop.run().error
+    shop = direct(LOAD, known, *failing, Transform("mart.warned", query, expect=Unique("id", warn=True)))
+    assert after(shop, *ROWS) is None
+    assert after(shop, (1, "y"), (3, None))
+    folded = [sql.replace('"', "") for sql in shop.runner.sent if "1 / IFF(" in sql]
+    assert [step.name for step in failing if not any(f"INTO {step.name.upper()} " in sql for sql in folded)] == []
     for step in failing:
         outcome, error = shop.last_audit("outcome, error", step.name)
         assert (outcome, error.endswith("nothing was written"), shop.rows(step.name)) == ("failed", True, ROWS), error
@@ -63,20 +71,19 @@ def test_a_check_in_the_write_fails_with_its_finding_and_writes_nothing(deploy):
     )
 
 
-def test_no_rows_are_written_as_none_and_a_table_may_refer_to_itself(deploy):
+def test_no_rows_are_written_as_none_and_a_table_may_refer_to_itself(direct):
     few = "select id from raw.a where (select count(*) from raw.a) < 3"
     tree = "select id, 1 as parent from raw.a where id > 1 or (select count(*) from raw.a) < 3"
     shop = settled(
-        deploy,
+        direct,
         Transform("mart.few", few, expect=RowCount(max=2)),
         Transform("mart.tree", tree, expect=References("parent", table="mart.tree", to="id")),
     )
-    shop.put("a3.csv", "id,v\n3,x\n")
-    assert "nothing was written" in shop.run().error
+    assert "nothing was written" in after(shop, (3, "x"))
     assert (shop.rows("mart.few"), shop.rows("mart.tree")) == ([], [(1, 1), (2, 1)])
 
 
-def test_a_check_in_the_audit_row_fails_with_its_finding_and_records_no_success(deploy):
+def test_a_check_in_the_audit_row_fails_with_its_finding_and_records_no_success(direct):
     def signs(table):
         return NoRows("signs", f"select id from {table} where v = '{{y}}'")
 
@@ -88,18 +95,17 @@ def test_a_check_in_the_audit_row_fails_with_its_finding_and_records_no_success(
         for name, write in (("mart.log", Append()), ("mart.keyed", Upsert("id")))
     ]
     steps.append(SqlView("mart.v", first, expect=signs("raw.a")))
-    shop = settled(deploy, *steps)
-    shop.load("a3.csv", "id,v\n3,x\n")
+    shop = settled(direct, *steps)
+    assert after(shop, (3, "x")) is None
     told = "outcome, details:expectations[array_size(details:expectations) - 1]:outcome::varchar"
     assert {shop.last_audit(told, step.name) for step in steps} == {("succeeded", "passed")}
-    shop.put("a4.csv", "id,v\n4,{y}\n")
-    assert shop.run().error.count("signs failed once, as in ID=4") == len(steps)
+    assert after(shop, (4, "{y}")).count("signs failed once, as in ID=4") == len(steps)
     assert {shop.last_audit(told, step.name) for step in steps} == {("failed", "failed")}
     assert shop.rows("mart.log") == shop.rows("mart.keyed") == [*ROWS, (3, "x")]
     assert {each.step for each in shop.status().behind} == {step.name for step in steps}
 
 
-def test_a_warning_is_told_for_as_long_as_it_stands_and_its_rows_are_written_once(deploy):
+def test_a_warning_is_told_for_as_long_as_it_stands_and_its_rows_are_written_once(direct):
     query, warn = "select id, v from raw.a", AcceptedValues("v", ["x"], warn=True)
     newer = f"{query} where id > (select max(id) from mart.log)"
     steps = [
@@ -108,34 +114,33 @@ def test_a_warning_is_told_for_as_long_as_it_stands_and_its_rows_are_written_onc
         Transform("mart.log", newer, first_sql=query, write=Append(), expect=warn),
         SqlView("mart.v", query, expect=NoRows("odd", "select id from raw.a where v <> 'x'", warn=True)),
     ]
-    shop, rows = settled(deploy, *steps), list(ROWS)
+    shop, rows = direct(LOAD, *steps), []
     told = "outcome, details:expectations[array_size(details:expectations) - 1]:offending::int"
-    for id, v, offending in ((3, "x", 0), (4, "y", 1), (5, "x", 1)):
-        shop.load(f"a{id}.csv", f"id,v\n{id},{v}\n")
+    for id, v, offending in ((1, "x", 0), (2, "x", 0), (3, "y", 1), (4, "x", 1)):
+        assert after(shop, (id, v)) is None
         rows.append((id, v))
         for step in steps:
             assert (shop.last_audit(told, step.name), shop.rows(step.name)) == (("succeeded", offending), rows)
 
 
-def test_a_merge_takes_repeated_rows_and_checks_those_that_it_keeps(deploy):
-    shop = settled(deploy, Transform("mart.t", "select id, v from raw.a", write=Upsert("id"), expect=Unique("id")))
-    shop.load("a3.csv", "id,v\n1,x\n2,x\n")
+def test_a_merge_takes_repeated_rows_and_checks_those_that_it_keeps(direct):
+    shop = settled(direct, Transform("mart.t", "select id, v from raw.a", write=Upsert("id"), expect=Unique("id")))
+    assert after(shop, *ROWS) is None
     assert shop.rows("mart.t") == ROWS
     assert shop.last_audit("array_size(details:expectations)", "mart.t") == (2,)
     shop.sql("insert into mart.t values (9, 'x'), (9, 'y')")
-    shop.put("a4.csv", "id,v\n4,x\n")
-    assert "nothing was written" in shop.run().error
+    assert "nothing was written" in after(shop, (4, "x"))
     assert shop.sql("select count(*) from mart.t where id = 4") == [(0,)]
 
 
 def test_changes_to_columns_by_hand_reach_views_and_tables(deploy):
     shop = settled(deploy, SqlView("mart.v", "select * from raw.a"), Transform("mart.t", "select * from mart.v"))
     shop.sql("alter table raw.a add column w int")
-    shop.load("a3.csv", "id,v\n3,x\n")
+    assert after(shop, (3, "x")) is None
     assert shop.sql("select id, w from mart.t order by 1") == [(1, None), (2, None), (3, None)]
     for number in (4, 5):
         shop.sql("alter table mart.t drop column v")
-        shop.load(f"a{number}.csv", f"id,v\n{number},x\n")
+        assert after(shop, (number, "x")) is None
         assert shop.sql("select count(v) from mart.t") == [(number,)]
 
 
@@ -147,16 +152,14 @@ def test_a_view_that_was_replaced_by_hand_is_made_again(deploy):
         shop.sql(f"create or replace view {view.name} as select id, v from raw.a where id = 1")
     assert shop.run().error is None
     assert [shop.rows(view.name) for view in views] == [ROWS, ROWS]
-    shop.put("a3.csv", "id,v\n-1,x\n")
-    assert "signs" in shop.run().error
+    assert "signs" in after(shop, (-1, "x"))
 
 
 def test_a_view_that_was_left_out_is_not_behind_after_another_step_fails(deploy):
     view, below = SqlView("mart.v", "select id, v from raw.a"), Transform("mart.t", "select id from mart.v")
     shop = settled(deploy, view, below, Transform("mart.fails", "select 1 / (id - 3) as n from raw.a"))
     for number in (3, 4):
-        shop.put(f"a{number}.csv", f"id,v\n{number},x\n")
-        assert "Division by zero" in shop.run().error
+        assert "Division by zero" in after(shop, (number, "x"))
         assert shop.last_audit("details:reason::varchar", "mart.v") == ("up to date",)
         assert ([each.step for each in shop.status().behind], len(shop.rows("mart.t"))) == (["mart.fails"], number)
 

@@ -1,11 +1,9 @@
 """A transform's vector, interval, structured and geospatial columns."""
 
-import pytest
-
 from piste import Scd2, Transform, Upsert
 
 
-def test_a_table_has_the_querys_real_types(deploy, sql):
+def test_a_table_has_the_querys_real_types(direct, sql):
     kinds = {
         "v": "vector(float, 2)",
         "y": "interval year to month",
@@ -17,7 +15,7 @@ def test_a_table_has_the_querys_real_types(deploy, sql):
     }
     sql(f"create table public.t (id int, {', '.join(f'{name} {kind}' for name, kind in kinds.items())})")
     sql("insert into public.t (id, v, a) select 1, [1, 2]::vector(float, 2), [1]::array(number(5,1))")
-    shop = deploy(Transform("mart.t", "select * from public.t", write=Upsert("id")))
+    shop = direct(Transform("mart.t", "select * from public.t", write=Upsert("id")))
     assert shop.run().error is None
     assert [row[:2] for row in sql("describe table mart.t")] == [row[:2] for row in sql("describe table public.t")]
 
@@ -34,16 +32,16 @@ def test_a_table_has_the_querys_real_types(deploy, sql):
     assert sql("select v from mart.t") == [([1, 2, 3],)]
 
 
-@pytest.mark.parametrize(("write", "rows"), [(Upsert("id"), 2), (Scd2("id"), 3)])
-def test_a_merge_sees_which_geospatial_values_changed(deploy, sql, write, rows):
+def test_a_merge_sees_which_geospatial_values_changed(direct, sql):
     sql("create table public.t (id int, place geography, plan geometry)")
     sql("insert into public.t values (1, 'POINT(1 1)', null), (1, 'POINT(1 1)', null), (2, null, 'POINT(2 2)')")
-    shop = deploy(Transform("mart.t", "select * from public.t", write=write))
+    writes = {"mart.latest": Upsert("id"), "mart.versions": Scd2("id")}
+    shop = direct(*(Transform(name, "select * from public.t", write=write) for name, write in writes.items()))
     assert shop.run().error is None
     sql("update public.t set place = 'POINT(3 3)' where id = 1")
     assert shop.run().error is None
-    assert shop.run().error is None
-    assert sql("select count(*) from mart.t") == [(rows,)]
-    assert sql("select count(*) from mart.t m, public.t t where st_asewkb(m.place) = st_asewkb(t.place)") == [(2,)]
+    for name, rows in zip(writes, (2, 3), strict=True):
+        assert sql(f"select count(*) from {name}") == [(rows,)]
+        assert sql(f"select count(*) from {name} m, public.t t where st_asewkb(m.place) = st_asewkb(t.place)") == [(2,)]
     sql("insert into public.t values (2, null, 'POINT(4 4)')")
-    assert "agree failed once" in shop.run().error
+    assert shop.run().error.count("agree failed once") == 2

@@ -1,12 +1,12 @@
 """A step's columns, write or kind change under one name, and the commit is reverted."""
 
 from datetime import date, datetime
+from itertools import product
 
 import pytest
 
 from piste import Append, Column, Csv, Json, Load, Overwrite, Scd2, SqlView, Table, Transform, Upsert
 from piste.declare.errors import DeclarationError
-from tests.support.in_process import Runner
 from tests.support.stack import Refused
 
 CONSENT = {"allow_data_loss": True}
@@ -14,21 +14,21 @@ ID = {"id": "int"}
 
 
 @pytest.fixture
-def run(deploy, connect):
-    """Deploys a step, and runs it with these files."""
+def run(direct):
+    """Deploys steps, and runs them with these files."""
 
-    def run(step, files=None):
-        shop = deploy(step)
+    def run(*steps, files=None):
+        shop = direct(*steps)
         if files:
             shop.put(files)
-        assert Runner(shop, connect).run(step.name) == {}
+        assert shop.run().error is None
         return shop
 
     return run
 
 
-def names(shop):
-    return [row[0] for row in shop.sql("describe table mart.t")]
+def names(shop, table):
+    return [row[0] for row in shop.sql(f"describe table mart.{table}")]
 
 
 def load(**options):
@@ -39,28 +39,33 @@ def transform(query="select 2 as id", **options):
     return Transform("mart.t", query, **options)
 
 
-@pytest.mark.parametrize(
-    ("format", "old", "new"),
-    [(Csv(), "id,amount\n{},5\n", "id,total\n{},5\n"), (Json(), '{{"id":{},"amount":5}}', '{{"id":{},"total":5}}')],
-)
-def test_a_load_reads_a_renamed_column_under_either_name(run, format, old, new):
-    before = load(columns=ID | {"amount": "int"}, format=format)
-    after = load(columns=ID | {"total": Column("int", renamed_from="amount")}, format=format)
-    run(before, {"1.csv": old.format(1)})
-    assert names(run(after, {"2.csv": old.format(2), "3.csv": new.format(3)})) == ["ID", "TOTAL"]
-    shop = run(before, {"4.csv": old.format(4)})
-    assert (names(shop), shop.rows("mart.t")) == (["ID", "AMOUNT"], [(1, 5), (2, 5), (3, 5), (4, 5)])
+def test_a_load_reads_a_renamed_column_under_either_name(direct):
+    formats = {"csv": (Csv(), "id,{1}\n{0},5\n"), "json": (Json(), '{{"id":{0},"{1}":5}}')}
+
+    def run(column, files):
+        shop = direct(*(Load(f"mart.{k}", files=f"*.{k}", columns=ID | column, format=formats[k][0]) for k in formats))
+        shop.load({f"{n}.{k}": formats[k][1].format(n, name) for k in formats for n, name in files.items()})
+        return [(names(shop, kind), shop.rows(f"mart.{kind}")) for kind in formats]
+
+    rows = [(n, 5) for n in (1, 2, 3, 4)]
+    run({"amount": "int"}, {1: "amount"})
+    renamed = {"total": Column("int", renamed_from="amount")}
+    assert run(renamed, {2: "amount", 3: "total"}) == [(["ID", "TOTAL"], rows[:3])] * 2
+    assert run({"amount": "int"}, {4: "amount"}) == [(["ID", "AMOUNT"], rows)] * 2
 
 
-@pytest.mark.parametrize("kind", [None, "int"])
-@pytest.mark.parametrize("query", ["select 1 as {}", "select * from (select 1 as {})"])
-def test_a_transforms_column_is_renamed_and_renamed_back(run, query, kind):
-    before = transform(query.format("amount"), write=Append(), columns={"amount": kind} if kind else {})
-    after = transform(query.format("total"), write=Append(), columns={"total": Column(kind, renamed_from="amount")})
-    run(before)
-    assert names(run(after)) == ["TOTAL"]
-    shop = run(before)
-    assert (names(shop), shop.rows("mart.t")) == (["AMOUNT"], [(1,)] * 3)
+def test_a_transforms_column_is_renamed_and_renamed_back(run):
+    queries = ["select 1 as {}", "select * from (select 1 as {})"]
+    before, after = [], []
+    for n, (query, kind) in enumerate(product(queries, [None, "int"])):
+        old, new = {"amount": kind} if kind else {}, {"total": Column(kind, renamed_from="amount")}
+        before.append(Transform(f"mart.t{n}", query.format("amount"), write=Append(), columns=old))
+        after.append(Transform(f"mart.t{n}", query.format("total"), write=Append(), columns=new))
+    run(*before)
+    shop = run(*after)
+    assert [names(shop, f"t{n}") for n in range(4)] == [["TOTAL"]] * 4
+    shop = run(*before)
+    assert [(names(shop, f"t{n}"), shop.rows(f"mart.t{n}")) for n in range(4)] == [(["AMOUNT"], [(1,)] * 3)] * 4
 
 
 @pytest.mark.parametrize(
@@ -79,15 +84,18 @@ def test_a_wrong_column_is_refused(declare, problem):
         declare()
 
 
-@pytest.mark.parametrize("typed", [False, True])
-def test_a_transform_drops_only_its_own_columns_and_only_with_consent(run, typed):
-    def narrow(**options):
-        return transform(write=Append(), columns=ID if typed else {}, **options)
+def test_a_transform_drops_only_its_own_columns_and_only_with_consent(run):
+    def both(query, columns, **options):
+        options["write"] = Append()
+        return Transform("mart.t", query, **options), Transform("mart.typed", query, columns=columns, **options)
 
-    wide = transform("select 1 as id, 'x' as b", write=Append(), columns=ID | {"b": "string"} if typed else {})
-    run(wide).sql("alter table mart.t add column extra int default 7")
-    assert run(narrow()).rows("mart.t") == [(1, "x", 7), (2, None, 7)]
-    assert names(run(narrow(**CONSENT))) == ["ID", "EXTRA"]
+    shop = run(*both("select 1 as id, 'x' as b", ID | {"b": "string"}))
+    for table in ("t", "typed"):
+        shop.sql(f"alter table mart.{table} add column extra int default 7")
+    shop = run(*both("select 2 as id", ID))
+    assert shop.rows("mart.t") == shop.rows("mart.typed") == [(1, "x", 7), (2, None, 7)]
+    shop = run(*both("select 2 as id", ID, **CONSENT))
+    assert names(shop, "t") == names(shop, "typed") == ["ID", "EXTRA"]
 
 
 def test_a_transform_writes_its_declared_type_to_a_column_that_stayed_wide(run):
@@ -136,16 +144,16 @@ def test_a_view_becomes_a_table_and_with_consent_a_view_again(run, deploy, colum
     assert run(SqlView("mart.t", "select 1 as id", **CONSENT)).rows("mart.t") == [(1,)]
 
 
-def test_rows_pass_from_a_load_to_a_transform_and_back(run):
+def test_rows_pass_from_a_load_to_a_transform_and_back(run, deploy):
     columns = {"id": "number(5)"}
-    run(load(columns=columns), {"1.csv": "id\n1\n"})
+    deploy(load(columns=columns)).sql("insert into mart.t values (1)")
     run(transform(write=Append()))
-    assert run(load(columns=columns), {"3.csv": "id\n3\n"}).rows("mart.t") == [(1,), (2,), (3,)]
+    assert run(load(columns=columns), files={"3.csv": "id\n3\n"}).rows("mart.t") == [(1,), (2,), (3,)]
 
 
 def test_a_table_that_a_transform_made_takes_a_load_with_narrower_types(run):
     run(transform(write=Append()))
-    assert run(load(columns={"id": "number(5)"}), {"3.csv": "id\n3\n"}).rows("mart.t") == [(2,), (3,)]
+    assert run(load(columns={"id": "number(5)"}), files={"3.csv": "id\n3\n"}).rows("mart.t") == [(2,), (3,)]
 
 
 def test_a_view_made_by_hand_is_replaced_only_once_adopted(run, deploy, sql):
@@ -161,24 +169,29 @@ def test_a_view_made_by_hand_is_replaced_only_once_adopted(run, deploy, sql):
     assert run(SqlView("public.v", "select 3 as id")).rows("public.v") == [(3,)]
 
 
-@pytest.mark.parametrize("flagged", [False, True])
-@pytest.mark.parametrize("timestamp", ["at", None])
-def test_scd2_leaves_the_versions_that_it_adopts_as_they_are(run, sql, flagged, timestamp):
+def test_scd2_leaves_the_versions_that_it_adopts_as_they_are(direct, sql):
+    tables = {f"mart.t{n}": case for n, case in enumerate(product(["at", None], [False, True]))}
     sql("create schema mart")
-    sql(
-        "create table mart.t as select column1 as id, 'a' as v, '2026-01-02'::date as at, "
-        f"'2026-01-01'::{(kind := 'date' if timestamp else 'timestamp_ltz')} as valid_from, column2::{kind} as valid_to"
-        f"{', column2 is null as is_current' if flagged else ''} from values (1, '2026-01-05'), (2, null)"
-    )
-    versions = "select id, v, valid_from, valid_to from mart.t order by 1, 3"
-    adopted = sql(versions)
+    steps = []
+    for name, (timestamp, flagged) in tables.items():
+        kind, flag = "date" if timestamp else "timestamp_ltz", ", column2 is null as is_current" if flagged else ""
+        sql(
+            f"create table {name} as select column1 as id, 'a' as v, '2026-01-02'::date as at, "
+            f"'2026-01-01'::{kind} as valid_from, column2::{kind} as valid_to{flag} "
+            "from values (1, '2026-01-05'), (2, null)"
+        )
+        # Without a timestamp, nothing tells that the row of the closed key is old.
+        query = f"select id, 'a' as v, at from public.source{'' if timestamp else ' where not is_old'}"
+        steps.append(Transform(name, query, write=Scd2("id", timestamp=timestamp), adopt=True))
 
-    def step(rows):
-        query = f"select column1 as id, 'a' as v, column2::date as at from values {rows}"
-        return transform(query, write=Scd2("id", timestamp=timestamp), adopt=True)
+    def versions():
+        return [sql(f"select id, v, valid_from, valid_to from {name} order by 1, 3") for name in tables]
 
-    run(step("(1, '2026-01-02'), (2, '2026-01-02')" if timestamp else "(2, '2026-01-02')"))
-    assert sql(versions) == adopted
-    assert sql("select id from mart.t where is_current") == [(2,)]
-    run(step("(1, '2026-01-09')"))
-    assert (sql(versions)[::2], len(sql(versions))) == (adopted, 3)
+    sql("create table public.source (id int, at date, is_old boolean)")
+    sql("insert into public.source values (1, '2026-01-02', true), (2, '2026-01-02', false)")
+    adopted, shop = versions(), direct(*steps)
+    assert (shop.run().error, versions()) == (None, adopted)
+    assert [sql(f"select id from {name} where is_current") for name in tables] == [[(2,)]] * 4
+    sql("insert overwrite into public.source values (1, '2026-01-09', false)")
+    assert shop.run().error is None
+    assert [(rows[::2], len(rows)) for rows in versions()] == [(rows, 3) for rows in adopted]

@@ -2,7 +2,7 @@ from decimal import Decimal
 
 import pytest
 
-from piste import Append, Changes, HasData, Load, NotNull, Overwrite, Python, Returned, Sql, Transform, Upsert
+from piste import Append, Changes, HasData, Load, Overwrite, Python, Returned, Sql, Transform, Upsert
 
 
 @pytest.fixture
@@ -28,16 +28,8 @@ def test_an_overwrite_may_read_its_own_table(deploy):
     assert shop.rows("mart.counter") == [(2,)]
 
 
-def test_a_failed_expectation_leaves_the_rows_of_the_last_good_run(deploy, source):
-    shop = deploy(Transform("mart.names", "select id, name from public.source", expect=NotNull("name")))
-    shop.run()
-    shop.sql("insert into public.source (id) values (3)")
-    assert "NotNull(name) failed once, as in NAME=None" in shop.run().error
-    assert shop.rows("mart.names") == [(1, "Ann"), (2, "Bo")]
-
-
-def test_an_upsert_refuses_to_choose_between_rows_of_a_query(deploy, source):
-    shop = deploy(Transform("mart.names", "select * from public.source", write=Upsert("id")))
+def test_an_upsert_refuses_to_choose_between_rows_of_a_query(direct, source):
+    shop = direct(Transform("mart.names", "select * from public.source", write=Upsert("id")))
     shop.sql("insert into public.source values (2, 'Bo', 2), (null, 'Cy', 3)")
     assert [shop.run().error, shop.run().error] == [None, None]
     assert shop.sql("select count(*) from mart.names") == [(3,)]
@@ -45,23 +37,23 @@ def test_an_upsert_refuses_to_choose_between_rows_of_a_query(deploy, source):
     assert "rows for one (ID) agree failed once, as in ID=2" in shop.run().error
 
 
-def test_a_transform_never_writes_to_a_table_that_it_did_not_make(deploy, sql):
-    shop = deploy(Transform("public.late", "select 9 as id"))
+def test_a_transform_never_writes_to_a_table_that_it_did_not_make(direct, sql):
+    shop = direct(Transform("public.late", "select 9 as id"))
     sql("create table public.late as select 1 as id")
     assert "this stack did not make it" in shop.run().error
     assert shop.rows("public.late") == [(1,)]
-    assert deploy(Transform("public.late", "select 9 as id", write=Overwrite(), adopt=True)).run().error is None
+    assert direct(Transform("public.late", "select 9 as id", write=Overwrite(), adopt=True)).run().error is None
     assert shop.rows("public.late") == [(9,)]
 
 
-def test_a_new_column_is_added_and_a_lost_one_is_kept_until_consent(deploy):
-    deploy(Transform("mart.t", "select 1 as a", write=Append())).run()
-    deploy(Transform("mart.t", "select 'x' as b, 2 as a", write=Append())).run()
-    shop = deploy(Transform("mart.t", "select * from (select 3 as a)", write=Append()))
+def test_a_new_column_is_added_and_a_lost_one_is_kept_until_consent(direct):
+    direct(Transform("mart.t", "select 1 as a", write=Append())).run()
+    direct(Transform("mart.t", "select 'x' as b, 2 as a", write=Append())).run()
+    shop = direct(Transform("mart.t", "select * from (select 3 as a)", write=Append()))
     assert shop.run().error is None
     assert "kept B in MART.T" in shop.last_audit("details:warnings", "mart.t")[0]
     assert shop.rows("mart.t") == [(1, None), (2, "x"), (3, None)]
-    deploy(Transform("mart.t", "select 3 as a", write=Append(), allow_data_loss=True)).run()
+    direct(Transform("mart.t", "select 3 as a", write=Append(), allow_data_loss=True)).run()
     assert shop.rows("mart.t") == [(1,), (2,), (3,), (3,)]
 
 
@@ -92,13 +84,11 @@ def test_conditions_read_what_sql_and_python_steps_return(deploy, source, tmp_pa
     assert shop.run().outcomes == dict.fromkeys(["count", "job", "own", "yes"], "succeeded") | {"no": "skipped"}
 
 
-def test_several_dml_statements_commit_together_or_not_at_all(deploy, source):
+def test_several_dml_statements_are_counted_together(direct, source):
     script = "insert into public.source (id) values (3);\nupdate public.source set id = id + 10;"
-    shop = deploy(Sql("both", script))
+    shop = direct(Sql("both", script))
     shop.run()
     assert shop.last_audit("rows_inserted, rows_updated", "both") == (1, 3)
-    shop = deploy(Sql("both", "delete from public.source; insert into public.missing values (1)"))
-    assert "MISSING' does not exist" in shop.run().error
     assert [row[0] for row in shop.rows("public.source")] == [11, 12, 13]
 
 

@@ -7,7 +7,7 @@ from random import Random
 from piste import Load, Overwrite, Scd2, Transform
 from piste.sql.quoting import literals
 from tests.support.in_process import Runner
-from tests.support.sweeps import SEED
+from tests.support.sweeps import EXHAUSTIVE, SEED
 from tests.support.write_model import STRATEGIES, Table
 
 COLUMNS = {"a": "int", "b": "string", "at": "date", "value": "string"}
@@ -40,6 +40,11 @@ def rows_of(shop, name, runs):
     return Counter(tuple(map(plain, row[:6])) for row in rows)
 
 
+def taking_part(models, names):
+    """After the first run, each kind of input goes to the strategies that treat it in a way of their own."""
+    return models if EXHAUSTIVE or not names else {name: models[name] for name in names.split()}
+
+
 def check_run(shop, runner, models, succeeds, now, runs):
     errors = runner.run(*(f"t.{name}" for name in models))
     starts = [start for (start,) in shop.sql("select started_at from piste_shop.audit") if start not in runs]
@@ -51,7 +56,7 @@ def check_run(shop, runner, models, succeeds, now, runs):
 
 def test_loads_write_what_the_model_does(deploy, connect):
     random, runs = Random(SEED), {}
-    models = {name: Table(write) for name, write in STRATEGIES.items()}
+    tables = {name: Table(write) for name, write in STRATEGIES.items()}
     shop = deploy(*(Load(f"t.{n}", files=f"{n}-*.csv", columns=COLUMNS, write=w) for n, w in STRATEGIES.items()))
     runner = Runner(shop, connect)
 
@@ -65,7 +70,14 @@ def test_loads_write_what_the_model_does(deploy, connect):
         [{"1": rows(3), "2": [*rows(4), (None, None, 4, "p")], "3": rows(5)}],
         [{"4": []}],
     ]
-    for now, uploads in enumerate(deliveries):
+    takers = [
+        "",
+        "append overwrite partition upsert_newer scd2 scd2_dated",
+        "overwrite_last partition_last delete_insert upsert scd2_snapshot",
+        "overwrite partition scd2_snapshot",
+    ]
+    for now, (uploads, names) in enumerate(zip(deliveries, takers, strict=True)):
+        models = taking_part(tables, names)
         for upload in uploads:
             shop.put({f"{name}-{file}.csv": csv(rows) for name in models for file, rows in upload.items()})
         good = {name: [model.load([*upload.items()], now) for upload in uploads] for name, model in models.items()}
@@ -74,17 +86,25 @@ def test_loads_write_what_the_model_does(deploy, connect):
 
 def test_transforms_write_what_the_model_does(deploy, connect, sql):
     random, runs = Random(SEED), {}
-    models = {name: Table(write) for name, write in STRATEGIES.items() if not name.endswith("_last")}
+    tables = {name: Table(write) for name, write in STRATEGIES.items() if not name.endswith("_last")}
     sql("create table public.source (a int, b string, at date, value string)")
-    shop = deploy(*(Transform(f"t.{name}", "select * from public.source", write=STRATEGIES[name]) for name in models))
+    shop = deploy(*(Transform(f"t.{name}", "select * from public.source", write=STRATEGIES[name]) for name in tables))
     runner = Runner(shop, connect)
 
     def agreeing(now, width, **options):
         rows = [*random_rows(random, 8, now, **options), (None, None, now, random.choice("pq"))]
         return list({row[:width]: row for row in rows}.values()) * 2
 
-    sources = [agreeing(0, 2), agreeing(2, 3), agreeing(2, 2, null_times=True), [], agreeing(4, 2)]
-    for now, rows in enumerate([*sources, [(1, "x", 20, "p"), (1, "x", 20, "q")]]):
+    sources = [
+        (agreeing(0, 2), ""),
+        (agreeing(2, 3), "partition delete_insert upsert_newer scd2_dated"),
+        (agreeing(2, 2, null_times=True), "append overwrite upsert upsert_newer scd2 scd2_snapshot scd2_dated"),
+        ([], "overwrite partition scd2_snapshot"),
+        (agreeing(4, 2), "scd2_snapshot"),
+        ([(1, "x", 20, "p"), (1, "x", 20, "q")], "upsert scd2 scd2_dated"),
+    ]
+    for now, (rows, names) in enumerate(sources):
+        models = taking_part(tables, names)
         values = ", ".join(f"({literals(dated(row))})" for row in rows)
         sql(f"insert overwrite into public.source values {values}" if rows else "delete from public.source")
         check_run(shop, runner, models, {name: model.transform(rows, now) for name, model in models.items()}, now, runs)

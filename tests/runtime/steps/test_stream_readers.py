@@ -44,6 +44,13 @@ def log(name="mart.log", stream=NEW, **options):
     return Transform(name, QUERY, write=Append(), when=HasData(stream), **options)
 
 
+def reader(name, query=QUERY, **options):
+    """One of several, each with a stream of its own."""
+    stream = Changes(f"public.{name}_changes", of="public.source")
+    options = {"write": Append(), "when": HasData(stream)} | options
+    return Transform(f"mart.{name}", query.replace("public.new", stream.name), **options)
+
+
 def after_run(shop, table="mart.log", **options):
     assert shop.start(**options).result().outcome == "succeeded"
     return sorted(row[0] for row in shop.rows(table))
@@ -81,40 +88,26 @@ def test_a_reader_must_say_how_it_writes():
     assert compiled(Transform("mart.a", QUERY, write=Overwrite())).stream_keeper
 
 
-@pytest.mark.parametrize("columns", [{}, COLUMNS])
-def test_a_new_reader_is_complete_after_its_first_run(deploy, add, columns):
+def test_a_new_reader_has_each_row_once_after_its_first_run(deploy, add):
     add(1)
-    shop = deploy(log(columns=columns))
-    add(2)
-    assert after_run(shop) == [1, 2]
-    add(3)
-    assert after_run(shop) == after_run(shop) == [1, 2, 3]
+    first_sql = "select id, v from public.source"
+    readers = [reader("plain"), reader("typed", columns=COLUMNS), reader("seeded", first_sql=first_sql)]
+    shop = deploy(*readers)
+    for ids in ([1, 2], [1, 2, 3]):
+        add(ids[-1])
+        assert shop.run().error is None
+        assert [[row[0] for row in shop.rows(each.name)] for each in readers] == [ids] * 3
 
 
-def test_a_reader_whose_table_was_dropped_starts_again_though_nothing_is_new(deploy, add, sql):
+def test_a_reader_starts_again_if_its_table_is_dropped_and_not_if_rows_are_taken_from_it(deploy, add, sql):
     add(1)
     shop = deploy(log())
     assert after_run(shop) == after_run(shop) == [1]
     sql("drop table mart.log")
     assert after_run(shop) == [1]
-
-
-def test_rows_taken_from_a_readers_table_do_not_come_again(deploy, add, sql):
-    add(1)
-    shop = deploy(log())
-    assert after_run(shop) == [1]
     sql("delete from mart.log")
     add(2)
     assert after_run(shop) == [2]
-
-
-def test_first_sql_and_the_stream_give_each_row_once(deploy, add):
-    add(1)
-    shop = deploy(log(first_sql="select id, v from public.source"))
-    add(2)
-    assert after_run(shop) == [1, 2]
-    add(3)
-    assert after_run(shop) == [1, 2, 3]
 
 
 @pytest.mark.own_account
@@ -122,22 +115,23 @@ def test_first_sql_and_the_stream_give_each_row_once(deploy, add):
 def test_a_quiet_feed_keeps_its_stream(account, deploy, trigger):
     orders = Load("public.source", files="*.csv", columns=COLUMNS, preload=Pending())
     shop = deploy(orders, log(), trigger=trigger)
+    shop.sql("alter table public.source set max_data_extension_time_in_days = 4")
     shop.load("1.csv", "id,v\n1,a\n")
     if isinstance(trigger, Cron):
         shop.sql("alter task piste_shop.shop_gate suspend")
-    account.clock.advance(timedelta(days=100))
+    account.clock.advance(timedelta(days=6))
     shop.load("2.csv", "id,v\n2,a\n")
     assert shop.rows("mart.log") == [(1, "a"), (2, "a")]
     assert shop.status().streams == []
 
 
 @pytest.mark.own_account
-def test_changes_wait_for_a_monthly_run(account, deploy, add):
+def test_changes_wait_for_longer_than_snowflakes_default_of_two_weeks(account, deploy, add):
     add(1)
     shop = deploy(log())
     assert after_run(shop) == [1]
     add(2)
-    account.clock.advance(timedelta(days=31))
+    account.clock.advance(timedelta(days=16))
     assert after_run(shop) == [1, 2]
     assert behind(shop) == {}
 
@@ -171,23 +165,30 @@ def test_no_run_hides_that_a_stream_was_made_again(deploy, add, sql):
     assert (after_run(shop), behind(shop)) == ([1, 2, 3], {})
 
 
-@pytest.mark.parametrize("kind", [Sql, Python])
-def test_a_step_whose_removal_is_reverted_is_behind_until_it_is_forced_by_name(deploy, add, sql, tmp_path, kind):
-    sql("create table public.log (id int, v string)")
-    copy = f"insert into public.log {QUERY}"
-    (module := tmp_path / "copier.py").write_text(f"def main(session):\n    session.sql({copy!r}).collect()\n")
-    step = kind("copy", copy if kind is Sql else module, when=HasData(NEW))
-    shop = deploy(step)
+def test_a_step_whose_removal_is_reverted_is_behind_until_it_is_forced_by_name(deploy, add, sql, tmp_path):
+    def copy(name):
+        sql(f"create table public.{name} (id int, v string)")
+        return f"insert into public.{name} select id, v from public.for_{name}"
+
+    def logs(**options):
+        return [after_run(shop, "public.copy", **options), [row[0] for row in shop.rows("public.job")]]
+
+    (module := tmp_path / "copier.py").write_text(f"def main(session):\n    session.sql({copy('job')!r}).collect()\n")
+    steps = [
+        kind(name, code, when=HasData(Changes(f"public.for_{name}", of="public.source")))
+        for kind, name, code in ((Sql, "copy", copy("copy")), (Python, "job", module))
+    ]
+    shop = deploy(*steps)
     add(1)
-    assert (after_run(shop, "public.log"), behind(shop)) == ([1], {})
+    assert (logs(), behind(shop)) == ([[1]] * 2, {})
     deploy(Sql("other", "select 1"))
     add(2)
-    shop = deploy(step)
-    assert "was made again" in behind(shop)["copy"]
+    shop = deploy(*steps)
+    assert [name for name, why in sorted(behind(shop).items()) if "was made again" in why] == ["copy", "job"]
     add(3)
-    assert after_run(shop, "public.log", force=True) == [1, 3]
-    assert "piste run --step copy --force" in behind(shop)["copy"]
-    assert (after_run(shop, "public.log", steps=["copy"], force=True), behind(shop)) == ([1, 3], {})
+    assert logs(force=True) == [[1, 3]] * 2
+    assert [f"piste run --step {name} --force" in why for name, why in behind(shop).items()] == [True, True]
+    assert (logs(steps=["copy", "job"], force=True), behind(shop)) == ([[1, 3]] * 2, {})
 
 
 def test_a_step_whose_hook_has_missed_changes_is_behind_until_it_is_forced_by_name(deploy, add, sql):
@@ -234,23 +235,24 @@ def test_a_stream_is_followed_by_the_steps_that_may_consume_it(steps, expected):
     assert [step.step for step in described if isinstance(step, StreamReader) and step.streams] == expected
 
 
-@pytest.mark.parametrize("strategy", [Upsert, Scd2])
-def test_deletes_flow_and_a_key_that_comes_back_stays(deploy, add, sql, strategy):
+def test_deletes_flow_and_a_key_that_comes_back_stays(direct, add, sql):
     add(1, 2, 3, 4)
-    shop = deploy(Transform("mart.live", CHANGES, write=strategy("id", delete_when=DELETED)), streams=[NEW])
-    assert after_run(shop, "mart.live") == [1, 2, 3, 4]
+    writes = {"live": Upsert("id", delete_when=DELETED), "versions": Scd2("id", delete_when=DELETED)}
+    shop = direct(*(reader(name, CHANGES, write=write) for name, write in writes.items()))
+    assert shop.run().error is None
+    assert sql("select count(*) from mart.live") == sql("select count(*) from mart.versions") == [(4,)]
     sql("delete from public.source where id in (1, 2)")
     sql("insert into public.source values (2, 'back')")
     sql("update public.source set v = 'new' where id = 3")
     sql("update public.source set id = 5 where id = 4")
-    assert not shop.run().error
-    current = "select * from mart.live" if strategy is Upsert else "select id, v from mart.live where is_current"
-    assert sorted(sql(current)) == [(2, "back"), (3, "new"), (5, "a")]
+    assert shop.run().error is None
+    current = sorted(sql("select id, v from mart.versions where is_current"))
+    assert shop.rows("mart.live") == current == [(2, "back"), (3, "new"), (5, "a")]
 
 
-def test_in_files_the_last_row_of_a_key_decides_whether_it_is_deleted(deploy):
-    shop = deploy(Load("raw.a", files="*.csv", columns=COLUMNS, write=Upsert("id", delete_when="v = 'gone'")))
-    shop.load("1.csv", "id,v\n1,a\n2,a\n3,a\n")
+def test_in_files_the_last_row_of_a_key_decides_whether_it_is_deleted(direct):
+    shop = direct(Load("raw.a", files="*.csv", columns=COLUMNS, write=Upsert("id", delete_when="v = 'gone'")))
+    shop.sql("insert into raw.a values (1, 'a'), (2, 'a'), (3, 'a')")
     shop.load("2.csv", "id,v\n1,gone\n2,gone\n2,back\n3,b\n3,gone\n4,gone\n5,\n")
     assert shop.rows("raw.a") == [(2, "back"), (5, None)]
 
