@@ -237,7 +237,7 @@ def test_a_deploy_with_no_change_sends_one_statement_and_a_preview_none(shop):
     assert (shop.stack.up(*program), len(shop.stack.sent)) == ({}, 1)
 
 
-def test_others_comments_stay_and_stop_nothing(shop):
+def test_others_comments_stay_stop_nothing_and_let_no_other_stack_adopt_a_table(shop, settings):
     commenting = Transform("mart.n", "select count(*) as n from raw.a", post_sql="comment on table mart.n is 'Counts'")
     pipeline = shop.up(commenting)
     pipeline.feed("raw.a", "(1)")
@@ -250,15 +250,11 @@ def test_others_comments_stay_and_stop_nothing(shop):
     comments = "select comment from information_schema.tables where table_name in ('A', 'LOG', 'N') order by table_name"
     assert pipeline.sql(comments) == [("From the catalog",), ("From the catalog",), ("Counts",)]
 
-
-def test_another_stack_cannot_adopt_a_pipeline_s_table_that_has_lost_its_mark(shop, settings):
-    shop.up().feed("raw.a", "(1)")
     other = RecordedStack(settings, shop.stack.database, name="prod")
     for step in (
         Load("raw.a", files="*.csv", columns={"id": "int"}, adopt=True),
         Transform("mart.log", "select 1 as id", write=Append(), adopt=True),
     ):
-        shop.pipeline.sql(f"comment on table {step.name} is 'From the catalog'")
         resources, _ = record(lambda step=step: Pipeline("rival", steps=[step], database=other.database).handle)
         with pytest.raises(Refused, match="the stack shop/dev manages it"):
             other.up(*resources)

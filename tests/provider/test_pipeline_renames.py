@@ -195,11 +195,15 @@ Pipeline("report", steps=[count], upstream=upstream, trigger=Cron("0 3 1 1 *"), 
 """
 
 
-def test_pulumi_updates_a_renamed_pipeline_s_tables_and_its_downstream_goes_on(project, sql):
+def test_pulumi_updates_a_renamed_pipeline_s_tables_and_its_downstream_goes_on(project, sql, connect):
+    def deployed():
+        handles = (each["outputs"]["handle"] for each in project.state() if each["type"].endswith(":Pipeline"))
+        return {handle["name"]: Deployed(handle, connect()) for handle in handles}
+
     project.write("greet.py", "def main(session):\n    return 'hello'\n")
     project.write_program(RENAMED_UPSTREAM.format('"store"'))
     project.up()
-    project.piste("pause", "store")
+    deployed()["store"].pause()
     names = [("store", "shop", '"shop", renamed_from="store"'), ("shop", "store", '"store"')]
     for number, (former, name, arguments) in enumerate(names, 1):
         project.write(f"files/{number}.csv", f"id\n{number}\n")
@@ -209,8 +213,9 @@ def test_pulumi_updates_a_renamed_pipeline_s_tables_and_its_downstream_goes_on(p
         assert name == "store" or not changes.keys() & {"create", "delete"}
         streams = [row[1] for row in sql(f"show streams like 'SIGNAL%' in schema piste_{name}")]
         assert [sql(f"select system$stream_has_data('piste_{name}.{each}')") for each in streams] == [[(True,)]]
-        project.piste("run", name)
-        project.piste("run", "report", "--force")
+        pipelines = deployed()
+        assert pipelines[name].run().error is None
+        assert pipelines["report"].start(force=True).result().outcome == "succeeded"
         assert sql("select n from mart.n") == [(number,)]
     assert sql("show schemas like 'PISTE_SHOP'") == []
     assert sql("select count(*) from piste_store.audit where kind = 'run'") == [(2,)]

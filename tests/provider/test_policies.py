@@ -453,13 +453,14 @@ def test_a_policy_that_hides_from_the_pipeline_stops_its_steps_and_costs_no_stat
     deployed.put("p2.csv", "id,email,region\n3,cy@x.org,US\n")
     assert counts(sent_by(deployed)) == {"gate": 8, "raw.people": 13, "mart.a": 6, "finalizer": 5}
     before, runner = deployed.rows("mart.a"), Runner(deployed, shop.connect)
+    assert runner.run() == {}
     for kind, policy, body, good, named in (
         ("masking", HIDE, "left(v, 3)", "v", HIDE),
         ("row access", BY_REGION, "r = 'EU'", "true", BY_REGION),
         ("row access", BY_REGION, "r is distinct from 'US'", "true", "on "),
     ):
         sql(f"alter {kind} policy {policy} set body -> {body}")
-        errors = runner.run("raw.people", "mart.a", "finalizer")
+        errors = runner.run("raw.people", "mart.a", retry=True)
         for step in ("raw.people", "mart.a"):
             assert f"the policy {named}" in errors[step]
             assert "IS_ROLE_IN_SESSION('ACCOUNTADMIN')" in errors[step]
@@ -467,7 +468,7 @@ def test_a_policy_that_hides_from_the_pipeline_stops_its_steps_and_costs_no_stat
         assert deployed.rows("mart.a") == before
 
     sql("drop view piste_shop.hiding_policies")
-    assert "pulumi up --refresh" in runner.run("mart.a", "finalizer")["mart.a"]
+    assert "pulumi up --refresh" in runner.run("mart.a", "finalizer", retry=True)["mart.a"]
     shop.stack.refresh()
     shop.up(*steps).load("p3.csv", "id,email,region\n4,di@x.org,US\n")
     assert len(deployed.rows("mart.a")) == 4
