@@ -1,5 +1,6 @@
 """What is read does not grow with a pipeline's age, and a retention takes nothing that a table depends on."""
 
+import re
 from datetime import timedelta
 
 import pytest
@@ -45,7 +46,12 @@ def sent(piste, action):
     return [(row["query_text"], row["rows_produced"] or 0) for row in new]
 
 
-def make_old(piste, hours=300):
+def trimming(piste, action):
+    texts = (text for text, _ in sent(piste, action))
+    return sorted(text.split()[0] for text in texts if re.match("(LIST|DELETE).*(ARCHIVE|AUDIT)", text, re.S))
+
+
+def make_old(piste, hours):
     age(piste._served.account, piste.pipeline(), piste.pipeline().history(1)[0].id, hours)
 
 
@@ -53,7 +59,7 @@ def test_no_statement_of_a_run_a_late_file_or_status_fetches_an_old_pipelines_pa
     piste.deploy([load(Upsert("id")), load(Append(), "b")], now=NOW)
     piste.put({"a1.csv": "id,v\n1,1\n", "b.csv": "id,v\n1,1\n"})
     piste.run()
-    make_old(piste)
+    make_old(piste, 5 * MAX_OF_A_NAME)
     piste.advance(DAY)
 
     def work():
@@ -85,29 +91,31 @@ def test_a_file_is_a_duplicate_of_one_that_many_of_its_name_have_followed(piste)
     assert values(piste) == [1, 2, 3]
 
 
-def test_history_reaches_back_past_a_long_silence(piste):
+def test_history_reaches_back_past_a_long_silence_and_no_run_trims_by_default(piste):
     piste.deploy([load(Append())], now=NOW)
     first = deliver(piste, "a1.csv", 1)
     piste.advance(100 * DAY)
     assert [run.id for run in piste.pipeline().history(5)] == [first.id]
-    second = deliver(piste, "a2.csv", 2)
+    runs = []
+    assert trimming(piste, lambda: runs.append(deliver(piste, "a2.csv", 2))) == []
+    [second] = runs
     assert [run.id for run in piste.pipeline().history(5)] == [second.id, first.id]
     assert [run.id for run in piste.pipeline().history(1, first.id)] == [first.id]
 
 
-def test_a_trimmed_archive_still_knows_its_duplicates_and_refuses_a_replay_with_gaps(piste):
-    piste.deploy([load(Append())], now=NOW, retention=Retention(archive=10 * DAY))
+def test_an_archive_is_trimmed_once_a_day_still_knows_its_duplicates_and_refuses_a_replay_with_gaps(piste):
+    piste.deploy([load(Append())], now=NOW, retention=Retention(archive=10 * DAY, audit=60 * DAY))
     deliver(piste, "a1.csv", 1)
     piste.advance(35 * DAY)
     deliver(piste, "a2.csv", 2)
     piste.advance(9 * DAY)
-    deliver(piste, "a1.csv", 1)
+    assert trimming(piste, lambda: deliver(piste, "a1.csv", 1)) == ["DELETE", "LIST"]
     assert (archived(piste), values(piste)) == (["a2.csv"], [1, 2])
     piste.sql("truncate table raw.a")
     with pytest.raises(ClientError, match=r"retention has removed 1 of these files, such as a1.csv"):
         piste.pipeline().replay(archived=True)
     assert piste.pipeline().replay(archived=True, partial=True).moved == ["a2.csv"]
-    piste.run()
+    assert trimming(piste, piste.run) == []
     assert piste.pipeline().replay(archived=True, files="a2*", repeat_rows=True).moved == ["a2.csv"]
 
 
@@ -126,21 +134,6 @@ def test_a_late_file_that_needs_a_removed_one_is_rejected_and_changes_no_version
     with pytest.raises(RunFailed, match=r"a2.csv must be written again.*no longer in the archive"):
         piste.run()
     assert piste.rows("raw.a") == before
-
-
-def test_only_the_first_run_of_a_day_trims_and_none_does_by_default(piste):
-    def trimming(name):
-        texts = (text for text, _ in sent(piste, lambda: deliver(piste, name, 1)))
-        return [
-            text.split()[0]
-            for text in texts
-            if text.startswith(("LIST", "DELETE")) and ("ARCHIVE" in text or "AUDIT" in text)
-        ]
-
-    piste.deploy([load(Append())], now=NOW)
-    assert trimming("a1.csv") == []
-    piste.deploy([load(Append())], retention=Retention(archive=DAY, audit=30 * DAY))
-    assert (sorted(trimming("a2.csv")), trimming("a3.csv")) == (["DELETE", "LIST"], [])
 
 
 def test_a_trimmed_audit_keeps_its_windows_and_an_old_failure(piste):

@@ -31,9 +31,11 @@ from piste import (
     Upsert,
     Xml,
 )
-from tests.runtime.corrections.each_kind import correct_in_each_way
 from tests.support.in_process import Runner
+from tests.support.sweeps import some_of
 from tests.support.write_model import STRATEGIES
+
+PARSED = set()  # the shapes that have passed, since every pipeline sends most of them and sqlfluff is slow
 
 
 def shape(sql):
@@ -82,14 +84,17 @@ def test_the_statements_of_writes_expectations_and_widenings_parse(deploy, datab
         *(Range("a", min=0), AcceptedValues("b", ["x"]), Pattern("b", "x"), RowCount(min=0)),
         *(References("a", "public.v"), Freshness("at", timedelta(days=3), warn=True)),
     ]
-    steps = [Load(f"t.{name}", files=f"{name}.csv", columns=columns, write=w) for name, w in STRATEGIES.items()]
+    # The test above and t.checked send the statements of the other writes.
+    writes = ["partition", "delete_insert", "upsert_newer", "scd2", "scd2_snapshot", "scd2_dated"]
+    names = some_of(STRATEGIES, always=writes, count=0)
+    steps = [Load(f"t.{name}", files=f"{name}.csv", columns=columns, write=STRATEGIES[name]) for name in names]
     steps += [
         Load("t.checked", files="checked.csv", columns=columns, expect=expect, tolerate=1, loaded_at_column="loaded"),
         Transform("t.query", "select *, :rate as rate from public.v", write=STRATEGIES["scd2_dated"]),
     ]
     shop = deploy(*steps, parameters={"rate": 0.5})
     rows = "a,b,at,value\n1,x,2026-01-01,p\n"
-    shop.put({f"{name}.csv": rows for name in STRATEGIES} | {"checked.csv": f"{rows}x,x,,\n"})
+    shop.put({f"{name}.csv": rows for name in names} | {"checked.csv": f"{rows}x,x,,\n"})
     runner = Runner(shop, connect)
     assert runner.run(*(step.name for step in steps)) == {}
     sql("create or replace view public.v as select 1 as a, 'x' as b, current_date() as at, 'p' as value, 0.5 as n")
@@ -97,22 +102,20 @@ def test_the_statements_of_writes_expectations_and_widenings_parse(deploy, datab
     assert unparsed(shop, database, {"UPDATE", "DELETE", "INSERT", "ALTER"}) == []
 
 
-@pytest.mark.local_only
-def test_the_statements_of_corrections_parse(deploy, database):
-    assert unparsed(correct_in_each_way(deploy), database, {"DELETE", "INSERT", "COPY"}) == []
-
-
 def unparsed(shop, database, kinds):
     history = shop.sql(
-        "select query_text, database_name from table(information_schema.query_history(result_limit => 10000))"
+        "select query_text from table(information_schema.query_history(result_limit => 10000)) "
+        f"where database_name = '{database}' or contains(query_text, '{database}')"
     )
-    sent = {
-        shape(sql): sql for sql, place in history if (place == database or database in sql) and not sql[0].islower()
-    }
+    sent = {shape(sql): sql for (sql,) in history if not sql[0].islower()}
     assert kinds <= {sql.split()[0] for sql in sent.values()}
-    linter = Linter(dialect="snowflake")
-    # The grammar has no bind variables, and no COPY FILES from a query, of which it can check the query.
-    texts = [re.sub(r"^COPY FILES INTO '[^']*' FROM \((.*)\)$", r"\1", sql) for sql in sent.values()]
+    linter, new = Linter(dialect="snowflake"), {key: sql for key, sql in sent.items() if key not in PARSED}
+    PARSED.update(key for key, sql in new.items() if not linter.parse_string(within_the_grammar(sql)).violations)
+    return [sql for key, sql in new.items() if key not in PARSED]
+
+
+def within_the_grammar(sql):
+    # It has no bind variables, and no COPY FILES from a query, of which it can check the query.
+    sql = re.sub(r"^COPY FILES INTO '[^']*' FROM \((.*)\)$", r"\1", sql).replace("?", "1")
     # Nor does it have streams among the kinds of object that SHOW GRANTS ON takes.
-    texts = [sql.replace("SHOW GRANTS ON STREAM ", "SHOW GRANTS ON TABLE ") for sql in texts]
-    return [sql for sql in texts if linter.parse_string(sql.replace("?", "1")).violations]
+    return sql.replace("SHOW GRANTS ON STREAM ", "SHOW GRANTS ON TABLE ")

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from piste import Json, Load, Python, Task, TaskGraph
+from piste import Append, Changes, HasData, Json, Load, Python, Task, TaskGraph, Transform
 from piste.client import DeployedPipeline
 from piste.client.pipelines import retries
 from piste.client.statements import StageRunner
@@ -12,7 +12,7 @@ from piste.local.files.storage import InternalStorage
 from piste.local.tasks.scheduler import Scheduler
 from piste.sql.errors import StepFailed
 from piste.sql.stages import copy_files, list_files, remove_files
-from tests.runtime.corrections.each_kind import correct_in_each_way
+from tests.runtime.test_grammar import unparsed
 from tests.support import other_accounts
 from tests.support.pipelines import RecordedStack, record
 
@@ -52,13 +52,22 @@ def test_a_load_and_a_python_step_need_no_lenient_reading(deploy, monkeypatch, t
     assert "tzdata" in described.get("packages", "") + described.get("artifact_repository_packages", "")
 
 
-def test_corrections_need_no_lenient_reading(deploy, monkeypatch):
+def test_corrections_need_no_lenient_reading_and_their_statements_parse(deploy, database, monkeypatch):
     other_accounts.evaluate_every_branch(monkeypatch)
     other_accounts.refuse_the_time_in_values(monkeypatch)
     other_accounts.refuse_binds_in_calls(monkeypatch)
     other_accounts.drop_folders_of_named_files(monkeypatch)
     other_accounts.refuse_short_stream_names(monkeypatch)
-    correct_in_each_way(deploy)
+    files = Load("raw.a", files="*.csv", columns={"id": "int"})
+    when = HasData(Changes("raw.new", of=files))
+    shop = deploy(files, Transform("mart.a", "select id from raw.new", write=Append(), when=when))
+    shop.put("1.csv", "id\n1\n")
+    shop.load("2.csv", "id\n2\n")
+    unloaded = shop.unload("2.csv")
+    assert (unloaded.failures, shop.rows("mart.a")) == ([], [(1,)])
+    assert (shop.restore(unloaded.id).failures, shop.rows("mart.a")) == ([], [(1,), (2,)])
+    assert (shop.rebuild("raw.a", downstream=True).failures, shop.rows("mart.a")) == ([], [(1,), (2,)])
+    assert unparsed(shop, database, {"DELETE", "INSERT", "COPY"}) == []
 
 
 def test_a_condition_names_its_streams_in_full(plain, sql, database, monkeypatch):

@@ -54,12 +54,14 @@ def test_every_statement_names_its_step_and_joins_to_its_run(deploy, tmp_path):
     assert {step: count for id, step, count, _ in shop.sql(query) if id == run} == counts
 
 
-def test_only_a_parameter_that_can_change_a_result_makes_a_step_run_again(deploy):
+def test_only_a_parameter_that_can_change_a_result_makes_a_step_run_again(deploy, sql):
     def steps(**session):
         kept = Transform("mart.kept", WEEK, write=Append(), session=session)
-        return ORDERS, Transform("mart.weeks", WEEK, session=session), kept
+        return Transform("mart.weeks", WEEK, session=session), kept
 
-    deploy(*steps()).load("orders.csv", "day\n2024-01-07\n")
+    sql("create schema raw")
+    sql("create table raw.orders as select '2024-01-07'::date as day")
+    assert deploy(*steps()).run().error is None
     shop = deploy(*steps(QUERY_TAG="x", STATEMENT_TIMEOUT_IN_SECONDS=60), session={"LOCK_TIMEOUT": 9})
     assert shop.run().outcomes["mart.weeks"] == "skipped"
     assert (str(shop.rows("mart.weeks")[0][0]), list(shop.status().old_logic)) == ("2024-01-01", [])

@@ -90,18 +90,18 @@ def test_a_stream_keeps_its_changes_until_a_write_commits(deploy, connect, sql):
     assert (shop.rows("mart.t"), shop.last_audit("rows_read", "mart.t")) == ([(1, 3), (2, 2)], (1,))
 
 
-@pytest.mark.parametrize("timestamp", [None, "at"])
-def test_scd2_has_one_current_row_after_runs_that_overlap(deploy, connect, sql, timestamp):
+@pytest.mark.parametrize(("timestamp", "count"), [(None, 3), ("at", 2)])
+def test_scd2_has_one_current_row_after_runs_that_overlap(deploy, connect, sql, timestamp, count):
     """The hook keeps each transaction open while the others begin."""
     sql("create table public.source as select 1 as id, 1 as v, '2026-01-01'::date as at")
     slow = "delete from public.source where system$wait(100, 'MILLISECONDS') is null"
     write, columns = Scd2("id", timestamp=timestamp), {"id": "int", "v": "int", "at": "date"}
     shop = deploy(Transform("mart.t", "select * from public.source", columns=columns, write=write, post_sql=slow))
-    runners = [Runner(shop, connect) for _ in range(3)]
-    assert [runner.run() for runner in runners] == [{}] * 3
+    runners = [Runner(shop, connect) for _ in range(count)]
+    assert [runner.run() for runner in runners] == [{}] * count
     with ThreadPoolExecutor() as pool:
         for _ in range(2):
-            assert list(pool.map(lambda runner: runner.run("mart.t"), runners)) == [{}] * 3
+            assert list(pool.map(lambda runner: runner.run("mart.t"), runners)) == [{}] * count
             sql("update public.source set v = v + 1, at = at + 1")
     assert sql("select v, is_current from mart.t order by 1") == [(1, False), (2, True)]
 

@@ -24,6 +24,7 @@ from piste import (
 )
 from piste.client import ClientError
 from piste.local.core.notification_log import recorded_messages
+from tests.support.in_process import Runner
 from tests.support.pipelines import RecordedStack, record
 
 SECRET = "zq7secret"
@@ -172,13 +173,14 @@ def test_a_policy_that_someone_else_attached_counts_too(deploy, sql, policy, att
     assert leaks(kept(shop, ["AUDIT", "POSITIONS"])) == []
 
 
-def test_deletes_of_a_masked_key_are_remembered_as_digests_from_before_the_mask_until_after_it(deploy, masked):
+def test_deletes_of_a_masked_key_are_remembered_as_digests_from_before_the_mask_until_after_it(deploy, connect, masked):
     write = Upsert(["email", "n"], timestamp="at", delete_when="v = 'gone'")
 
     def send(column, rows, number="int"):
         columns = {"email": column, "n": number, "at": "int", "v": "string"}
         shop = deploy(Load("raw.a", files="*.csv", columns=columns, write=write))
-        shop.load("rows.csv", "email,n,at,v\n" + rows.replace(" ", "\n"))
+        shop.put("rows.csv", "email,n,at,v\n" + rows.replace(" ", "\n"))
+        assert Runner(shop, connect).run("raw.a") == {}
         return shop
 
     send("string", f"{SECRET},10,5,gone kept,1,1,a", "number(9,0)")
@@ -190,7 +192,10 @@ def test_deletes_of_a_masked_key_are_remembered_as_digests_from_before_the_mask_
     columns = {"email": "string", "n": "float", "at": "int", "v": "string"}
     shop = deploy(Load("raw.a", files="*.csv", columns=columns, write=write, allow_data_loss=True))
     shop.put("late.csv", f"email,n,at,v\n{SECRET},10,3,old\n")
-    assert "digests of VARCHAR, NUMBER, which no key of VARCHAR, FLOAT would match" in shop.run().error
+    assert (
+        "digests of VARCHAR, NUMBER, which no key of VARCHAR, FLOAT would match"
+        in Runner(shop, connect).run("raw.a")["raw.a"]
+    )
 
 
 def test_a_deploy_that_masks_a_column_says_how_to_clear_what_earlier_runs_kept(
@@ -230,9 +235,8 @@ def test_corrections_quote_no_masked_value_and_a_restore_needs_the_real_ones(dep
 
     columns = {"id": "int", "email": masked}
     shop = program("email")
-    shop.load("1.csv", f"id,email\n1,{SECRET}\n2,{SECRET}2\n")
+    shop.load("1.csv", f"id,email\n1,{SECRET}\n2,{SECRET}2\n3,{SECRET}3\n")
     first = shop.history(1)[0].id
-    shop.load("2.csv", f"id,email\n3,{SECRET}3\n")
     shop = program("left(email, 9)")
     shown = {"plans": [shop.plan_rebuild("mart.a"), shop.plan_rebuild("raw.a"), shop.plan_restore(first)]}
     shown["rebuild"] = told(lambda: shop.rebuild("mart.a", allow_data_loss=True))

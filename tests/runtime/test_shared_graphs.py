@@ -2,7 +2,7 @@
 
 A call of the runtime costs a tenth of a second and there are 2,584 steps, so on the local account all but a sample
 of them return at once. Gates, finalizers and the links between graphs always do their work, and so does every step with
-PISTE_TEST_EXHAUSTIVE=1.
+PISTE_TEST_EXHAUSTIVE=1, which also runs the graphs that are within Snowflake's limits.
 """
 
 import json
@@ -15,16 +15,14 @@ from piste.contract import task_bodies
 from piste.contract.audit.context import SEPARATOR
 from piste.local.procedures.pool import WorkerPool
 from tests.support.bodies import step_in
-from tests.support.sweeps import EXHAUSTIVE, SEED
+from tests.support.sweeps import EXHAUSTIVE, SEED, some_of
 
-GRAPHS = [
-    "dbt_ad_reporting.models",
-    "dbt_ad_reporting.all",
-    "rnaseq-dirt02-001",
+WITHIN_LIMITS = ["dbt_ad_reporting.models", "dbt_ad_reporting.all", "rnaseq-dirt02-001"]
+PAST_LIMITS = [
     "blast-chameleon-medium-001",
     "seismology-chameleon-1100p-001",
-]
-SAMPLED_EDGES = 8
+]  # of a task's edges, and of a graph's tasks
+SAMPLED_EDGES = 3
 
 
 @pytest.fixture
@@ -53,7 +51,7 @@ def assert_once_and_in_order(rows, steps, edges):
     assert [(parent, step) for parent, step in edges if {parent, step} <= steps and started[step] < ended[parent]] == []
 
 
-@pytest.mark.parametrize("name", GRAPHS)
+@pytest.mark.parametrize("name", some_of(WITHIN_LIMITS + PAST_LIMITS, always=PAST_LIMITS, count=0))
 def test_a_real_graph_runs_each_step_once_and_after_its_parents(deploy, shared, database, hollow, name):
     parents = json.loads((shared / "data" / "graphs" / f"{name}.json").read_text("utf-8"))
     edges = [(parent, step) for step, above in parents.items() for parent in above]

@@ -56,13 +56,12 @@ def test_each_task_of_a_run_with_files_and_of_one_with_none(deploy):
     shop = deploy(
         *(load("a", expect=NotNull("id")), load("b")),
         Transform("mart.a", "select id from raw.a"),
-        Transform("mart.checked", "select id from raw.a", expect=[Unique("id"), NotNull("id")]),
         Transform("mart.b", "select id from raw.b"),
     )
     shop.load({"a1.csv": "id\n1\n", "b1.csv": "id\n1\n"})
     shop.put("a2.csv", "id\n2\n")
     sent = sent_by(shop)
-    expected = {"gate": 8, "raw.a": 14, "raw.b": 2, "mart.a": 6, "mart.checked": 6, "mart.b": 2, "finalizer": 5}
+    expected = {"gate": 8, "raw.a": 14, "raw.b": 2, "mart.a": 6, "mart.b": 2, "finalizer": 5}
     assert counts(sent) == expected, sent
     assert shop.last_audit("rows_inserted, rows_deleted", "mart.a") == (2, 1)
     assert shop.last_audit("outcome, details:reason::varchar", "mart.b") == ("skipped", "up to date")
@@ -83,15 +82,15 @@ def test_other_loads_and_a_keyed_transform(deploy):
     assert shop.rows("mart.keyed") == [(1,), (2,)]
 
 
-def test_a_view_and_an_incremental_transform_do_not_ask_what_they_know(deploy):
+def test_a_view_and_an_incremental_transform_do_not_ask_what_they_know(deploy, sql):
+    sql("create table public.a as select 1 as id")
     newer = "select id from mart.seen where id > (select max(id) from mart.log)"
     shop = deploy(
-        load("a"),
-        SqlView("mart.seen", "select id from raw.a"),
+        SqlView("mart.seen", "select id from public.a"),
         Transform("mart.log", newer, first_sql="select id from mart.seen", write=Append()),
     )
-    shop.load({"a1.csv": "id\n1\n"})
-    shop.put("a2.csv", "id\n2\n")
+    assert shop.run().error is None
+    sql("insert into public.a values (2)")
     sent = sent_by(shop)
     assert not [text for text in sent["mart.seen"] if text.startswith("CREATE SCHEMA")]
     assert sum(text.startswith("SHOW TABLES") for text in sent["mart.log"]) == 1

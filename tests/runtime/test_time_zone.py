@@ -25,17 +25,30 @@ def odd_account(administrator):
 
 
 @pytest.mark.parametrize(
-    ("options", "hour"), [({}, 12), ({"trigger": ZURICH}, 10), ({"trigger": ZURICH, "timezone": "Asia/Tokyo"}, 3)]
+    ("options", "zone"),
+    [
+        ({}, "UTC"),
+        ({"trigger": ZURICH}, "Europe/Zurich"),
+        ({"trigger": ZURICH, "timezone": "Asia/Tokyo"}, "Asia/Tokyo"),
+    ],
 )
-def test_the_zone_is_the_pipelines_else_the_triggers_else_utc(deploy, options, hour):
+def test_the_zone_is_the_pipelines_else_the_triggers_else_utc(options, zone):
+    resources, _ = record(lambda: Pipeline("shop", database="D", steps=[Sql("a", "select 1")], **options).handle)
+    [graph] = [each.fields for each in resources if each.kind == "TaskGraph"]
+    zones = {(graph["session"] | task.get("parameters", {}))["TIMEZONE"] for task in graph["tasks"].values()}
+    assert zones == {zone}
+
+
+def test_the_gate_and_the_steps_have_the_zone_with_no_statement(deploy):
     shop = deploy(
         Load("raw.a", files="a.csv", columns={"seen": "timestamp_ltz"}),
         Transform("mart.gate", "select :noon::timestamp_tz as seen"),
         run_values={"noon": "'2026-07-01 12:00:00'::timestamp_ltz::varchar"},
-        **options,
+        trigger=ZURICH,
+        timezone="Asia/Tokyo",
     )
     shop.load("a.csv", "seen\n2026-07-01 12:00:00\n")
-    assert shop.rows("raw.a") == shop.rows("mart.gate") == [(datetime(2026, 7, 1, hour, tzinfo=UTC),)]
+    assert shop.rows("raw.a") == shop.rows("mart.gate") == [(datetime(2026, 7, 1, 3, tzinfo=UTC),)]
     assert (
         shop.sql("select 1 from table(information_schema.query_history()) where query_text like 'ALTER SESSION%'") == []
     )

@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from unittest.mock import patch
 
 import pytest
@@ -13,7 +14,6 @@ from piste import (
     Column,
     Cron,
     DeleteInsert,
-    Ending,
     HasData,
     Load,
     NotNull,
@@ -35,6 +35,7 @@ from piste.contract.requests import Request
 from piste.contract.restoring.survey import held
 from piste.local.core.session import Session
 from piste.runtime.corrections import progress
+from tests.runtime.corrections.running import correct, run
 from tests.runtime.histories.faults import Faults
 from tests.support.audits import at
 from tests.support.in_process import Runner
@@ -66,10 +67,6 @@ def succeeds(result):
     return {step.name: step.rows for step in result.steps if step.outcome == "succeeded"}
 
 
-def error_of(result):
-    return result.failures[0].error
-
-
 def test_each_write_gives_what_a_fresh_deploy_does(deploy):
     writes = {
         "append": Append(),
@@ -78,37 +75,45 @@ def test_each_write_gives_what_a_fresh_deploy_does(deploy):
         "parts": OverwritePartition("at"),
         "versions": Scd2("id", timestamp="at"),
     }
+    tried = some_of(writes, always=writes.keys() - {"replace"}, count=0)
 
-    def program(schema, value):
-        files = Load(f"{schema}.raw", files="*.csv", columns={"id": "int", "v": "int", "at": "date"})
-        steps = [files, Transform(f"{schema}.total", f"select sum(v) as v from {schema}.append")]
-        for name, write in writes.items():
-            changes = Changes(f"{schema}.new_{name}", of=files, append_only=True)
-            query = f"select id, {value} as v, at from {schema}.new_{name}"
-            steps.append(Transform(f"{schema}.{name}", query, write=write, when=HasData(changes)))
-        return deploy(*steps, name=schema)
+    def program(value):
+        files = Load("raw.a", files="*.csv", columns={"id": "int", "v": "int", "at": "date"})
+        steps = [files, Transform("mart.total", "select sum(v) as v from mart.append")]
+        for name in tried:
+            changes = Changes(f"mart.new_{name}", of=files, append_only=True)
+            query = f"select id, {value} as v, at from mart.new_{name}"
+            steps.append(Transform(f"mart.{name}", query, write=writes[name], when=HasData(changes)))
+        return deploy(*steps)
 
-    old, fresh = program("old", "v"), program("fresh", "v * 10")
-    for shop in (old, fresh):
-        shop.load("1.csv", "id,v,at\n1,1,2020-01-01\n2,2,2020-01-01\n2,2,2020-01-01\n")
-        shop.load("2.csv", "id,v,at\n1,5,2020-01-03\n2,-1,2020-01-03\n")
-    old = program("old", "v * 10")
-    assert sorted(old.status().old_logic) == sorted(f"old.{name}" for name in writes)
-    succeeds(old.rebuild(*(f"old.{name}" for name in writes), downstream=True))
-    for late in (None, "id,v,at\n2,7,2020-01-02\n3,3,2020-01-02\n"):
-        for shop in (old, fresh) if late else ():
-            shop.load("3.csv", late)
-        for name in (*writes, "total"):
-            assert old.rows(f"old.{name}") == fresh.rows(f"fresh.{name}"), name
-    assert (old.status().problems, old.status().warnings) == ([], [])
-    assert old.history()[1].correction == "rebuild"
+    def assert_tables(every_row, **keyed):
+        for name in tried:
+            ends = ", day(valid_from), day(valid_to), is_current" if name == "versions" else ""
+            assert shop.rows(f"(select id, v, day(at){ends} from mart.{name})") == keyed.get(name, every_row), name
+        assert shop.rows("mart.total") == [(sum(v for _, v, _ in every_row),)]
+
+    shop = program("v")
+    shop.put("1.csv", "id,v,at\n1,1,2020-01-01\n2,2,2020-01-01\n2,2,2020-01-01\n")
+    shop.load("2.csv", "id,v,at\n1,5,2020-01-03\n2,-1,2020-01-03\n")
+    shop = program("v * 10")
+    assert sorted(shop.status().old_logic) == sorted(f"mart.{name}" for name in tried)
+    succeeds(shop.rebuild(*(f"mart.{name}" for name in tried), downstream=True))
+    rows = [(1, 10, 1), (1, 50, 3), (2, -10, 3), (2, 20, 1), (2, 20, 1)]
+    versions = [(1, 10, 1, 1, 3, False), (1, 50, 3, 3, None, True), (2, -10, 3, 3, None, True), (2, 20, 1, 1, 3, False)]
+    assert_tables(rows, upsert=[(1, 50, 3)], versions=versions)
+
+    shop.load("3.csv", "id,v,at\n2,7,2020-01-02\n3,3,2020-01-02\n")  # older than the last row of its first key
+    rows += [(2, 70, 2), (3, 30, 2)]
+    assert_tables(rows, upsert=[(1, 50, 3), (3, 30, 2)], versions=[*versions, (3, 30, 2, 2, None, True)])
+    status = shop.status()
+    assert (status.problems, status.warnings, shop.history()[1].correction) == ([], [], "rebuild")
 
 
-def test_only_the_difference_is_written_so_grants_policies_and_streams_stay(deploy, add, sql):
+def test_only_the_difference_is_written_so_grants_policies_and_streams_stay(deploy, add, sql, connect):
     odd = "nullif(id, 1) as n, parse_json('[1, null]') as j, '2020-01-01 00:00 +02:00'::timestamp_tz as z"
     add(1, 1, 2, 3)
     shop = deploy(newer(f"{odd}, v"))
-    assert shop.run().error is None
+    run(Runner(shop, connect), "mart.t")
     sql("create masking policy public.hide as (v number) returns number -> iff(current_role() = 'PUBLIC', 0, v)")
     sql("alter table mart.t alter column v set masking policy public.hide")
     sql("grant select on table mart.t to role public")
@@ -123,14 +128,13 @@ def test_only_the_difference_is_written_so_grants_policies_and_streams_stay(depl
     assert shop.sql("show tables like 'PISTE%' in database") == []
 
 
-def test_a_failed_check_leaves_the_rows_the_columns_and_the_stream(deploy, add):
+def test_a_failed_check_leaves_the_rows_the_columns_and_the_stream(deploy, add, connect):
     add(1)
-    shop = deploy(reader())
-    shop.run()
+    deploy(reader()).run()
     add(2)
     shop = deploy(reader("iff(id = 1, null, 'x')", expect=[NotNull("v")]))
-    assert "--allow-data-loss" in error_of(replace(shop.plan_rebuild("mart.log"), losses=[]).run())
-    assert "nothing was written" in error_of(shop.rebuild("mart.log", allow_data_loss=True))
+    assert "--allow-data-loss" in correct(Runner(shop, connect), shop.plan_rebuild("mart.log"))["mart.log"]
+    assert "nothing was written" in shop.rebuild("mart.log", allow_data_loss=True).failures[0].error
     status = shop.status()
     assert (status.problems, status.unfinished) == ([], "piste rebuild shop mart.log --allow-data-loss")
     shop = deploy(reader())
@@ -140,35 +144,39 @@ def test_a_failed_check_leaves_the_rows_the_columns_and_the_stream(deploy, add):
     assert (shop.rows("mart.log"), shop.status().warnings) == ([(1, "n1"), (2, "n2")], [])
 
 
-def test_a_column_that_is_no_longer_returned_goes_only_with_consent(deploy, add):
+def test_a_column_that_is_no_longer_returned_goes_only_with_consent(deploy, add, connect):
     add(1)
-    deploy(newer("1 as extra, v")).run()
+    run(Runner(deploy(newer("1 as extra, v")), connect), "mart.t")
     shop = deploy(newer("v"))
-    assert "the values of EXTRA would be lost" in error_of(replace(shop.plan_rebuild("mart.t"), losses=[]).run())
-    succeeds(shop.rebuild("mart.t", allow_data_loss=True))
-    assert shop.rows("mart.t") == [(1, 1)]
+    runner, plan = Runner(shop, connect), shop.plan_rebuild("mart.t")
+    assert "the values of EXTRA would be lost" in correct(runner, plan)["mart.t"]
+    assert (correct(runner, plan, allow_data_loss=True), shop.rows("mart.t")) == ({}, [(1, 1)])
 
 
 def test_a_change_that_arrives_meanwhile_is_neither_lost_nor_doubled(deploy, add, connect):
     add(1)
     shop = deploy(reader(), reader(name="mart.other"))
-    runs, rebuilds = Runner(shop, connect), Runner(shop, connect)
-    rebuilds.config = Request(token="t", correction=shop.plan_rebuild("mart.log").correction).config()
-    dispatch, waiting = Session.dispatch, {}
-    assert runs.run("mart.log", "mart.other") == {}
+    runner, plan, dispatch = Runner(shop, connect), shop.plan_rebuild("mart.log"), Session.dispatch
+    run(runner, "mart.log", "mart.other")
 
     def arriving(session, text):
         for moment in [moment for moment in waiting if text.startswith(moment)]:
             add(waiting.pop(moment))
         return dispatch(session, text)
 
-    for number, moment in enumerate(["BEGIN TRANSACTION", "INSERT INTO PISTE_COPY_0", "INSERT INTO PISTE_ASIDE"], 1):
-        add(2 * number)
-        waiting[moment] = 2 * number + 1
+    # Only a change during the copy makes it read by time travel.
+    for unread, waiting in (
+        (2, {"BEGIN TRANSACTION": 3, "INSERT INTO PISTE_ASIDE": 4}),
+        (5, {"INSERT INTO PISTE_COPY_0": 6}),
+    ):
+        add(unread)
+        last = max(waiting.values())
         with patch.object(Session, "dispatch", arriving):
-            assert (rebuilds.run("mart.log"), waiting) == ({}, {})
-        assert runs.run("mart.log", "mart.other") == {}
-        assert shop.rows("mart.log") == shop.rows("mart.other") == [(id, id) for id in range(1, 2 * number + 2)], moment
+            assert (correct(runner, plan), waiting) == ({}, {})
+        run(runner, "mart.log")
+        assert shop.rows("mart.log") == [(id, id) for id in range(1, last + 1)]
+    run(runner, "mart.other")
+    assert shop.rows("mart.other") == shop.rows("mart.log")
 
 
 @pytest.mark.own_account
@@ -210,7 +218,7 @@ def test_a_windowed_step_is_written_window_by_window_with_its_hooks(account, dep
     assert (shop.rows("mart.hours"), shop.status().problems) == ([(101,), (103,), (202,)], [])
 
 
-def test_what_cannot_be_made_again_needs_consent(deploy, add, sql):
+def test_what_cannot_be_made_again_needs_consent(deploy, add, sql, connect):
     add(1, 2)
     everything = "select id, v from public.source"
     shop = deploy(
@@ -221,45 +229,27 @@ def test_what_cannot_be_made_again_needs_consent(deploy, add, sql):
         reader(),
         Sql("own", "select 1"),
     )
-    shop.run()
+    runner, tables = Runner(shop, connect), ["mart.keys", "mart.log", "mart.now"]
+    run(runner, "mart.snapshots", "mart.history", *tables)
     for name in ("mart.snapshots", "mart.history"):
         with pytest.raises(ClientError, match=f"would lose .*{name}"):
             shop.rebuild(name)
     with pytest.raises(ClientError, match="'own' cannot be rebuilt"):
         shop.rebuild("own")
-    succeeds(shop.rebuild("mart.keys", "mart.log"))
+    plan = shop.plan_rebuild("mart.keys", "mart.log")
+    assert (plan.losses, correct(runner, plan)) == ([], {})
     sql("delete from public.source where id = 1")
     add(3)
-    errors = {step.name: step.error for step in shop.rebuild("mart.keys", "mart.log", "mart.now").failures}
+    of_all = shop.plan_rebuild(*tables)
+    assert of_all.losses == []
+    errors = correct(runner, of_all)
     assert {name: error.partition(" would be lost")[0][-5:] for name, error in errors.items()} == {
         "mart.keys": "1 key",
         "mart.log": "1 row",
     }
     assert shop.rows("mart.keys") == shop.rows("mart.log") == [(1, 1), (2, 2)]
-    succeeds(shop.rebuild("mart.keys", "mart.log", allow_data_loss=True))
+    assert correct(runner, plan, allow_data_loss=True) == {}
     assert shop.rows("mart.keys") == shop.rows("mart.log") == shop.rows("mart.now") == [(2, 2), (3, 3)]
-
-
-def test_a_step_below_is_held_until_it_is_rebuilt_or_accepted(deploy, add, sql):
-    def program(value):
-        below = [SqlView("mart.seen", "select * from mart.t"), newer(name="mart.copy", source="mart.seen")]
-        told = Ending("tell", on_success="insert into public.told select 1")
-        return deploy(newer(value, columns={"id": "int", "v": "int"}), *below, reader(of="mart.t"), endings=[told])
-
-    sql("create table public.told (n int)")
-    add(1)
-    program("v").run()
-    shop = program("v * 10")
-    assert "runs will leave out mart.log, mart.copy" in shop.plan_rebuild("mart.t").notes[0]
-    succeeds(shop.rebuild("mart.t", allow_data_loss=True))
-    assert shop.rows("public.told") == [(1,)]
-    assert "use `piste rebuild shop mart.log --downstream`" in str(shop.start().result().warnings)
-    assert [each.step for each in shop.status().behind] == ["mart.log", "mart.copy"]
-    succeeds(shop.rebuild("mart.log", allow_data_loss=True))
-    succeeds(shop.rebuild("mart.copy", accept=True))
-    add(2)
-    assert (shop.run().error, shop.status().problems) == (None, [])
-    assert (shop.rows("mart.log"), shop.rows("mart.copy")) == ([(1, 10), (2, 20)], [(1, 1), (2, 20)])
 
 
 def test_rows_that_a_restore_could_not_put_right_cannot_be_accepted(deploy):
@@ -271,43 +261,40 @@ def test_rows_that_a_restore_could_not_put_right_cannot_be_accepted(deploy):
         shop.rebuild("mart.t", accept=True)
 
 
-def test_old_logic_is_told_of_until_it_is_accepted_also_through_a_view_and_a_rename(deploy, add):
+def test_old_logic_is_told_of_until_it_is_accepted_also_through_a_view_and_a_rename(deploy, add, connect):
     def program(value, name="mart.t", **options):
         view = SqlView("mart.seen", f"select id, {value} as v from public.source")
         return deploy(view, newer(name=name, source="mart.seen", **options))
 
+    def write(shop, name="mart.t"):
+        run(Runner(shop, connect), "mart.seen", name)
+
     add(1)
-    program("v").run()
+    write(program("v"))
     assert program("/* same */  V", expect=[NotNull("v")]).status().old_logic == []
     add(2)
-    program("v + 1").run()
+    write(program("v + 1"))
     shop = program("v", name="mart.u", renamed_from="mart.t")
-    shop.run()
+    write(shop, "mart.u")
     assert "mart.u: its logic has changed, and older rows keep the old logic" in shop.status().warnings[0]
     succeeds(shop.rebuild("mart.u", accept=True))
     shop = program("v", name="mart.w", renamed_from="mart.u")
     add(3)
-    shop.run()
+    write(shop, "mart.w")
     assert (program("v", name="mart.w").status().old_logic, shop.rows("mart.w")) == ([], [(1, 1), (2, 3), (3, 3)])
     with pytest.raises(ClientError, match="nothing to accept"):
         shop.rebuild("mart.w", accept=True)
 
 
-def correcting(shop, connect, plan):
-    runner = Runner(shop, connect)
-    runner.config = Request(token="t", correction=replace(plan.correction, allow_data_loss=True)).config()
-    return runner
-
-
 def test_a_kill_after_any_statement_leaves_the_table_whole_and_the_stream_in_step(deploy, add, connect):
     add(1)
     shop = deploy(reader("v * (select max(v) from public.source)"))
-    runner = correcting(shop, connect, shop.plan_rebuild("mart.log"))
-    assert runner.run("mart.log") == runner.run("mart.log") == {}
+    rebuild = partial(correct, runner := Runner(shop, connect), shop.plan_rebuild("mart.log"), allow_data_loss=True)
+    assert rebuild() == rebuild() == {}
     count, commit = len(runner.sent), runner.sent.index("COMMIT") + 1
     add(2)
-    for point in some_of(range(1, count), always=(commit - 1, commit)):
-        assert set(runner.run("mart.log", dies_after=point).values()) == {"died"}
+    for point in some_of(range(1, count), always=(commit - 1, commit), count=1):
+        assert set(rebuild(dies_after=point).values()) == {"died"}
         state = shop.rows("mart.log"), shop.sql("select count(*) from mart.log_changes")
         assert state == (([(1, 1)], [(1,)]) if point < commit else ([(1, 2), (2, 4)], [(0,)])), point
 
@@ -334,40 +321,42 @@ def test_a_rebuild_of_many_windows_goes_on_after_a_kill_and_leaves_nothing(accou
     shop = program(10)
     shop.pause()
     sql(f"grant select on future tables in database {database} to role public")
-    runner = correcting(shop, connect, shop.plan_rebuild("mart.hours"))
+    rebuild = partial(correct, runner := Runner(shop, connect), shop.plan_rebuild("mart.hours"), allow_data_loss=True)
     with patch.object(progress, "WINDOWS_PER_COMMIT", 2):
         sql("update public.rate set v = null")
-        assert "NotNull" in runner.run("mart.hours")["mart.hours"]
+        assert "NotNull" in rebuild()["mart.hours"]
         assert (windows_made(), kept()) == (3, [])  # or the mended source would not be read
         sql("update public.rate set v = 1")
         in_second_lot = runner.sent.index("COMMIT") + 3
-        runner.run("mart.hours", dies_after=in_second_lot)
+        rebuild(dies_after=in_second_lot)
         assert shop.rows("mart.hours") == [(0, 1), (1, 1), (2, 1)]
         assert [row[1] for row in sql(f"show grants on table piste_shop.{kept()[0]}")] == ["OWNERSHIP"]
         [(aside,)] = sql(f"select get_ddl('table', 'piste_shop.{kept()[0]}')")
         assert ("MASKING POLICY" in aside, "ROW ACCESS POLICY" in aside) == (True, True)
-        assert (runner.run("mart.hours"), windows_made(), kept()) == ({}, 1, [])
+        assert (rebuild(), windows_made(), kept()) == ({}, 1, [])
         assert shop.rows("mart.hours") == [(0, 10), (1, 10), (2, 10)]
 
-        runner.run("mart.hours", dies_after=in_second_lot)
+        rebuild(dies_after=in_second_lot)
         assert kept()
-    assert correcting(shop, connect, shop.plan_rebuild("mart.hours", downstream=True)).run() == {}
+    other = shop.plan_rebuild("mart.hours", downstream=True)
+    runner.config = Request(token="t", correction=replace(other.correction, allow_data_loss=True)).config()
+    run(runner)  # only its gate
     assert kept() == []
 
-    runner = correcting(shop, connect, shop.plan_rebuild("mart.hours"))
     with patch.object(progress, "WINDOWS_PER_COMMIT", 2):
-        runner.run("mart.hours", dies_after="COMMIT")
+        rebuild(dies_after="COMMIT")
     sql("create table piste_shop.rebuild_notes (n int)")
     assert len(kept()) == 2
     deploy.destroy()
     assert kept() == ["REBUILD_NOTES"]
 
 
-def test_new_rows_do_not_hide_those_that_other_logic_would_lose(deploy):
+def test_new_rows_do_not_hide_those_that_other_logic_would_lose(deploy, connect):
     def program(value):
         return deploy(Load("raw.a", files="*.csv", columns={"id": "int", "v": "int"}), newer(value, source="raw.a"))
 
-    program("v").load("1.csv", "id,v\n1,1\n2,2\n")
+    (shop := program("v")).put("1.csv", "id,v\n1,1\n2,2\n")
+    run(Runner(shop, connect), "raw.a", "mart.t")
     shop = program("v * 10")
     plan = shop.plan_rebuild("mart.t")
     assert plan.losses == []
@@ -377,15 +366,15 @@ def test_new_rows_do_not_hide_those_that_other_logic_would_lose(deploy):
         shop.rebuild("mart.t")
     shop.sql("insert into raw.a values (3, 3), (4, 4)")
     unproven = replace(plan, correction=replace(plan.correction, whole_sources=[]))
-    assert "2 rows would be lost" in error_of(unproven.run())
+    assert "2 rows would be lost" in correct(Runner(shop, connect), unproven)["mart.t"]
 
 
-def test_rows_that_were_deleted_by_hand_from_a_transform_above_are_lost_only_with_consent(deploy, add):
+def test_rows_that_were_deleted_by_hand_from_a_transform_above_are_lost_only_with_consent(deploy, add, connect):
     def program(value):
         return deploy(newer(), newer(value, name="mart.copy", source="mart.t"))
 
     add(1, 2)
-    program("v").run()
+    run(Runner(program("v"), connect), "mart.t", "mart.copy")
     shop = program("v * 10")
     assert shop.plan_rebuild("mart.copy").losses == []
     shop.sql("delete from mart.t where id = 1")
@@ -409,26 +398,24 @@ def test_a_rebuild_that_remembers_deletes_goes_on_after_a_kill(account, deploy, 
     account.clock.advance_to(at("03:10"))
     shop = program(1)
     shop.pause()
-    runner = correcting(shop, connect, shop.plan_rebuild("mart.live"))
+    rebuild = partial(correct, runner := Runner(shop, connect), shop.plan_rebuild("mart.live"), allow_data_loss=True)
     with patch.object(progress, "WINDOWS_PER_COMMIT", 2):
-        runner.run("mart.live", dies_after="COMMIT")
+        rebuild(dies_after="COMMIT")
         assert (shop.rows("mart.live"), remembered()) == ([(1, 5, 0), (2, 5, 7)], [(3,)])
-        assert runner.run("mart.live") == {}
+        assert rebuild() == {}
     assert sum(text.startswith("INSERT INTO") and "public.events" in text for text in runner.sent) == 1
     assert (shop.rows("mart.live"), remembered()) == ([(2, 5, 7)], [(1,), (3,)])
     assert sql("show tables like 'REBUILD%' in schema piste_shop") == []
 
 
 @pytest.mark.own_account
-def test_a_held_step_and_those_below_sit_out_and_their_windows_stay_owed(account, deploy, add, sql):
+def test_steps_below_sit_out_until_they_are_rebuilt_or_accepted_and_their_windows_stay_owed(account, deploy, add):
     def program(value):
         hours = "select hour(:window_start) as h, count(*) as n from {}"
-        steps = [
-            newer(value),
-            newer(name="mart.copy", source="mart.t"),
-            SqlView("mart.seen", "select * from mart.copy"),
-        ]
-        for name, source in (("below", "mart.seen"), ("apart", "public.source")):
+        steps = [newer(value, columns={"id": "int", "v": "int"}), reader(of="mart.t")]
+        steps += [SqlView("mart.seen", "select * from mart.t"), newer(name="mart.copy", source="mart.seen")]
+        steps += [SqlView("mart.shown", "select * from mart.copy")]
+        for name, source in (("below", "mart.shown"), ("apart", "public.source")):
             steps.append(Transform(f"mart.{name}", hours.format(source), write=Append()))
         return deploy(*steps, trigger=Cron("0 * * * *"), suspend_after_failures=1)
 
@@ -439,15 +426,26 @@ def test_a_held_step_and_those_below_sit_out_and_their_windows_stay_owed(account
     program("v")
     account.clock.advance_to(at("01:10"))
     shop = program("v * 10")
+    assert "runs will leave out mart.log, mart.copy" in " ".join(shop.plan_rebuild("mart.t").notes)
     succeeds(shop.rebuild("mart.t", allow_data_loss=True))
     add(2)
-    account.clock.advance_to(at("03:10"))
-    assert (shop.rows("mart.below"), len(shop.rows("mart.apart")), published()) == ([(0, 1)], 3, 1)
-    assert (shop.status().state, shop.status().behind[0].step) == ("started", "mart.copy")
+    account.clock.advance_to(at("02:10"))
+    assert (shop.rows("mart.below"), len(shop.rows("mart.apart")), published()) == ([(0, 1)], 2, 1)
+    assert "use `piste rebuild shop mart.log --downstream`" in str(
+        shop.sql("select details:warnings from piste_shop.audit")
+    )
+    status = shop.status()
+    held = [each.step for each in status.behind if "--downstream`" in each.reason]
+    assert (status.state, held) == ("started", ["mart.log", "mart.copy"])
+
+    succeeds(shop.rebuild("mart.log", allow_data_loss=True))
     succeeds(shop.rebuild("mart.copy", accept=True))
-    account.clock.advance_to(at("04:10"))
-    assert (shop.rows("mart.below"), published()) == ([(0, 1), (1, 2), (2, 2), (3, 2)], 4)
-    assert (len(shop.rows("mart.apart")), shop.status().problems) == (4, [])
+    add(3)
+    account.clock.advance_to(at("03:10"))
+    assert shop.rows("mart.log") == [(1, 10), (2, 20), (3, 30)]
+    assert shop.rows("mart.copy") == [(1, 1), (2, 20), (3, 30)]
+    assert (shop.rows("mart.below"), published()) == ([(0, 1), (1, 3), (2, 3)], 3)
+    assert (len(shop.rows("mart.apart")), shop.status().problems) == (3, [])
 
 
 @pytest.mark.own_account
@@ -461,17 +459,17 @@ def test_an_unload_spares_snapshots_and_needs_no_consent_for_a_table_that_follow
         Transform("mart.total", "select sum(v) as v from mart.hours"),
     ]
     shop = deploy(raw, *steps, streams=[Changes("raw.changes", of=raw)], trigger=Cron("0 * * * *"))
-    for hour, rows in enumerate(("1,1", "2,10", "1,0\n3,500"), start=1):
+    for hour, rows in enumerate(("1,1\n2,10", "1,0\n3,500"), start=1):
         shop.put(f"{hour}.csv", f"id,v\n{rows}\n")
         account.clock.advance_to(at(f"0{hour}:10"))
-    assert "`piste rebuild shop mart.hours --accept`" in " ".join(shop.plan_unload("3.csv").notes)
-    succeeds(shop.unload("3.csv"))
-    assert (shop.rows("mart.copy"), shop.rows("mart.hours")) == ([(1, 1), (2, 10)], [(0, 1), (1, 11), (2, 510)])
+    assert "`piste rebuild shop mart.hours --accept`" in " ".join(shop.plan_unload("2.csv").notes)
+    succeeds(shop.unload("2.csv"))
+    assert (shop.rows("mart.copy"), shop.rows("mart.hours")) == ([(1, 1), (2, 10)], [(0, 11), (1, 510)])
     with pytest.raises(ClientError, match="hours: its snapshots"):
         shop.rebuild("mart.hours")
     succeeds(shop.rebuild("mart.hours", accept=True))
-    account.clock.advance_to(at("04:10"))
-    assert (shop.rows("mart.hours"), shop.rows("mart.total")) == ([(0, 1), (1, 11), (2, 510), (3, 11)], [(533,)])
+    account.clock.advance_to(at("03:10"))
+    assert (shop.rows("mart.hours"), shop.rows("mart.total")) == ([(0, 11), (1, 510), (2, 11)], [(532,)])
 
 
 def test_a_run_that_may_overlap_stays_out_of_a_rebuild(deploy, add, sql):
@@ -512,9 +510,9 @@ def test_the_deploy_warns_only_of_a_change_of_logic(account, settings, database)
     assert warnings("v + 1", "v + 2", {"note": "string(9)"}, name="mart.u") == ["mart.u", "public.source"]
 
 
-def test_the_command_shows_its_plan_and_needs_an_answer(deploy, add, cli):
+def test_the_command_shows_its_plan_and_needs_an_answer(deploy, add, cli, connect):
     add(1)
-    deploy(newer()).run()
+    run(Runner(deploy(newer()), connect), "mart.t")
     piste = cli(shop := deploy(newer("v * 10")))
     assert piste("rebuild shop mart.t --dry-run --format json").json["actions"][0]["step"] == "mart.t"
     assert "pass --allow-data-loss" in piste("rebuild shop mart.t --yes").err
@@ -525,13 +523,13 @@ def test_the_command_shows_its_plan_and_needs_an_answer(deploy, add, cli):
     assert "rebuild" in piste("history shop -n 1").out
 
 
-def test_a_step_that_reads_its_own_table_starts_from_an_empty_one_and_a_retry_finishes_it(deploy, add):
+def test_a_step_that_reads_its_own_table_starts_from_an_empty_one_and_a_retry_finishes_it(deploy, add, connect):
     def program(factor):
         query = f"select id, v * {factor} as v from public.source where id > (select nvl(max(t.id), 0) from Mart.T)"
         return deploy(Transform("mart.t", query, write=Append(), columns={"id": "int", "v": "int"}))
 
     add(1, 2)
-    program(1).run()
+    run(Runner(program(1), connect), "mart.t")
     shop, faults = program(10), Faults()
     faults.broken.add("mart.t")
     with faults.injected():

@@ -22,11 +22,11 @@ from piste import (
 )
 from piste.client import ClientError
 from piste.compile.pipelines import parts
-from piste.contract.requests import Request
 from piste.local.core.session import Session
+from tests.runtime.corrections.running import correct, run
 from tests.support.in_process import Runner, crash_points
 from tests.support.pipelines import RecordedStack
-from tests.support.sweeps import some_of
+from tests.support.sweeps import EXHAUSTIVE, some_of
 
 COLUMNS = {"id": "int", "v": "int"}
 WRITES = {
@@ -36,6 +36,14 @@ WRITES = {
     "partition": OverwritePartition("id"),
     "replace": DeleteInsert("id"),
     "versions": Scd2("id"),
+}
+LOADED = {
+    "append": [(1, 1, 1), (1, 2, 2), (1, 3, 3), (2, 1, 1), (2, 9, 9), (3, 2, 2)],
+    "upsert": [(1, 3, 3), (3, 2, 2)],
+    "overwrite": [(1, 3, 3), (2, 9, 9)],
+    "partition": [(1, 3, 3), (2, 9, 9), (3, 2, 2)],
+    "replace": [(1, 3, 3), (2, 9, 9), (3, 2, 2)],
+    "versions": [(1, 1, 1), (1, 2, 2), (1, 3, 3), (2, 1, 1), (2, 9, 9), (3, 2, 2)],
 }
 
 
@@ -59,8 +67,8 @@ def last_run(shop):
     return shop.history(1)[0].id
 
 
-def restore(shop, run, **options):
-    result = shop.restore(run, **options)
+def restore(shop, before, **options):
+    result = shop.restore(before, **options)
     assert (result.outcome, result.failures) == ("succeeded", [])
     return result
 
@@ -69,79 +77,73 @@ def behind(shop):
     return {each.step: each.reason for each in shop.status().behind}
 
 
-def test_every_strategy_ends_as_under_the_right_program_and_a_restore_can_be_undone(deploy):
+def test_every_strategy_ends_as_under_the_right_program_and_a_restore_can_be_undone(
+    deploy, connect, settings, database, monkeypatch
+):
+    # A restore treats all tables alike. These have records that it must put back too, or their next load goes wrong.
+    tried = some_of(WRITES, always=("append", "upsert", "versions"), count=0)
+    stack = RecordedStack(settings, database)
+    monkeypatch.setattr("tests.support.pipelines.RecordedStack", lambda *_: stack)
+
     def program(factor):
-        return deploy(*(load(name, factor, write=write) for name, write in WRITES.items()))
+        return deploy(*(load(name, factor, write=WRITES[name]) for name in tried))
 
     def deliver(shop, day, rows):
-        shop.load({f"{name}{day}.csv": f"id,v\n{rows}\n" for name in WRITES})
+        shop.load({f"{name}{day}.csv": f"id,v\n{rows}\n" for name in tried})
 
     def state():
-        tables = {name: shop.rows(f"(select id, v, n from raw.{name})") for name in WRITES}
+        tables = {name: shop.rows(f"(select id, v, n from raw.{name})") for name in tried}
         files = shop.rows("(select file from piste_shop.files)")
         return tables, shop.rows("(select to_json(key_values) from piste_shop.deletes)"), files, shop.files()
 
     shop = program(1)
     deliver(shop, 1, "1,1\n2,1")
     before = state()
-    deliver(program(100), 2, "1,2\n3,2")
+    deliver(shop := program(100), 2, "1,2\n3,2")
     first = last_run(shop)
     deliver(shop, 3, "1,3\n2,9")
     wrong = state()
+    assert "raw.append" in shop.status().old_logic
 
     plan = shop.plan_restore(first[:8])
-    assert plan.files == [f"{name}{day}.csv" for day in (2, 3) for name in sorted(WRITES)]
+    assert plan.files == [f"{name}{day}.csv" for day in (2, 3) for name in sorted(tried)]
     assert "goes back from 6 rows to 2; will load append2.csv, append3.csv again" in str(plan.actions)
-    restored = restore(shop, first)
-    assert state()[:3] == before[:3]
-    assert (shop.files()["INGESTING"], shop.history(1)[0].correction) == (sorted(plan.files), "restore")
-    assert len(shop.history()) == 4
+    restored = plan.run()
+    assert (restored.outcome, state()[:3]) == ("succeeded", before[:3])
+    assert shop.files()["INGESTING"] == sorted(plan.files)
+    assert [each.correction == "restore" for each in shop.history()] == [True, False, False, False]
 
-    restore(shop, restored.id)
+    runner = Runner(shop, connect)
+    assert correct(runner, shop.plan_restore(restored.id)) == {}
     assert state() == wrong
-    restore(shop, first)
-    assert program(1).run().error is None
-    tables, deletes, files, stages = state()
-    assert tables == {
-        "append": [(1, 1, 1), (1, 2, 2), (1, 3, 3), (2, 1, 1), (2, 9, 9), (3, 2, 2)],
-        "upsert": [(1, 3, 3), (3, 2, 2)],
-        "overwrite": [(1, 3, 3), (2, 9, 9)],
-        "partition": [(1, 3, 3), (2, 9, 9), (3, 2, 2)],
-        "replace": [(1, 3, 3), (2, 9, 9), (3, 2, 2)],
-        "versions": [(1, 1, 1), (1, 2, 2), (1, 3, 3), (2, 1, 1), (2, 9, 9), (3, 2, 2)],
-    }
-    assert (deletes, files, stages) == wrong[1:]
+    assert correct(runner, plan) == {}
+
+    shop = program(1)
+    assert shop.status().old_logic == []  # the revert claims no old rows
+    [warning] = [each for each in stack.warnings if "logic" in each and "raw.append" in each]
+    assert "If `piste status` then warns of old logic, use `piste rebuild shop raw.append`" in warning
+    assert shop.run().error is None
+    assert state() == ({name: LOADED[name] for name in tried}, *wrong[1:])
     assert shop.status().problems == []
 
 
-def test_reverting_the_logic_after_a_restore_claims_no_old_rows(deploy, settings, database, monkeypatch):
-    stack = RecordedStack(settings, database)
-    monkeypatch.setattr("tests.support.pipelines.RecordedStack", lambda *_: stack)
-    deploy(load()).load("a1.csv", "id,v\n1,1\n")
-    (shop := deploy(load(factor=10))).load("a2.csv", "id,v\n2,2\n")
-    assert shop.status().old_logic == ["raw.a"]
-    restore(shop, last_run(shop))
-    assert deploy(load()).status().old_logic == []
-    [warning] = [each for each in stack.warnings if "logic" in each]
-    assert "If `piste status` then warns of old logic, use `piste rebuild shop raw.a`" in warning
-
-
-def test_files_load_again_without_their_ack_and_plain_uploads_stay_apart(deploy, tmp_path):
+def test_files_load_again_without_their_ack_and_plain_uploads_stay_apart(deploy, connect, tmp_path):
     shop = deploy(load("a", write=Overwrite()), load("b", write=Overwrite(), preload=Ack("b.done")))
-    runs = []
+    runner, runs = Runner(shop, connect), []
     for day in (1, 2):
         (tmp_path / f"a{day}.csv").write_text(f"id,v\n{day},1\n")
         shop.sql(f"put file://{tmp_path}/a{day}.csv @piste_shop.incoming")
         shop.put(f"b{day}x.csv", f"id,v\n{day},1\n")
-        shop.load({f"b{day}y.csv": f"id,v\n{day},2\n", "b.done": ""})
-        runs.append(last_run(shop))
-    restore(shop, runs[0])
+        shop.put({f"b{day}y.csv": f"id,v\n{day},2\n", "b.done": ""})
+        runs.append(run(runner, "raw.a", "raw.b"))
+    assert correct(runner, shop.plan_restore(runs[0])) == {}
     assert shop.rows("raw.a") == shop.rows("raw.b") == []
     assert shop.run().error is None
     assert (shop.rows("raw.a"), shop.rows("raw.b")) == ([(2, 1, 1)], [(2, 1, 1), (2, 2, 2)])
 
 
-def test_streams_give_each_change_once(deploy, sql):
+def test_streams_give_each_change_once(deploy, connect, sql):
+    steps = "raw.a", "mid.own", "mid.added", "mid.theirs"
     sql("create table public.theirs (id int, v int)")
 
     def program(factor):
@@ -153,8 +155,8 @@ def test_streams_give_each_change_once(deploy, sql):
 
     shop = program(1)
     sql("insert into public.theirs values (1, 1)")
-    shop.load("a1.csv", "id,v\n1,1\n")
-    very_first = last_run(shop)
+    shop.put("a1.csv", "id,v\n1,1\n")
+    very_first = run(runner := Runner(shop, connect), *steps)
     sql("insert into public.theirs values (2, 2)")
     sql("grant select on stream mid.new_theirs to role public")
     program(100).load("a2.csv", "id,v\n1,2\n2,2\n")
@@ -168,24 +170,27 @@ def test_streams_give_each_change_once(deploy, sql):
     assert shop.run().error is None
     assert tables() == [[(1, 1), (1, 2), (2, 2)], [(1, 1), (2, 2)], [(1, 1), (2, 2), (3, 3)]]
 
-    restore(shop, restored.id)
+    assert correct(runner, shop.plan_restore(restored.id)) == {}
     assert shop.run().error is None
     assert tables() == [*wrong[:2], [*wrong[2], (3, 3)]]
     assert (list(shop.files()), shop.status().problems) == (["ARCHIVE"], [])
 
-    restore(shop, very_first)
-    assert shop.run().error is None
+    assert correct(runner, shop.plan_restore(very_first)) == {}
+    run(runner, *steps)
     assert tables() == [[(1, 2), (2, 2)], [(1, 2), (2, 2)], [(1, 1), (2, 2), (3, 3)]]
 
 
-def test_changes_that_waited_are_read_again_or_their_reader_is_held(deploy):
+def test_changes_that_waited_are_read_again_or_their_reader_is_held_in_each_of_chained_graphs(deploy, monkeypatch):
+    monkeypatch.setattr(parts, "MAX_TASKS", 4)
     shop = with_readers(deploy, [load()], [reader("all", "raw.a"), reader("added", "raw.a", append_only=True)])
     shop.load("a1.csv", "id,v\n1,1\n")
     shop.sql("insert into raw.a values (2, 2, 2)")
     shop.load("a2.csv", "id,v\n3,3\n")
     plan = shop.plan_restore(last_run(shop))
+    assert len(plan.graphs) == 2
     assert ["held for `piste rebuild`" in action.text for action in plan.actions] == [False, True, False]
     assert "mid.added is held" in plan.run().warnings[0]
+    assert (shop.rows("raw.a"), shop.rows("mid.all")) == ([(1, 1, 1), (2, 2, 2)], [(1, 1)])
     assert "piste rebuild shop mid.added" in str(shop.start().result().warnings)
     assert (shop.rows("mid.all"), shop.rows("mid.added")) == ([(1, 1), (2, 2), (3, 3)], [(1, 1)])
     assert list(behind(shop)) == ["mid.added"]
@@ -193,31 +198,32 @@ def test_changes_that_waited_are_read_again_or_their_reader_is_held(deploy):
     assert shop.rows("mid.added") == shop.rows("mid.all")
 
 
-def test_an_unload_is_undone_but_a_file_that_came_since_stays_unloaded(deploy):
-    shop = deploy(load())
-    shop.load("a1.csv", "id,v\n1,1\n")
-    shop.load("a2.csv", "id,v\n2,2\n")
-    second = last_run(shop)
-    assert shop.unload("a1.csv", "a2.csv").outcome == "succeeded"
-    restore(shop, second)
-    assert shop.run().error is None
+def test_an_unload_is_undone_but_a_file_that_came_since_stays_unloaded(deploy, connect):
+    runner = Runner(shop := deploy(load()), connect)
+    for day in (1, 2):
+        shop.put(f"a{day}.csv", f"id,v\n{day},{day}\n")
+        last = run(runner, "raw.a")
+    assert correct(runner, shop.plan_unload("a1.csv", "a2.csv")) == {}
+    assert correct(runner, shop.plan_restore(last)) == {}
+    run(runner, "raw.a")
     assert shop.rows("raw.a") == [(1, 1, 1)]
-    assert shop.rebuild("raw.a").outcome == "succeeded"
-    assert shop.rows("raw.a") == [(1, 1, 1)]
+    assert (correct(runner, shop.plan_rebuild("raw.a")), shop.rows("raw.a")) == ({}, [(1, 1, 1)])
 
 
-def test_tables_and_columns_that_came_since_are_named_and_a_rewritten_column_needs_consent(deploy):
+def test_tables_and_columns_that_came_since_are_named_and_a_rewritten_column_needs_consent(deploy, connect):
     told = Sql("tell", "create or replace table public.told as select 1 as n")
     shop = deploy(load("a"), load("b"), told)
-    shop.load({"a1.csv": "id,v\n1,1\n", "b1.csv": "id,v\n1,1\n"})
-    shop.load("a2.csv", "id,v\n2,2\n")
-    first = last_run(shop)
+    shop.put({"a1.csv": "id,v\n1,1\n", "b1.csv": "id,v\n1,1\n"})
+    run(runner := Runner(shop, connect), "raw.a", "raw.b")
+    first = run(runner, "tell")
+    shop.sql("insert into raw.a values (2, 2, 2)")
     wider, more = (
         load("a", columns=COLUMNS | {"id": "string"}, allow_data_loss=True),
         load("b", columns=COLUMNS | {"more": "int"}),
     )
     deploy(wider, more, told, Transform("mart.b", "select id from raw.b", write=Append()))
-    shop.load("b2.csv", "id,v,more\n2,2,2\n")
+    shop.put("b2.csv", "id,v,more\n2,2,2\n")
+    run(Runner(shop, connect), "raw.b", "mart.b")
 
     plan = shop.plan_restore(first)
     actions = {action.step: action.text for action in plan.actions}
@@ -247,7 +253,7 @@ def test_windows_are_owed_again_and_what_is_out_of_reach_is_refused(account, dep
     account.clock.advance(timedelta(minutes=70))
     program(2)
     account.clock.advance(timedelta(hours=2))
-    runs = [run.id for run in reversed(shop.history())]
+    runs = [each.id for each in reversed(shop.history())]
     assert "is owed again" in str(shop.plan_restore(runs[1]).notes)
     restore(shop, runs[1])
     assert state() == ([(0, 1)], 3, "paused")
@@ -272,25 +278,12 @@ def test_windows_are_owed_again_and_what_is_out_of_reach_is_refused(account, dep
     assert state() == right
 
 
-def test_the_tables_of_chained_graphs_go_back_together(deploy, monkeypatch):
-    monkeypatch.setattr(parts, "MAX_TASKS", 3)
-    shop = with_readers(deploy, [load()], [reader("log", "raw.a")])
-    shop.load("a1.csv", "id,v\n1,1\n")
-    shop.load("a2.csv", "id,v\n2,2\n")
-    plan = shop.plan_restore(last_run(shop))
-    assert len(plan.graphs) == 2
-    restore(shop, last_run(shop))
-    assert (shop.rows("raw.a"), shop.rows("mid.log")) == ([(1, 1, 1)], [(1, 1)])
-    assert shop.run().error is None
-    assert (shop.rows("mid.log"), behind(shop)) == ([(1, 1), (2, 2)], {})
-
-
-def test_a_restore_waits_for_a_run_that_may_overlap_and_takes_it_back_too(deploy):
+def test_a_restore_waits_for_a_run_that_may_overlap_and_takes_it_back_too(deploy, connect):
     shop = deploy(Transform("mart.log", "select 1 as n", write=Append()), trigger=Cron("0 0 29 2 *"), overlap=True)
     shop.run()
-    shop.run()
+    second = run(Runner(shop, connect), "mart.log", "finalizer")
     plan, dispatch, is_writing, is_awaited, asked = (
-        shop.plan_restore(last_run(shop)),
+        shop.plan_restore(second),
         Session.dispatch,
         Event(),
         Event(),
@@ -315,11 +308,12 @@ def test_a_restore_waits_for_a_run_that_may_overlap_and_takes_it_back_too(deploy
     assert shop.rows("mart.log") == [(1,)]
 
 
-def test_a_dropped_table_or_a_pruned_file_names_the_earliest_run_that_works(deploy):
+def test_a_dropped_table_or_a_pruned_file_names_the_earliest_run_that_works(deploy, connect):
     shop, runs = deploy(load(), Transform("mart.a", "select * from raw.a")), []
-    for day in (1, 2, 3):
-        shop.load(f"a{day}.csv", f"id,v\n{day},1\n")
-        runs.append(last_run(shop))
+    runner = Runner(shop, connect)
+    for day, steps in ((1, ["raw.a", "mart.a"]), (2, ["raw.a"]), (3, ["raw.a"])):
+        shop.put(f"a{day}.csv", f"id,v\n{day},1\n")
+        runs.append(run(runner, *steps))
     shop.sql("remove @piste_shop.archive pattern = '.*a1.csv.*'")
     with pytest.raises(ClientError, match=f"lacks 1 file .* a1.csv; the earliest that works is --before {runs[1]}"):
         shop.restore(runs[0])
@@ -344,23 +338,25 @@ def test_a_restore_that_dies_leaves_whole_tables_and_the_next_run_is_right(deplo
         shop.put(f"a{number}.csv", f"id,v\n{number},1\n")
         assert runner.run(*steps) == {}
 
-    def restore_last(**options):
-        runner.config = Request(token="t", correction=shop.plan_restore(runner.group).correction).config()
-        errors, runner.config = runner.run(**options), "{}"
-        return errors
+    def restore_second(**options):
+        [(loaded_by,)] = sql("select run_id from piste_shop.files where file = 'a2.csv'")
+        return correct(runner, shop.plan_restore(loaded_by), **options)
+
+    def has_copied(sent):
+        return sent[-1].startswith("COPY FILES")
+
+    def lacks_only_the_commit(sent):
+        return "BEGIN TRANSACTION" in sent and sent[-1].startswith("INSERT") and "'restore'" in sent[-1]
 
     deliver(1)
     deliver(2)
-    assert restore_last() == {}
-    points = crash_points(runner.sent)
-    begin, commit = (runner.sent.index(word) + 1 for word in ("BEGIN TRANSACTION", "COMMIT"))
-    assert runner.run(*steps) == {}
-    # Within the transaction, one point stands for all.
-    for point in some_of([point for point in points if not begin <= point < commit - 1], (commit - 1, commit), 1):
-        assert restore_last(dies_after=point) == {"gate": "died"}, point
-        assert sizes() == ((2, 2, 2) if point < commit else (1, 1, 1)), point
+    points = [has_copied, lacks_only_the_commit, "COMMIT"]
+    if EXHAUSTIVE:
+        assert restore_second() == {}
+        points += crash_points(runner.sent)
+        run(runner, *steps)
+    for point in points:
+        assert restore_second(dies_after=point) == {"gate": "died"}, point
+        assert sizes() == ((1, 1, 1) if "COMMIT" in runner.sent else (2, 2, 2)), point
         assert runner.run(*steps) == {}, point
         assert (sizes(), shop.files()) == ((2, 2, 2), {"ARCHIVE": ["a1.csv", "a2.csv"]}), point
-        if point < commit:  # so that the last run is again the one that loaded the file
-            restore(shop, shop.sql("select run_id from piste_shop.files where file = 'a2.csv'")[0][0])
-            assert runner.run(*steps) == {}

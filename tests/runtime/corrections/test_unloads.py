@@ -1,7 +1,5 @@
 """After a rebuild or an unload, a load's table is what a fresh one would be that had the same deliveries."""
 
-from dataclasses import replace
-
 import pytest
 
 from piste import (
@@ -20,32 +18,29 @@ from piste import (
 from piste.client import ClientError
 from piste.client.corrections.lineage import Lineage
 from piste.client.corrections.loads import files_of
-from piste.contract.requests import Request
+from tests.runtime.corrections.running import correct
 from tests.runtime.files.test_deliveries import Shop, csv, load
 from tests.runtime.files.test_landing import land, zipped
 from tests.support.pipelines import Deployed, RecordedStack, record
 from tests.support.sweeps import some_of
 
+BY_KEY = "1,c 2,a 3,a"
+# Each write, with what it makes of "1,a 2,a 3,a" and then "1,c 3,a". A star marks a version that is current.
 WRITES = {
-    "append": Append(),
-    "overwrite": Overwrite(),
-    "partition": OverwritePartition("id"),
-    "replace": DeleteInsert("id"),
-    "upsert": Upsert("id"),
-    "deletes": Upsert("id", timestamp="day", delete_when="v = 'x'"),
-    "versions": Scd2("id", close_missing=True),
-    "dated": Scd2("id", timestamp="day"),
+    "append": (Append(), "1,a 1,c 2,a 3,a 3,a"),
+    "overwrite": (Overwrite(), "1,c 3,a"),
+    "partition": (OverwritePartition("id"), BY_KEY),
+    "replace": (DeleteInsert("id"), BY_KEY),
+    "upsert": (Upsert("id"), BY_KEY),
+    "deletes": (Upsert("id", timestamp="day", delete_when="v = 'x'"), BY_KEY),
+    "versions": (Scd2("id", close_missing=True), "1,a 1,c* 2,a 3,a*"),
+    "dated": (Scd2("id", timestamp="day"), "1,a 1,c* 2,a* 3,a*"),
 }
 
 
 class Corrected(Shop):
-    def correct(self, plan, allow_data_loss=False, **options):
-        correction = replace(plan.correction, allow_data_loss=allow_data_loss)
-        self.runner.config = Request(token="t", correction=correction).config()
-        try:
-            return "".join(self.runner.run(*correction.steps, **options).values())
-        finally:
-            self.runner.config = "{}"
+    def correct(self, plan, **options):
+        return "".join(correct(self.runner, plan, **options).values())
 
     def unload(self, *names, **options):
         assert self.correct(self.plan_unload(*names, **options)) == ""
@@ -63,32 +58,35 @@ def shop(deploy, connect, tmp_path):
 
 
 def test_a_table_is_as_if_the_delivery_had_never_come_and_then_as_if_it_had_stayed(shop):
-    dated = {
+    tried = some_of(WRITES, always=WRITES.keys() - {"replace", "upsert"}, count=0)  # other tests here unload those
+    options = {
         "columns": {"id": "int", "v": "string", "day": "date"},
         "computed": {"day": "dateadd(day, ascii(v), '2026-01-01'::date)"},
+        "file_column": "file",
+        "loaded_at_column": "at",
     }
-    own = {"file_column": "file", "loaded_at_column": "at"}
-    shop.deploy(
-        *(load(write, f"t_{name}", files=f"t_{name}?.csv", **own, **dated) for name, write in WRITES.items()),
-        *(load(write, f"f_{name}", files=f"f_{name}?.csv", **dated) for name, write in WRITES.items()),
-    )
+    shop.deploy(*(load(WRITES[name][0], f"t_{name}", files=f"{name}?.csv", **options) for name in tried))
     for number, rows in enumerate(("1,a 2,a 3,a", "1,x 2,z 4,b", "1,c 3,a")):
-        shop.put({f"{side}_{name}{number}.csv": rows for name in WRITES for side in ("t" if number == 1 else "tf")})
+        shop.put({f"{name}{number}.csv": rows for name in tried})
     assert shop.run() == ""
-    before = {name: shop.rows(f"raw.t_{name}") for name in WRITES}
+    before = {name: shop.rows(f"raw.t_{name}") for name in tried}
 
     shop.unload("*1.csv")
-    for name, write in WRITES.items():
-        columns = "id, v, is_current, valid_to is null" if isinstance(write, Scd2) else "id, v"
-        assert shop.rows(f"(select {columns} from raw.t_{name})") == shop.rows(f"(select {columns} from raw.f_{name})")
+    for name in tried:
+        write, expected = WRITES[name]
+        star = "case when is_current <> (valid_to is null) then '?' when is_current then '*' else '' end"
+        rows = shop.rows(
+            f"(select id || ',' || v || {star if isinstance(write, Scd2) else repr('')} from raw.t_{name})"
+        )
+        assert " ".join(row for (row,) in rows) == expected, name
 
     shop.unload("*1.csv", undo=True)
-    assert {name: shop.rows(f"raw.t_{name}") for name in WRITES} == before  # with every file's name and every time
+    assert {name: shop.rows(f"raw.t_{name}") for name in tried} == before  # with every file's name and every time
     assert shop.files().keys() == {"ARCHIVE"}
 
 
 def test_files_from_an_archive_and_json_are_rebuilt_and_unloaded(shop):
-    shop.deploy(load(Append(), preload=Imported()), load(Upsert("id"), "j", files="*.json", format=Json()))
+    shop.deploy(load(Append(), preload=Imported()), load(DeleteInsert("id"), "j", files="*.json", format=Json()))
     land(shop, shop.folder / "first", {"eu.zip": zipped({"a.csv": csv("1,a"), "b.csv": csv("2,b")})})
     land(shop, shop.folder / "second", {"us.zip": zipped({"c.csv": csv("3,c")})})
     shop.deployed.put("1.json", '{"id": 1, "v": "a"}\n{"id": 2}\n')
@@ -173,7 +171,7 @@ def test_a_rebuild_uses_todays_load_and_leaves_the_rows_if_a_file_no_longer_load
 def test_what_no_archive_has_is_lost_only_with_consent_and_an_append_unloads_without(shop):
     shop.deploy(load(Append()))
     shop.sql("insert into raw.t values (1, 'a')")
-    shop.load({"old.csv": "5,old"})
+    shop.put({"old.csv": "5,old"})
     shop.load({"bad.csv": "1,a 2,b"})
     shop.prune("old.csv")
     shop.unload("bad.csv")
@@ -194,7 +192,7 @@ def test_what_no_archive_has_is_lost_only_with_consent_and_an_append_unloads_wit
 
 def test_an_unload_refuses_to_lose_a_key_that_no_file_brought(shop):
     shop.deploy(load(Upsert("id")))
-    shop.load({"1.csv": "1,a 2,a"})
+    shop.put({"1.csv": "1,a 2,a"})
     shop.load({"2.csv": "1,b 2,b 3,b"})
     shop.sql("insert into raw.t values (9, 'mine')")
     plan = shop.plan_unload("2.csv")
@@ -234,7 +232,7 @@ def test_a_load_that_has_moved_is_rebuilt_from_both_archives(settings, database,
 
 def test_many_files_cost_no_more_statements_than_a_few(shop):
     shop.deploy(load(Upsert("id")))
-    shop.load({f"{number}.csv": f"{number},a" for number in range(60)})
+    shop.put({f"{number}.csv": f"{number},a" for number in range(60)})
     shop.load({"bad.csv": "7,bad"})
     shop.unload("bad.csv")
     assert shop.sql("select count(*), max(v) from raw.t") == [(60, "a")]
@@ -243,14 +241,14 @@ def test_many_files_cost_no_more_statements_than_a_few(shop):
 
 def test_a_killed_unload_leaves_the_table_and_its_record_old_or_new(shop):
     shop.deploy(load(Upsert("id")))
-    shop.load({"1.csv": "1,a"})
+    shop.put({"1.csv": "1,a"})
     shop.load({"2.csv": "1,bad 2,bad"})
     plan = shop.plan_unload("2.csv")
     assert shop.correct(plan) == ""
     count, commit = len(shop.runner.sent), shop.runner.sent.index("COMMIT") + 1
     shop.unload("2.csv", undo=True)
     states, step = [], Lineage(plan.graphs, "unload").steps["raw.t"].description
-    for point in (*some_of(range(1, commit), [commit - 1], 1), "COMMIT", *some_of(range(commit, count), count=1)):
+    for point in (*some_of(range(1, commit), [commit - 1], 0), "COMMIT", *some_of(range(commit, count), count=1)):
         shop.correct(plan, dies_after=point)
         states.append((shop.table(), [file.outcome for file in files_of(plan.graphs[0], step).files][-1] == "unloaded"))
     assert set(states) == {("1,bad 2,bad", False), ("1,a", True)}
@@ -261,7 +259,7 @@ def test_a_killed_unload_leaves_the_table_and_its_record_old_or_new(shop):
 def test_an_unload_brings_what_is_below_up_to_date_and_refuses_what_it_cannot_find(deploy):
     latest = Transform("mart.latest", sql="select id, max(v) as v from raw.t group by 1", write=Upsert("id"))
     shop = deploy(load(Append()), latest, Transform("mart.total", sql="select count(*) as n from mart.latest"))
-    shop.load("day_1.csv", "id,v\n1,a\n")
+    shop.put("day_1.csv", "id,v\n1,a\n")
     shop.load("day_2.csv", "id,v\n1,b\n2,b\n")
     for names, options, message in (
         (["dya_2.csv"], {}, "no table has loaded a file called 'dya_2.csv'; did you mean 'day_2.csv'"),

@@ -8,7 +8,7 @@ from decimal import Decimal
 from piste import Entity
 from tests.runtime.datasets.source import Source
 from tests.support.in_process import Died, Runner
-from tests.support.sweeps import SEED
+from tests.support.sweeps import SEED, some_of
 
 # The rollup dies after the nth statement that begins so.
 STAGES = [
@@ -21,6 +21,8 @@ STAGES = [
     ("INSERT INTO PISTE.ROLLUPS", 2),  # all but the commit
     ("UPDATE PISTE.ROLLUP_LOCK SET HOLDER = NULL", 1),
 ]
+# Dying after one of these leaves what dying at another stage does.
+UNDONE = [("COPY INTO", 1), ("MERGE INTO SALES.", 1), ("INSERT INTO SALES_HISTORY.", 1)]
 COLUMNS = {"shelf": "string", "place": "int", "price": "number(38,20)", "tags": "array"}
 
 
@@ -73,7 +75,7 @@ def test_the_table_ends_equal_to_dynamodbs_with_each_version_once(aws, function,
     shop = replicate({source.name: Entity("stock", COLUMNS, key=["shelf", "place"])})
     writer, runner, delayed, delivered = Writer(source, chance), Runner(shop, connect), [], []
     runner.run()
-    for stage in STAGES:
+    for stage in some_of(STAGES, always=set(STAGES) - set(UNDONE), count=0):
         for _ in range(8):
             writer.write()
         delayed += source.poll()

@@ -48,7 +48,7 @@ def test_a_record_that_does_not_fit_is_named_and_can_wait_for_a_wider_column(fun
     assert shop.sql("select line, item_key from piste.rollup_rejects") == [(2, '{"id":1}')]
     # The conversions are a load's, which are slow to parse and are parsed with the loads.
     own = [re.sub(r"(?s)\),\nPISTE_TRIMMED AS .*", ") SELECT 1", sql) for sql in runner.sent]
-    sent = SimpleNamespace(sql=lambda history: [(sql, database) for sql in own])
+    sent = SimpleNamespace(sql=lambda history: [(sql,) for sql in own])
     assert unparsed(sent, database, {"MERGE", "UPDATE", "INSERT", "LIST", "COPY", "CREATE"}) == []
 
     runner = Runner(replicate({"orders": Entity("orders", {"id": "int", "note": "varchar(50)"})}), connect)

@@ -46,15 +46,15 @@ def events(messages):
     return [each.get("subject", each["text"]).partition("shop/dev ")[2].partition(" | ")[0] for each in messages]
 
 
-def test_a_failure_over_three_ticks_with_retries_and_its_recovery_give_two_messages(account, deploy, sql, told):
+def test_a_failure_over_two_ticks_with_retries_and_its_recovery_give_two_messages(account, deploy, sql, told):
     deploy(WORK, trigger=Cron("0 * * * *"), retries=1, notify=[ONCALL])
-    account.clock.advance(3 * HOUR)
+    account.clock.advance(2 * HOUR)
     [failure] = told()
     assert (failure["to"], failure["subject"]) == (["oncall@example.com"], "Pipeline shop of shop/dev failed at work")
     assert "work: " in failure["text"] and "Division by zero" in failure["text"]
     assert "piste retry shop --stack dev --run " in failure["text"]
     sql("update public.divisor set n = 1")
-    account.clock.advance(2 * HOUR)
+    account.clock.advance(HOUR)
     assert events(told()) == ["has recovered"]
 
 
@@ -62,6 +62,8 @@ def test_only_a_new_step_is_news_and_only_a_whole_run_recovers(account, deploy, 
     sql("create table public.other as select 1 as n")
     shop = deploy(WORK, Sql("other", "select 1 / n from public.other"), notify=[SLACK])
     shop.run()
+    # A finalizer that had also read that nothing was failing does not replace what was told.
+    assert not any(shop.sql(Notices(failing=["other"]).replacing(shop.handle.layout, Position()))[0])
     sql("update public.other set n = 0")
     shop.run()
     assert events(told()) == ["failed at work", "also fails at other"]
@@ -167,16 +169,6 @@ def test_green_runs_send_no_further_statement_and_a_correction_tells_nothing(dep
     sql("update public.divisor set n = 0")
     assert shop.rebuild("mart.share").outcome == "failed"
     assert told() == []
-
-
-def test_what_was_told_is_not_replaced_by_a_run_that_read_it_earlier(deploy, told):
-    """As when two finalizers have both read that nothing was failing."""
-    shop = deploy(WORK, notify=[ONCALL])
-    shop.run()
-    stale = Notices(failing=["other"]).replacing(shop.handle.layout, Position())
-    assert not any(shop.sql(stale)[0])
-    shop.run()
-    assert events(told()) == ["failed at work"]
 
 
 def test_a_channel_that_is_added_hears_of_a_failure_that_goes_on(deploy, told):

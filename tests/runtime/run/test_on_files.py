@@ -67,7 +67,7 @@ def test_a_put_starts_one_run_and_idle_weeks_send_no_statement(account, deploy, 
     assert (outcomes_within(audit), ids(shop)) == (["succeeded"], [1, 2])
 
     before = statements(sql)
-    for days in (1, 20):  # a stream that nothing asks about is stale after 14
+    for days in (1, 14):  # a stream that nothing asks about is stale after 14
         account.clock.advance(timedelta(days=days))
         assert before and not statements(sql) - before
     shop.put("c.csv", "id\n3\n")

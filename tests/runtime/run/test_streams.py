@@ -8,6 +8,7 @@ import pytest
 from piste import Append, Changes, Cron, HasData, OnChange, Sql, Transform
 from tests.runtime.test_grammar import unparsed
 from tests.support.audits import MINUTE, Audit, at
+from tests.support.sweeps import some_of
 
 pytestmark = pytest.mark.own_account
 
@@ -21,7 +22,8 @@ def streams_on(sql, names):
 def test_the_truth_table_of_a_nested_condition(account, deploy, sql):
     a, b, c, d = streams_on(sql, "abcd")
     audit = Audit(account, deploy(Sql("work", "select 1"), trigger=OnChange((a | b) & (c & d))))
-    for changed in product([False, True], repeat=4):
+    each_decides = [(0, 0, 1, 1), (0, 1, 1, 1), (1, 0, 1, 1), (1, 1, 0, 1), (1, 1, 1, 0)]
+    for changed in some_of(product([0, 1], repeat=4), always=each_decides, count=0):
         names = [name for name, wanted in zip("abcd", changed, strict=True) if wanted]
         for name in names:
             sql(f"insert into public.{name} values (1)")

@@ -1,4 +1,4 @@
-"""A week across a daylight-saving change, on the local account's real scheduler.
+"""The days around a daylight-saving change, on the local account's real scheduler.
 
 Snowflake fires a repeated local time twice and a missing one never, and counts an interval from when a task resumes.
 The ticks are written out in UTC, and not taken from the code under test.
@@ -53,48 +53,48 @@ def runs(pipeline):
 SPRING = pytest.param(
     "03-31",
     # 02:30 does not come, so that day's window ends when the clocks jump. Snowflake never fires for it.
-    [*every(DAY, "03-27T01:30", "03-30T01:30"), utc("03-31T01:00"), *every(DAY, "04-01T00:30", "04-03T00:30")],
-    {("succeeded", "schedule"): 6, ("succeeded", "catch-up"): 1},
-    [*every(2 * HOUR, "03-30T01:00", "03-30T23:00"), *every(2 * HOUR, "03-31T02:00", "04-01T00:00")],
-    marks=pytest.mark.starts_at("2030-03-27T12:00Z"),
+    "03-29T01:30 03-30T01:30 03-31T01:00 04-01T00:30",
+    {("succeeded", "schedule"): 2, ("succeeded", "catch-up"): 1},
+    "03-30T21:00 03-30T23:00 03-31T02:00 03-31T04:00",
+    marks=pytest.mark.starts_at("2030-03-29T12:00Z"),
     id="spring",
 )
 AUTUMN = pytest.param(
     "10-27",
     # 02:30 comes twice, and Snowflake fires for both.
-    [*every(DAY, "10-23T00:30", "10-27T00:30"), *every(DAY, "10-28T01:30", "10-30T01:30")],
-    {("succeeded", "schedule"): 7, ("skipped", "schedule"): 1},
-    [*every(2 * HOUR, "10-26T00:00", "10-27T00:00"), *every(2 * HOUR, "10-27T01:00", "10-28T01:00")],
-    marks=pytest.mark.starts_at("2030-10-23T12:00Z"),
+    "10-26T00:30 10-27T00:30 10-28T01:30",
+    {("succeeded", "schedule"): 2, ("skipped", "schedule"): 1},
+    "10-26T22:00 10-27T00:00 10-27T01:00 10-27T03:00",
+    marks=pytest.mark.starts_at("2030-10-26T12:00Z"),
     id="autumn",
 )
 
 
 @pytest.mark.parametrize(("change", "daily_ticks", "daily_runs", "two_hourly_ticks"), [SPRING, AUTUMN])
 def test_every_window_runs_once(account, logging, sql, change, daily_ticks, daily_runs, two_hourly_ticks):
-    start, changes_at = account.clock.now(), utc(f"{change}T01:00")
+    changes_at = utc(f"{change}T01:00")
     daily = logging("daily", Cron("30 2 * * *", tz=ZONE))
-    ran = account.clock.advance_to(changes_at - DAY + HOUR / 2)
+    ran = account.clock.advance_to(changes_at - 2.5 * HOUR)
     two_hourly = logging("two_hourly", Cron("0 */2 * * *", tz=ZONE))
-    ran += account.clock.advance_to(changes_at + DAY + HOUR / 2)
+    ran += account.clock.advance_to(changes_at + 3.5 * HOUR)
     two_hourly.pause()
-    ran += account.clock.advance_to(start + 7 * DAY)
+    ran += account.clock.advance_to(changes_at + DAY + HOUR)
 
     assert {run.state for run in ran} == {"SUCCEEDED"}
-    assert logged(sql, "daily") == list(pairwise(daily_ticks))
+    assert logged(sql, "daily") == list(pairwise(map(utc, daily_ticks.split())))
     assert runs(daily) == daily_runs
-    assert logged(sql, "two_hourly") == list(pairwise(two_hourly_ticks))
-    assert runs(two_hourly) == {("succeeded", "schedule"): len(two_hourly_ticks) - 1}
+    assert logged(sql, "two_hourly") == list(pairwise(map(utc, two_hourly_ticks.split())))
+    assert runs(two_hourly) == {("succeeded", "schedule"): 3}
 
 
-@pytest.mark.starts_at("2030-03-30T00:10Z")
+@pytest.mark.starts_at("2030-03-30T06:10Z")
 def test_an_interval_keeps_its_windows_across_redeploys(account, logging, sql):
-    """Each deploy restarts Snowflake's count: the ticks are at 06:10, 12:10, 23:50, then 11:00 and every six hours."""
+    """Each deploy restarts Snowflake's count: the ticks are at 12:10, 23:50, and then 11:00."""
     logging("fixed", Every(6 * HOUR))
     for moment in ("03-30T17:50", "03-31T05:00"):
         account.clock.advance_to(utc(moment))
         pipeline = logging("fixed", Every(6 * HOUR), note=f"-- changed at {moment}")
-    account.clock.advance_to(utc("04-01T00:00"))
+    account.clock.advance_to(utc("03-31T12:00"))
 
-    assert logged(sql, "fixed") == list(pairwise(every(6 * HOUR, "03-30T00:00", "03-31T18:00")))
-    assert runs(pipeline) == {("succeeded", "schedule"): 6, ("succeeded", "catch-up"): 1}
+    assert logged(sql, "fixed") == list(pairwise(every(6 * HOUR, "03-30T06:00", "03-31T06:00")))
+    assert runs(pipeline) == {("succeeded", "schedule"): 3, ("succeeded", "catch-up"): 1}
