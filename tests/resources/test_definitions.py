@@ -1,5 +1,7 @@
 """Functions, views and dynamic tables outside a dataset."""
 
+import gc
+import weakref
 from datetime import timedelta
 
 import pytest
@@ -236,3 +238,10 @@ def test_the_fixture_deploys_them(piste):
 def test_a_table_of_another_database_is_not_the_pipelines():
     resources, _ = record(lambda: pipeline(CLEAN, scalar("u.f", sql="select max(id) from other.mart.clean")).handle)
     assert [each.fields["name"] for each in resources if each.kind == "Function"] == ["U.F"]
+
+
+def test_a_program_that_has_ended_is_not_kept_in_memory():
+    made = []
+    record(lambda: made.append(weakref.ref(pipeline(CLEAN, scalar("u.f", sql="n")))))
+    gc.collect()
+    assert made[0]() is None

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
-from weakref import WeakKeyDictionary
 
 import pulumi
 
@@ -57,12 +56,10 @@ class Program:
         return visible
 
 
-_PROGRAMS: WeakKeyDictionary[pulumi.Resource, Program] = WeakKeyDictionary()
-
-
 def program() -> Program:
     root = pulumi.runtime.get_root_resource()
-    return _PROGRAMS.setdefault(root, Program()) if root else Program()
+    # Its resources refer to the root, so a table with the root as a weak key would keep every program for ever.
+    return vars(root).setdefault("_piste_program", Program()) if root else Program()
 
 
 def _may_be_same(one: object, other: object) -> bool:
