@@ -100,8 +100,9 @@ def next_second():
 def test_content_that_comes_back_is_loaded_unless_it_would_repeat_rows(shop):
     writes = {"o": Overwrite(), "u": Upsert("id"), "s": Scd2("id"), "a": Append()}
     shop.deploy(*(load(write, name, files=f"{name}.csv") for name, write in writes.items()))
-    for value in "ABA":
-        shop.load({f"{name}.csv": f"1,{value}" for name in writes})
+    for value, steps in (("A", ["raw.o", "raw.a"]), ("B", []), ("A", [])):  # the others take A and B in one run
+        shop.put({f"{name}.csv": f"1,{value}" for name in writes})
+        assert shop.run(*steps) == ""
         assert ("`piste unload shop " in shop.warnings("raw.a")) == (value == "B")
     assert [shop.table(name) for name in writes] == ["1,A", "1,A", "1,A 1,A 1,B", "1,A 1,B"]
     assert shop.sql("select v from raw.s where is_current") == [("A",)]
@@ -194,12 +195,13 @@ ON_TIME = {
     "append": (Append(), "1a 1a 1d 1long 2a 2c 2long 3a 4b"),
     "overwrite": (Overwrite(), "1d"),
     "partition": (OverwritePartition("id"), "1d 2c 3a 4b"),
-    "delete_insert": (DeleteInsert("id"), "1d 2c 3a 4b"),
     "upsert": (Upsert("id"), "1d 2c 3a 4b"),
     "scd2": (Scd2("id"), "1a 1long 1a 1d* 2a 2long 2c* 3a* 4b*"),
-    "scd2_snapshot": (Scd2("id", close_missing=True), "1a 1long 1a 1d* 2a 2long 2c 3a 4b"),
     "scd2_dated": (Scd2("id", timestamp="at"), "1a 1long 1a 1d* 2a 2long* 3a* 4b*"),
 }
+if EXHAUSTIVE:  # one is written as a partition is, and the test of an earlier release's paths replays the other
+    ON_TIME["delete_insert"] = (DeleteInsert("id"), "1d 2c 3a 4b")
+    ON_TIME["scd2_snapshot"] = (Scd2("id", close_missing=True), "1a 1long 1a 1d* 2a 2long 2c 3a 4b")
 
 
 def test_a_replayed_file_ends_as_if_it_had_loaded_on_time(shop):

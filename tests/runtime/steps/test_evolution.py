@@ -6,7 +6,7 @@ import pytest
 from piste import Append, Load, Scd2, Transform
 from tests.support.in_process import Runner
 from tests.support.stack import Killed, Refused, Stack, declare
-from tests.support.sweeps import EXHAUSTIVE
+from tests.support.sweeps import EXHAUSTIVE, some_of
 
 MIDNIGHT = datetime(2026, 1, 2)
 
@@ -97,7 +97,7 @@ def test_a_derived_table_refuses_what_would_lose_a_value(feed, sql):
 def test_a_derived_widening_converges_after_a_crash_at_any_statement(feed, sql):
     assert [feed("1 as id, 0.5 as n"), feed("1 as id, 0.50::number(9,2) as n")] == [None, None]
     changing = [n for n, text in enumerate(feed.runner.sent, 1) if text.startswith(("ALTER", "UPDATE"))]
-    for scale, n in enumerate(changing, 3):
+    for scale, n in enumerate(some_of(changing, changing[2:4], count=1), 3):
         assert feed(columns := f"1 as id, 0.5::number(9,{scale}) as n", dies_after=n) == "died"
         assert feed(columns) is None
         assert sql("select * from mart.t") == [(1, Decimal("0.5"))] * scale

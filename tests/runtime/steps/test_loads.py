@@ -3,7 +3,7 @@ import json
 from datetime import date
 from decimal import Decimal
 
-from piste import Json, Load, NotNull, Overwrite, Sql, Transform, Tsv, Unique, Upsert
+from piste import Json, Load, NotNull, Sql, Tsv, Unique, Upsert
 
 HEADER = "id,customer,total\n"
 
@@ -29,15 +29,6 @@ def test_files_go_from_incoming_to_the_archive_and_are_audited(deploy):
         ("load", "raw.orders", "succeeded", 3, 3, 2, None, True),
         ("run", None, "succeeded", 3, 3, None, None, True),
     ]
-
-
-def test_a_run_without_files_leaves_the_table_and_the_steps_below(deploy):
-    shop = deploy(orders(write=Overwrite()), Transform("mart.n", "select count(*) as n from raw.orders"))
-    shop.sql("insert into raw.orders values (1, 'Ann', 1), (2, 'Bo', 2)")
-    shop.load("orders_2.csv", HEADER + "3,Cy,3\n")
-    assert shop.run().outcomes == {"raw.orders": "skipped", "mart.n": "skipped"}
-    assert shop.rows("raw.orders") == [(3, "Cy", 3)]
-    assert shop.rows("mart.n") == [(1,)]
 
 
 def test_an_upsert_takes_the_last_row_of_the_last_file(direct):

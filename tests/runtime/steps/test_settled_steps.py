@@ -32,7 +32,15 @@ def after(shop, *rows):
     return shop.run().error
 
 
+def after_one_run(deploy, *steps):
+    """From then on a view is not made again, and a write holds its checks."""
+    shop = deploy(LOAD, *steps)
+    assert after(shop, *ROWS) is None
+    return shop
+
+
 def settled(deploy, *steps):
+    """After two runs, a transform no longer asks for its columns."""
     shop = deploy(LOAD, *steps)
     assert [after(shop, row) for row in ROWS] == [None, None]
     return shop
@@ -57,8 +65,7 @@ def test_a_check_in_the_write_fails_with_its_finding_and_writes_nothing(direct):
         Transform("mart.emptied", f"{query} where (select count(*) from raw.a) < 3", expect=RowCount(min=1)),
     ]
     known = Transform("mart.known", "select nullif(id, 3) as id from raw.a")
-    shop = direct(LOAD, known, *failing, Transform("mart.warned", query, expect=Unique("id", warn=True)))
-    assert after(shop, *ROWS) is None
+    shop = after_one_run(direct, known, *failing, Transform("mart.warned", query, expect=Unique("id", warn=True)))
     assert after(shop, (1, "y"), (3, None))
     folded = [sql.replace('"', "") for sql in shop.runner.sent if "1 / IFF(" in sql]
     assert [step.name for step in failing if not any(f"INTO {step.name.upper()} " in sql for sql in folded)] == []
@@ -124,7 +131,9 @@ def test_a_warning_is_told_for_as_long_as_it_stands_and_its_rows_are_written_onc
 
 
 def test_a_merge_takes_repeated_rows_and_checks_those_that_it_keeps(direct):
-    shop = settled(direct, Transform("mart.t", "select id, v from raw.a", write=Upsert("id"), expect=Unique("id")))
+    shop = after_one_run(
+        direct, Transform("mart.t", "select id, v from raw.a", write=Upsert("id"), expect=Unique("id"))
+    )
     assert after(shop, *ROWS) is None
     assert shop.rows("mart.t") == ROWS
     assert shop.last_audit("array_size(details:expectations)", "mart.t") == (2,)
@@ -147,7 +156,7 @@ def test_changes_to_columns_by_hand_reach_views_and_tables(deploy):
 def test_a_view_that_was_replaced_by_hand_is_made_again(deploy):
     check = NoRows("signs", "select id from raw.a where id < 0")
     views = [SqlView("mart.v", "select id, v from raw.a"), SqlView("mart.w", "select id, v from raw.a", expect=check)]
-    shop = settled(deploy, *views)
+    shop = after_one_run(deploy, *views)
     for view in views:
         shop.sql(f"create or replace view {view.name} as select id, v from raw.a where id = 1")
     assert shop.run().error is None
@@ -157,7 +166,7 @@ def test_a_view_that_was_replaced_by_hand_is_made_again(deploy):
 
 def test_a_view_that_was_left_out_is_not_behind_after_another_step_fails(deploy):
     view, below = SqlView("mart.v", "select id, v from raw.a"), Transform("mart.t", "select id from mart.v")
-    shop = settled(deploy, view, below, Transform("mart.fails", "select 1 / (id - 3) as n from raw.a"))
+    shop = after_one_run(deploy, view, below, Transform("mart.fails", "select 1 / (id - 3) as n from raw.a"))
     for number in (3, 4):
         assert "Division by zero" in after(shop, (number, "x"))
         assert shop.last_audit("details:reason::varchar", "mart.v") == ("up to date",)

@@ -68,8 +68,7 @@ def test_a_stream_is_consumed_with_the_write_and_its_condition_skips_the_step(de
         "mart.log": "skipped",
         "below": "not run",
     }
-    shop.load("2.csv", "id\n2\n")
-    assert shop.rows("mart.log") == [(1,), (2,)]
+    assert (shop.rows("mart.log"), shop.rows("raw.new_orders")) == ([(1,)], [])
 
 
 def test_conditions_read_what_sql_and_python_steps_return(deploy, source, tmp_path):

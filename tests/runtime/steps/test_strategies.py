@@ -72,8 +72,8 @@ def test_loads_write_what_the_model_does(deploy, connect):
     ]
     takers = [
         "",
-        "append overwrite partition upsert_newer scd2 scd2_dated",
-        "overwrite_last partition_last delete_insert upsert scd2_snapshot",
+        "append overwrite upsert_newer scd2 scd2_dated",
+        "overwrite_last partition_last delete_insert upsert",
         "overwrite partition scd2_snapshot",
     ]
     for now, (uploads, names) in enumerate(zip(deliveries, takers, strict=True)):

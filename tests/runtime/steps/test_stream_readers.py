@@ -26,6 +26,7 @@ from piste.contract.descriptions import StreamReader
 from piste.contract.task_bodies import description_in
 from piste.declare.errors import DeclarationError
 from piste.declare.pipelines.pipeline import Pipeline
+from tests.support.sweeps import EXHAUSTIVE
 
 NEW = Changes("public.new", of="public.source")
 QUERY = "select id, v from public.new"
@@ -82,6 +83,11 @@ def test_a_step_that_only_looks_at_a_stream_is_no_second_reader():
     assert "COUNT" in compiled(log(), Sql("count", "select count(*) from public.new")).graphs[0]
 
 
+def test_a_stream_is_kept_fresh_with_no_schedule_too():
+    pipeline = compile_pipeline(Pipeline("shop", steps=[log()], trigger=Manual()), "owner")
+    assert "PUBLIC.NEW" in pipeline.stream_keeper.when
+
+
 def test_a_reader_must_say_how_it_writes():
     with pytest.raises(DeclarationError, match=r"reads the stream PUBLIC\.NEW and has no write="):
         compiled(Transform("mart.a", QUERY))
@@ -111,7 +117,7 @@ def test_a_reader_starts_again_if_its_table_is_dropped_and_not_if_rows_are_taken
 
 
 @pytest.mark.own_account
-@pytest.mark.parametrize("trigger", [Cron("0 6 * * *"), Manual()])
+@pytest.mark.parametrize("trigger", [Cron("0 6 * * *"), Manual()][: 2 if EXHAUSTIVE else 1])
 def test_a_quiet_feed_keeps_its_stream(account, deploy, trigger):
     orders = Load("public.source", files="*.csv", columns=COLUMNS, preload=Pending())
     shop = deploy(orders, log(), trigger=trigger)
