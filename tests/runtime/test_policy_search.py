@@ -2,7 +2,7 @@
 
 import pytest
 
-from piste import Column, Ending, Python, Returned, Sql, Transform, View
+from piste import Column, Ending, Load, Python, Returned, Sql, Transform, View
 from piste.client.statements import rows_of
 from piste.contract.policy_sources import protected_source
 from piste.runtime import policy_search
@@ -86,6 +86,9 @@ def test_code_is_followed_through_views_functions_and_procedures(tables, sql, fi
     assert [code for code in ("select of_unseen()", "select closed()", "call owners()") if not finds(code)] == []
     assert [code for code in ("call missing()", "call no.such.thing()", "select * from listed") if finds(code)] == []
     assert finds("call transform()")  # though a function of Snowflake's has that name
+    sql("create function of_none() returns int as 'select 1 from dual'")
+    sql(f"grant usage on function of_none() to role {finds.role}")
+    assert not finds("select of_none()")
     assert (finds("select max(1), dateadd(day, 1, current_date())"), finds.sent) == (False, [])
 
     schema = (database, "PUBLIC")
@@ -137,12 +140,65 @@ def test_computed_names_count_any_policy_in_sight_and_nothing_else(tables, sql, 
     assert finds(pieced)
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        "select nth_value(v, 2) from first over (order by v), v from t",
+        "select cast(v as character varying(9)), model!predict(v) from t unpivot include nulls (v for k in (a, b))",
+        "select use, call from t where execute",
+    ],
+)
+def test_a_keyword_or_a_column_is_taken_for_no_table_routine_or_computed_name(query):
+    assert reach.reach_of(query) == reach.Reach(tables={("T",)})
+
+
 def test_python_tells_the_names_that_it_binds_and_no_other_value():
     sent = python_entry._with_names("copy into identifier(?) (a) from (select ? from table( ? ))", ["a.t", SECRET, "u"])
     assert sent == "copy into identifier('a.t') (a) from (select ? from table('u'))"
     history = {"01-a": "show tables", "01-b": "select * from table(RESULT_SCAN('01-a'))", "01-c": "from identifier(?)"}
     assert not any(reach.reach_of(each).is_computed for each in python_entry._to_follow([sent], history))
     assert reach.reach_of(*python_entry._to_follow(["select * from table(RESULT_SCAN('02'))"], {})).is_computed
+
+
+def test_no_step_copies_what_it_reaches_by_a_lookup_a_procedure_or_a_computed_name(tables, sql, deploy, connect):
+    sql("alter table theirs add column n int")
+    sql("create function of_theirs(k string) returns string as 'select max(v) from theirs'")
+    for name, body, language in (
+        ("theirs_by", reading("public.theirs"), "sql"),
+        ("plain_by", reading("public.plain"), "sql"),
+        ("script", "return 'x'", "javascript"),
+    ):
+        sql(procedure(name, body, language=language))
+        # The local account selects from no procedure, so a function of its name gives the rows.
+        sql(f"create function {name}() returns table (w string) as 'select v from plain'")
+
+    def load(name, expression, x="string"):
+        columns = {"v": "string", "x": x, "y": "string"}
+        return Load(f"raw.{name}", files=f"{name}.csv", columns=columns, computed={"x": expression, "y": "upper(v)"})
+
+    stopped = [
+        load("queried", "(select max(t.v) from public.theirs t)"),
+        load("bare", "(select max(v) from theirs)"),
+        load("called", "public.of_theirs(v)"),
+        Transform("mart.procedure", "select w as x from table(public.theirs_by())"),
+        Transform("mart.named", "select v as x from identifier(:table)"),
+    ]
+    allowed = [
+        load("unmasked", "(select max(n) from public.theirs)"),
+        load("declared", "public.of_theirs(v)", Column("string", mask=False)),
+        Transform("mart.plain", "select w as x from table(public.plain_by())"),
+        Transform("mart.other", "select n as x from identifier(:table)"),
+        Transform("mart.open", "select w as x from table(public.script())", row_access=False),
+    ]
+    steps = [*stopped, *allowed, Transform("mart.script", "select w as x from table(public.script())")]
+    drawn = {"drawn": "(select max(w) from table(public.plain_by()))", "n": "(select count(*) from public.theirs)"}
+    shop = deploy(*steps, parameters={"table": "public.theirs"}, run_values=drawn)
+    shop.put({step.files[0]: "v\na\n" for step in steps if isinstance(step, Load)})
+    errors = Runner(shop, connect).run(*(step.name for step in steps))
+    assert "PUBLIC.SCRIPT computes names" in errors.pop("mart.script")
+    assert [error for error in errors.values() if "since X may come from" not in error] == []
+    assert list(errors) == [step.name for step in stopped]
+    assert (shop.rows("raw.called"), shop.rows("raw.declared")) == ([], [("a", SECRET, "A")])
 
 
 def test_no_step_tells_what_it_reached_by_a_call_or_a_computed_name(tables, sql, deploy, connect, database, tmp_path):

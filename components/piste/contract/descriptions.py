@@ -111,7 +111,7 @@ class Protection:
     probed: int = 0  # how often those are set on its tables
     counted: list[str] = field(default_factory=list)  # tables of which it must see as many rows as they have
     watched: list[str] = field(default_factory=list)  # what its rows come from, which may have undeclared policies
-    functions: list[str] = field(default_factory=list)  # that its query or the pipeline's views behind it may call
+    functions: list[str] = field(default_factory=list)  # that its rows may come through, also in the pipeline's views
     foreseen: int = 0  # how many views of its own are watched, and how many policies the program sets on them
     opened: list[str] = field(default_factory=list)  # the watched views whose own tables are among them too
     origins: dict[str, list[str]] = field(default_factory=dict)  # by column, the other names that its value comes from

@@ -14,12 +14,11 @@ from .audit import ABOVE, CLOSED, CONDITION, CURRENT, KEPT_IN_RESULT, STOPPED, U
 from .descriptions import Description, Finalizer, Gate, Load, Statements, StreamReader, TableWrite, Transform
 from .layout import Layout
 from .policy_probes import is_clear
-from .policy_sources import are_as_declared, of_ddl
+from .policy_sources import MAX_WATCHED, are_as_declared, of_ddl
 from .positions import DDL, NOTICES, PIPELINE, WATCHED, creation_and_rows, has_data, is_filled, version_of
 from .run_state import RunState, idle_reason
 
 MAX_NAMES = 500  # of tables, or of parents; a step with more is never left out
-MAX_WATCHED = 30  # a step with more tables asks about their policies in a statement of its own
 
 
 def steps_asked(description: Description) -> list[str]:

@@ -1,4 +1,4 @@
-"""Finds the policies on a table, and behind a view or a function, whoever has set them.
+"""Finds the policies on a table, and behind a view, a function or a procedure, whoever has set them.
 
 GET_DDL shows any role that a policy is set, and TAG_REFERENCES that a tag is, also on the schema or the database. Only
 POLICY_REFERENCES tells whether a tag brings a mask, and not to every role. What cannot be told counts as protected.
@@ -6,20 +6,22 @@ POLICY_REFERENCES tells whether a tag brings a mask, and not to every role. What
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..sql.errors import FIRST_ERROR_OF_DATA, code_of
 from ..sql.policies import Query, policy_in, references
 from ..sql.privileges import MISSING_CODES
-from ..sql.quoting import in_full, literal, literals, parse_name, qualified
-from ..sql.reach import functions_in, meant
+from ..sql.quoting import literal, literals, parse_name, qualified
+from ..sql.reach import FUNCTION, PROCEDURE, Reach, meant, reach_of, search_path
 from ..sql.scanning import tokens
 from ..sql.table_access import Name, access_of
 from .positions import ddl_of
 
-_CALLED = "()"  # a fourth part, which tells the name of a function from that of a table
+MAX_WATCHED = 30  # tables whose policies are asked about along with something else, or in case none has any
+
 _MISHAPS = range(600, 700)  # Snowflake's numbers for a statement that it has stopped, rather than refused
 
 
@@ -36,8 +38,10 @@ class Shown:
     has_row_access: bool = False
     names_policy: bool = False  # of any kind, such as a projection policy
     has_tags: bool = False
-    is_view: bool = False  # or a function in SQL, whose `query` is its body
-    query: str = ""
+    is_view: bool = False
+    query: str = ""  # or the body of a routine in SQL
+    script: str = ""  # the body of a procedure, in any language
+    is_computed: bool = False  # whether it may read what its text does not name
 
     @property
     def has_policy(self) -> bool:
@@ -109,35 +113,63 @@ def shown_on(query: Query, name: Name) -> Shown | None:
     return None
 
 
-def shown_behind(query: Query, tables: Iterable[Name], functions: Iterable[Name] = ()) -> dict[Name, Shown]:
-    """Those of the tables and functions that exist, and then all that the views and functions among them use.
+def shown_behind(query: Query, names: Iterable[Name], home: Name = ()) -> dict[Name, Shown]:
+    """Those that exist of the names, as `Reach.names` gives them, and all that they use. `home` is the caller's schema.
 
-    These use it with their owners' rights, so what this role does not see of it is unreadable rather than missing.
+    A view or a function has its owner's rights, so what this role does not see of its names is unreadable.
     """
-    waiting = [*tables, *((*name, _CALLED) for name in functions)]
-    asked: dict[Name, Shown | None] = {}
+    waiting, asked, found = set(names), set[Name](), dict[Name, Shown]()
     used, bare = set[Name](), set[Name]()  # a function without a schema may yet be Snowflake's
-    while waiting := [name for name in waiting if name not in asked and not is_public(name[:3])]:
-        bodies = _functions(query, [name[:3] for name in waiting if _CALLED in name])
-        for name in waiting:
-            asked[name] = shown = bodies.get(name[:3]) if _CALLED in name else shown_on(query, name)
-            if shown and shown.is_view:
-                used |= meant(access_of(shown.query).reads, name[:2])
-                for called in functions_in(shown.query):
-                    (bare if len(called) == 1 else used).add((*in_full(called, *name[:2]), _CALLED))
-        waiting = sorted(used | bare)
-    used |= {name for name in sorted(bare) if not asked.get(name) and not _is_built_in(query, name[2])}
-    return {name: shown or Shown(is_unreadable=True) for name, shown in asked.items() if shown or name in used}
+    while new := sorted(name for name in waiting - asked if not is_public(name[:3])):
+        asked.update(new)
+        more = _tables(query, [name for name in new if len(name) == 3])
+        found |= (more := more | _routines(query, FUNCTION, new) | _routines(query, PROCEDURE, new))
+        for name, shown in more.items():
+            reach = reach_of(shown.query)
+            shown.is_computed |= reach.is_computed
+            if name[3:] == (PROCEDURE,):  # whose body only a role with the same rights can read
+                waiting |= reach.names(*search_path(name[:2]), *search_path(home or name[:2]))
+            elif shown.is_view or name[3:]:
+                waiting |= (own := Reach(reach.tables, reach.functions).names(name[:2]))
+                used |= own - Reach({("DUAL",)}).names(name[:2])
+                bare |= Reach(functions={each for each in reach.functions if len(each) == 1}).names(name[:2])
+    used = {name for name in (used & asked) - found.keys() if not (name in bare and _is_built_in(query, name[2]))}
+    return found | {name: Shown(is_unreadable=True) for name in sorted(used)}
 
 
-def _functions(query: Query, names: Collection[Name]) -> dict[Name, Shown]:
-    """Each stands for all of its overloads. Only one in SQL can read a table."""
-    found: dict[Name, Shown] = {}
-    for name, row in routines(query, "FUNCTION", names):
-        shown = found.setdefault(name, Shown(is_view=True))
-        if row["WRITTEN_IN"] == "SQL":
-            shown.query += f"{row['BODY'] or ''}\n;"
-            shown.is_unreadable |= not row["BODY"]
+def _tables(query: Query, names: Collection[Name]) -> dict[Name, Shown]:
+    if 2 < len(names) <= MAX_WATCHED:  # one question may spare one for each table
+        with suppress(Exception):
+            if query(f"SELECT {are_as_declared([qualified(*name) for name in names], 0)} AS BARE")[0]["BARE"]:
+                return {name: Shown() for name in names}
+    return {name: shown for name in names if (shown := shown_on(query, name))}
+
+
+def _routines(query: Query, kind: str, names: Iterable[Name]) -> dict[Name, Shown]:
+    """Each stands for all of its overloads. A function can read a table only if it is in SQL."""
+    wanted, found = [name for name in names if name[3:] == (kind,)], dict[Name, Shown]()
+    for database in dict.fromkeys(name[0] for name in wanted):
+        for row in _unless_missing(
+            query,
+            f"SELECT {kind}_SCHEMA, {kind}_NAME, {kind}_OWNER AS OWNED_BY, {kind}_LANGUAGE AS WRITTEN_IN, "
+            f"{kind}_DEFINITION AS BODY FROM {in_catalog((database,), f'{kind}S')} "
+            f"WHERE {kind}_NAME IN ({literals(sorted({name[2] for name in wanted}))})",
+        ):
+            if (name := (database, row[f"{kind}_SCHEMA"], row[f"{kind}_NAME"], kind)) not in wanted:
+                continue
+            shown, body = found.setdefault(name, Shown()), row["BODY"] or ""
+            shown.script += body if kind == PROCEDURE else ""
+            if row["WRITTEN_IN"] == "SQL":
+                shown.query += f"{body}\n;"
+                shown.is_unreadable |= not body
+            elif kind == PROCEDURE:
+                shown.is_computed = True
+                shown.is_unreadable |= not (body or _has_role(query, [row["OWNED_BY"]]))
+    # The view may leave out a procedure that has its owner's rights.
+    for schema in dict.fromkeys(name[:2] for name in wanted if kind == PROCEDURE and name not in found):
+        listed = _unless_missing(query, f"SHOW USER PROCEDURES IN SCHEMA {qualified(*schema)}")
+        hidden = {(*schema, row["name"], kind) for row in listed}.intersection(wanted) - found.keys()
+        found |= {name: Shown(is_unreadable=True) for name in sorted(hidden)}
     return found
 
 
@@ -165,20 +197,25 @@ def reached(column: str, view: Shown, behind: Mapping[Name, Shown]) -> list[str]
             is_star = word == "*" and words[at - 1] in ("SELECT", "DISTINCT", ",", ".", "(")
             if (is_star and words[at - 2] != "COUNT") or word == "$" or _stored(found[at][0]) == column:
                 is_listed = words[at - 1] in ("SELECT", ",", ".") and words[at + 1 : at + 2] in ([","], ["FROM"])
-                if depth or not is_listed or "UNION" in words or _CALLED in name or column not in view.columns:
+                if depth or not is_listed or "UNION" in words or name[3:] or column not in view.columns:
                     return view.columns
                 is_passed_on = True
     return [column] if is_passed_on else []
 
 
-def protected_source(query: Query, select: str, *schemas: Name) -> Name | None:
-    """What the query may take a masked column from, or rows under a policy. Its bare names are in one of `schemas`."""
-    tables, functions = meant(access_of(select).reads, *schemas), meant(functions_in(select), *schemas)
-    own = Shown(columns=["*"], query=select)
-    found = shown_behind(query, sorted(tables), sorted(functions))
+def protected_source(
+    query: Query, select: str, *schemas: Name, sees_any: Callable[[], bool] = lambda: False
+) -> Name | None:
+    """What the query may take a masked column from, or rows under a policy. Its bare names are in one of `schemas`.
+
+    Where names are computed, `sees_any` tells whether any policy is in sight. The query's own name is `()`.
+    """
+    reach = reach_of(select)
+    own = Shown(columns=["*"], query=select, is_computed=reach.is_computed)
+    found = shown_behind(query, reach.names(*schemas), schemas[0]) | {(): own}
     for name, shown in found.items():
-        taken = (reached(column, own, found | {(): own}) for column in (*shown.masked, *shown.in_doubt))
-        if shown.has_row_access or shown.is_unreadable or any(taken):
+        taken = (reached(column, own, found) for column in (*shown.masked, *shown.in_doubt))
+        if shown.has_row_access or shown.is_unreadable or any(taken) or (shown.is_computed and sees_any()):
             return name[:3]
     return None
 
@@ -215,13 +252,13 @@ def _would_be_told_of_one(query: Query, name: Name) -> bool:
     )
     if any(row["TABLE_OWNER"] == row["ROLE"] for row in owners) or not sees_policies(query, "MASKING"):
         return True
-    return has_role(query, [row["TABLE_OWNER"] for row in owners])
+    return _has_role(query, [row["TABLE_OWNER"] for row in owners])
 
 
 def _may_apply_every_mask(query: Query) -> bool:
     grants = _answer(query, "SHOW GRANTS ON ACCOUNT")
     roles = [row["grantee_name"] for row in grants if row["privilege"] == "APPLY MASKING POLICY"]
-    return has_role(query, ["ACCOUNTADMIN", *roles])
+    return _has_role(query, ["ACCOUNTADMIN", *roles])
 
 
 def _under_unknown_tags(query: Query, table: Name) -> set[str]:
@@ -231,7 +268,7 @@ def _under_unknown_tags(query: Query, table: Name) -> set[str]:
         columns[row["TAG_DATABASE"], row["TAG_SCHEMA"], row["TAG_NAME"]].add(row["COLUMN_NAME"])
     for row in _answer(query, "SHOW TAGS IN ACCOUNT"):
         tag = row["database_name"], row["schema_name"], row["name"]
-        if tag in columns and has_role(query, [row["owner"]]) and _references(query, tag, "TAG") == []:
+        if tag in columns and _has_role(query, [row["owner"]]) and _references(query, tag, "TAG") == []:
             del columns[tag]
     return set().union(*columns.values())
 
@@ -247,24 +284,10 @@ def sees_policies(query: Query, kind: str) -> bool:
     return bool(_answer(query, f"SHOW {kind} POLICIES IN ACCOUNT"))
 
 
-def has_role(query: Query, roles: Iterable[str | None]) -> bool:
+def _has_role(query: Query, roles: Iterable[str | None]) -> bool:
     """Whether the session has the rights of one of them."""
     tests = " OR ".join(f"IS_ROLE_IN_SESSION({literal(role)})" for role in roles if role)
     return bool(tests and query(f"SELECT {tests} AS HAS_ROLE")[0]["HAS_ROLE"])
-
-
-def routines(query: Query, kind: str, names: Collection[Name]) -> list[tuple[Name, Any]]:
-    """Each FUNCTION or PROCEDURE with one of the names that the role sees."""
-    found: list[tuple[Name, Any]] = []
-    for database in sorted({name[:-2] for name in names}):
-        rows = unless_missing(
-            query,
-            f"SELECT {kind}_SCHEMA, {kind}_NAME, {kind}_OWNER AS OWNED_BY, {kind}_LANGUAGE AS WRITTEN_IN, "
-            f"{kind}_DEFINITION AS BODY FROM {in_catalog(database, f'{kind}S')} "
-            f"WHERE {kind}_NAME IN ({literals(sorted({name[-1] for name in names}))})",
-        )
-        found += (((*database, row[f"{kind}_SCHEMA"], row[f"{kind}_NAME"]), row) for row in rows)
-    return [(name, row) for name, row in found if name in names]
 
 
 def sent_in_session(database: Name) -> str:
@@ -274,7 +297,7 @@ def sent_in_session(database: Name) -> str:
     return f"SELECT DISTINCT QUERY_TEXT, DATABASE_NAME, SCHEMA_NAME FROM {history} WHERE {ended}"
 
 
-def unless_missing(query: Query, sql: str) -> Sequence[Any]:
+def _unless_missing(query: Query, sql: str) -> Sequence[Any]:
     try:
         return query(sql)
     except Exception as error:

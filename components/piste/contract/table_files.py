@@ -25,6 +25,7 @@ from .descriptions import Load
 from .file_paths import arrival_order, first_claimed_as, name_of
 from .layout import Layout
 from .positions import Positions
+from .scratch import LOADED_AT
 
 VERSION_COLUMNS = ("valid_from", "valid_to", "is_current")  # as options of Scd2
 
@@ -166,6 +167,8 @@ class TableFiles:
         had, has = {*before.read, *before.lost}, {*after.read, *after.lost}
         gone, new = ([file for file in self.files if file in files] for files in (had - has, has - had))
         is_once = all(len(file.standing) == 1 and file.standing[0].since_emptied for file in gone)
+        if self.time_columns and not all(file.taken.written_at for file in gone):
+            return None
         if not (is_once and all(file.source for file in (*gone, *new))) or any(
             not f.is_duplicate for f in before.duplicates
         ):
@@ -200,6 +203,11 @@ class TableFiles:
     def own_hooks(self) -> list[str]:
         """The statements in pre_sql and post_sql that change the table itself, and so are part of making it."""
         return [sql for sql in self.load.users_sql if changes(sql, self.load.table, self._place)]
+
+    @property
+    def time_columns(self) -> list[str]:
+        """Its `loaded_at_column`. The first release did not record a file's value of it, so rows cannot match by it."""
+        return [column for column, sql in self.load.computed.items() if sql == LOADED_AT]
 
     @cached_property
     def values_used(self) -> set[str]:
@@ -270,9 +278,8 @@ class TableFiles:
 
     def _is_edited(self, layout: Layout) -> bool:
         rows = self._account.run(positions.select(layout, [self.load.step]))
-        position = Positions([row[name] for name in ("STEP", "ENTRY", "STATE", "VERSION")] for row in rows)[
-            self.load.step
-        ]
+        found = Positions((row["STEP"], row["ENTRY"], row["STATE"], row["VERSION"]) for row in rows)
+        position = found[self.load.step]
         return edits.affects(edits.last_edit(self._account.run, position, self._table), position)
 
     def _own(self, records: list[Record]) -> list[Record]:

@@ -8,23 +8,11 @@ Snowflake does not promise it to a procedure, and it lacks bound names and what 
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cached_property
 
-from ..contract.guards import MAX_WATCHED
-from ..contract.policy_sources import (
-    are_as_declared,
-    has_role,
-    in_catalog,
-    is_public,
-    routines,
-    sees_policies,
-    sent_in_session,
-    shown_behind,
-    unless_missing,
-)
+from ..contract.policy_sources import in_catalog, is_public, sees_policies, sent_in_session, shown_behind
 from ..sql.policies import Query, references_of
 from ..sql.quoting import literal, qualified
-from ..sql.reach import meant, reach_of, search_path
+from ..sql.reach import reach_of, search_path
 from ..sql.table_access import Name
 
 MAX_TAGGED = 500  # tables of a database with tags that are asked about, in case a computed name means one
@@ -43,17 +31,14 @@ class PolicySearch:
     """
 
     def __init__(self, query: Query, home: Name, tables: Iterable[Name], code: Iterable[str]) -> None:
-        self._query, self._home, self._tables, self._given = query, home, set(tables), code
+        self._query, self._home, self._tables, self._unread = query, home, set(tables), iter(code)
+        self._code: list[str] = []
+        self._scripts: list[str] = []  # of the procedures that are called
         self._sent: list[str] = []
         self._read: set[tuple[str, Name]] = set()  # statements, each with the schema in which it ran
-        self._seen: set[tuple[str, Name]] = set()
+        self._seen: set[Name] = set()
         self._is_computed = self._has_looked_around = False
         self._why = ""
-
-    @cached_property
-    def _code(self) -> list[str]:
-        """It gains the bodies of the procedures that are called."""
-        return list(self._given)
 
     def add(self, sent: Sequence[str] | None) -> None:
         """Takes the statements that a Python function has sent, or None if those are not known."""
@@ -68,6 +53,7 @@ class PolicySearch:
         if self._why:
             return self._why
         try:
+            self._code += self._unread
             self._follow([*self._code, *self._sent], self._home)
             if self._is_computed and not self._is_spelled_out(value):
                 self._follow_history()
@@ -79,50 +65,26 @@ class PolicySearch:
         return self._why
 
     def _is_spelled_out(self, value: str | None) -> bool:
-        return value is not None and any(quote + value + quote in text for text in self._code for quote in "'\"")
+        texts = [*self._code, *self._scripts]
+        return value is not None and any(quote + value + quote in text for text in texts for quote in "'\"")
 
     def _follow(self, statements: Iterable[str], schema: Name) -> None:
         new = {(sql, schema) for sql in statements} - self._read
         self._read |= new
-        tables, functions, procedures = set(self._tables), set[Name](), set[Name]()
-        for reach in (reach_of(sql) for sql, _ in new):
-            self._is_computed |= reach.is_computed
-            tables |= meant(reach.tables, *search_path(schema))
-            functions |= meant(reach.functions, *search_path(schema))
-            procedures |= meant(reach.procedures, *search_path(schema))
-        self._look_at(self._new("TABLE", tables), self._new("FUNCTION", functions))
-        for name in self._new("PROCEDURE", procedures):
-            self._follow_procedure(name)
+        reaches = [reach_of(sql) for sql, _ in new]
+        self._is_computed |= any(reach.is_computed for reach in reaches)
+        self._look_at(self._tables.union(*(reach.names(*search_path(schema)) for reach in reaches)), schema)
 
-    def _look_at(self, tables: list[Name], functions: Sequence[Name] = ()) -> None:
-        if 2 < len(tables) <= MAX_WATCHED:  # one question may spare one for each table
-            are_bare = are_as_declared([qualified(*name) for name in tables], foreseen=0)
-            with suppress(Exception):
-                if self._query(f"SELECT {are_bare} AS BARE")[0]["BARE"]:
-                    tables = []
-        for name, shown in shown_behind(self._query, tables, functions).items():
+    def _look_at(self, names: set[Name], schema: Name) -> None:
+        found = shown_behind(self._query, names - self._seen, schema)
+        self._seen.update(names, found)
+        for name, shown in found.items():
             if shown.masked or shown.has_row_access:
                 raise _Found(f"a policy protects {qualified(*name[:3])}")
             if shown.has_policy:
                 raise _in_doubt(name[:3])
-            self._is_computed |= shown.is_view and reach_of(shown.query).is_computed
-
-    def _follow_procedure(self, name: Name) -> None:
-        found = routines(self._query, "PROCEDURE", [name])
-        if not found:  # the view may leave out one with its owner's rights
-            listed = unless_missing(self._query, f"SHOW USER PROCEDURES IN SCHEMA {qualified(*name[:-1])}")
-            if any(row["name"] == name[-1] for row in listed):
-                raise _in_doubt(name)
-        for _, row in found:
-            if not (row["BODY"] or has_role(self._query, [row["OWNED_BY"]])):
-                raise _in_doubt(name)
-            self._code.append(body := row["BODY"] or "")
-            if row["WRITTEN_IN"] == "SQL":
-                self._follow([body], name[:-1])  # by its owner's rights
-                self._follow([body], self._home)
-            else:
-                self._is_computed = True
-                self._read.add((body, self._home))  # since it is no SQL to follow
+            self._is_computed |= shown.is_computed
+            self._scripts.append(shown.script)
 
     def _follow_history(self) -> None:
         rows: Sequence[dict[str, str]] = []
@@ -139,7 +101,7 @@ class PolicySearch:
         self._has_looked_around = True
         if sees_policies(self._query, "MASKING") or sees_policies(self._query, "ROW ACCESS"):
             raise _Found("its code computes names, and this role sees a policy")
-        text = "\n".join([*self._code, *self._sent])
+        text = "\n".join([*self._code, *self._scripts, *self._sent])
         self._follow((f"{call}()" for call in _CALL.findall(text)), self._home)
         words = {self._home[0].upper(), *re.findall(r"[\w$]+", text.upper())}
         for row in self._query("SHOW DATABASES"):
@@ -173,13 +135,9 @@ class PolicySearch:
             asked = (references_of(qualified(*name), kind) for name, kind in kinds.items())
             if len(kinds) > MAX_TAGGED or self._query(" UNION ALL ".join(asked)):
                 raise _in_doubt((database,))
-        named = (name for name, kind in kinds.items() if kind == "VIEW" and name[-1].upper() in words)
-        self._look_at(self._new("TABLE", named))
-
-    def _new(self, kind: str, names: Iterable[Name]) -> list[Name]:
-        new = sorted({name for name in names if (kind, name) not in self._seen and not is_public(name)})
-        self._seen |= {(kind, name) for name in new}
-        return new
+        self._look_at(
+            {name for name, kind in kinds.items() if kind == "VIEW" and name[-1].upper() in words}, self._home
+        )
 
 
 def _in_doubt(name: Name) -> _Found:

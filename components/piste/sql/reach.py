@@ -10,9 +10,12 @@ from .redirecting import words
 from .scanning import scan
 from .table_access import Name, access_of, begins_cte
 
+FUNCTION, PROCEDURE = "FUNCTION", "PROCEDURE"
+
 _READ_UNNAMED = ("TO_QUERY", "SEMANTIC_VIEW", "SEARCH_PATH", "SYSTEM$REFERENCE", "SYSTEM$QUERY_REFERENCE")
 _BEFORE_A_NEW_ROUTINE = ("CREATE", "REPLACE", "ALTER", "TEMP", "TEMPORARY", "VOLATILE", "SECURE", "AS")
 _BEFORE_A_TABLE = ("INTO", "TABLE", "VIEW", "EXISTS")
+_BEFORE_A_COLUMN = (",", ":", "SELECT", "AS", "FROM", "JOIN", "BY", "WHERE", "AND", "OR", "ON")
 _PADDING = [""] * 4  # how far the readers look past a word
 
 
@@ -24,6 +27,11 @@ class Reach:
     functions: set[Name] = field(default_factory=set)
     procedures: set[Name] = field(default_factory=set)  # what follows `TABLE(` may be either
     is_computed: bool = False  # whether it may use a table or a routine that its text does not name
+
+    def names(self, *schemas: Name) -> set[Name]:
+        """In full, in each of the schemas where a bare one is looked for. A routine's has its kind as a fourth part."""
+        kinds = {(): self.tables, (FUNCTION,): self.functions, (PROCEDURE,): self.procedures}
+        return {(*name, *kind) for kind, names in kinds.items() for name in meant(names, *schemas)}
 
 
 def reach_of(sql: str) -> Reach:
@@ -51,7 +59,6 @@ def functions_in(sql: str) -> set[Name]:
 
 
 def meant(names: Iterable[Name], *schemas: Name) -> set[Name]:
-    """The names in full, in each of the schemas where a bare one is looked for."""
     return {in_full(name, *schema) for name in names for schema in schemas}
 
 
@@ -90,9 +97,9 @@ def _calls(sql: str) -> Iterator[tuple[Name, tuple[str, str]]]:
 
 
 def _is_no_call(earlier: str, before: str) -> bool:
-    """Whether the name after these words is a type, a table or an alias with its columns, or that of UNION BY NAME."""
+    """Whether the next name is a type, a method, a table or an alias with its columns, or that of UNION BY NAME."""
     follows_table = earlier in ("FROM", "JOIN", ".") and (before[:1].isalpha() or before.startswith('"'))
-    is_alias = before in (")", "AS") or (follows_table and before not in KEYWORDS)
+    is_alias = before in (")", "AS", "!") or (follows_table and before not in KEYWORDS)
     return is_alias or before in _BEFORE_A_TABLE or (earlier, before) in ((":", ":"), ("UNION", "BY"), ("ALL", "BY"))
 
 
@@ -106,6 +113,8 @@ def _hides_a_name(texts: list[str], at: int) -> bool:
             return after[0] == "(" and after[1].startswith((":", "?", "$"))
         case "RESULT_SCAN":  # the session's own results come from statements that are followed
             return after[1] not in ("LAST_QUERY_ID", "-", ")")
+        case "EXECUTE" | "CALL" | "USE" if before in _BEFORE_A_COLUMN:
+            return False
         case "EXECUTE":
             return after[0] not in ("TASK", "ALERT")
         case "CALL":

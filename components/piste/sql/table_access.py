@@ -20,6 +20,7 @@ _NO_NAMES = ("LATERAL", "VALUES", "SET", "SELECT")
 _AFTER_FROM = (
     "WHERE", "GROUP", "HAVING", "QUALIFY", "ORDER", "LIMIT", "SELECT", "VALUES", "SET", "START", "CONNECT", "WINDOW",
 )  # fmt: skip
+_AFTER_NTH_VALUE = ("OVER", "IGNORE", "RESPECT")  # and its FROM FIRST or FROM LAST
 _TEMPORARY = ("TEMP", "TEMPORARY", "VOLATILE")
 
 
@@ -112,7 +113,7 @@ class _Reader:
             level.in_from = False
             self._note(access.fills, at + 1)
         elif (
-            (word == "FROM" and level.is_query and before != "DISTINCT")
+            (word == "FROM" and level.is_query and before != "DISTINCT" and self.words[at + 2] not in _AFTER_NTH_VALUE)
             or word == "JOIN"
             or (word == "USING" and level.is_query and self.words[at + 1] != "(")
         ):

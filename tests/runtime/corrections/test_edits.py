@@ -7,7 +7,8 @@ import pytest
 
 from piste import Append, Changes, Cron, Load, Returned, Sql, Transform
 from piste.contract import edits
-from piste.contract.positions import Position
+from piste.contract.positions import Position, Positions
+from piste.runtime.run import finalizer
 from tests.support.audits import at
 from tests.support.in_process import Runner
 
@@ -75,6 +76,25 @@ def test_an_edit_just_before_the_loads_own_commit_is_noticed(deploy, sql, connec
     assert "a3.csv was rejected" in Runner(shop, connect).run("raw.a", dies_after=edit)["raw.a"]
     assert "may have changed its table" in shop.rebuild("raw.a").failures[0].error
     assert shop.rows("raw.a") == [(1, 9), (2, 2)]
+
+
+def test_a_run_does_not_pass_an_edit_off_as_the_work_of_an_earlier_task():
+    found = Positions()
+    found["a"] = Position(task_began_at=at("01:00"))
+    found["b"] = Position(task_began_at=at("03:00"))
+    rows = [{"STEP": step, "TASK": step, "STARTED_AT": at("03:00"), "ENDED_AT": at("03:05")} for step in found]
+    finalizer._ends_of_tasks(found, rows, rows)
+    assert (found["a"].task_ended_at, found["b"].task_ended_at) == (None, at("03:05"))
+
+
+def test_the_rows_of_the_first_release_are_unloaded_without_consent_though_their_times_are_unknown(deploy, sql):
+    shop = deploy(load("a", loaded_at_column="loaded_at"))
+    shop.put({"a1.csv": "id,v\n1,1\n"})
+    shop.load("a2.csv", "id,v\n2,2\n")
+    sql("update piste_shop.files set written_at = null")
+    sql("delete from piste_shop.positions")
+    assert shop.unload("a2.csv").failures == []
+    assert sql("select id from raw.a") == [(1,)]
 
 
 @pytest.mark.own_account

@@ -75,8 +75,13 @@ def _facts(step: Step, pipeline: Pipeline, linked: Linked, altered: _Altered) ->
 
     def expression(argument: str, sql: str) -> Query:
         select = Select.parse(f"SELECT {sql}\n")
-        named = (each.parts for each in select.references if len(each.parts) > 1)
-        return Query(argument, select.outline, {parts: pipeline.locate(qualified(*parts)).sql for parts in named})
+        return Query(argument, select.outline, {each.parts: located(each.parts) for each in select.references})
+
+    def located(parts: tuple[str, ...]) -> str:
+        """A task looks for a bare name in the pipeline's own schema, and then in PUBLIC."""
+        made = (pipeline.locate(each.name) for each in pipeline.steps if isinstance(each, TableStep | SqlView))
+        own = pipeline.locate(qualified(pipeline.layout.schema, parts[-1]))
+        return (own if len(parts) == 1 and own in made else pipeline.locate(qualified(*parts))).sql
 
     facts = StepFacts(step.name, is_opaque=not isinstance(step, TableStep | Checks | Sql))
     if statements := statements_of(step):

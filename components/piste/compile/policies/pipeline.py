@@ -18,10 +18,11 @@ from piste.declare.datasets.replication import Rollup
 from piste.declare.pipelines.pipeline import Pipeline
 from piste.declare.pipelines.query_steps import DynamicTable, SqlView
 from piste.declare.pipelines.steps import Step
-from piste.declare.pipelines.table_steps import TableStep, Transform
+from piste.declare.pipelines.table_steps import Load, TableStep, Transform
 from piste.sql.policies import are_mentioned, kinds_of, masked_columns, with_mask, with_row_access
 from piste.sql.quoting import parse_name, qualified
 from piste.sql.reach import functions_in, meant, search_path
+from piste.sql.table_access import Name, access_of
 from piste.sql.tables import TableProperties
 from piste.wording import first_of, some
 
@@ -111,10 +112,13 @@ class Policies:
 
     def _watching(self, step: Step, protection: Protection) -> Protection:
         """With what a step that keeps a copy needs, to find the policies that the program does not declare."""
-        if not isinstance(step, Transform | DynamicTable):
+        if not (isinstance(step, Transform | DynamicTable) or (isinstance(step, Load) and _queries(step))):
             return protection
         linked, written = self._linked[step.name], self.lineage.steps[step.name]
-        read = self._opened(linked.queried | linked.read_by_functions if isinstance(step, Transform) else linked.reads)
+        named: Iterable[str] = linked.queried if isinstance(step, Transform) else linked.reads
+        if isinstance(step, Load):
+            named = [self._pipeline.locate(name).sql for name in self._in_session(access_of(*_queries(step)).reads)]
+        read = self._opened(named)
         watched = sorted(
             name for name in read - {written.table, *linked.touched.fills} if not is_public(parse_name(name))
         )
@@ -122,7 +126,7 @@ class Policies:
         own = [self._makers[name] for name in watched if name in self._makers]
         foreseen = _count(self.properties[each.name] for each in own)
         foreseen += sum(isinstance(each, SqlView) and not isinstance(each, DynamicTable) for each in own)
-        origins = origins_of(written, self.lineage, opened)
+        origins = origins_of(written, self.lineage, opened) if watched else {}
         functions = sorted(set().union(*map(self._functions_of, [self._pipeline.locate(step.name).sql, *opened])))
         return replace(
             protection, watched=watched, functions=functions, foreseen=foreseen, opened=opened, origins=origins
@@ -132,11 +136,12 @@ class Policies:
         """Those that the query of one of the pipeline's tables or views may call. Its database is left out."""
         step = self._makers[table]
         if isinstance(step, SqlView):
-            called = meant(functions_in(step.select.text), ("", parse_name(table)[-2]))
-        else:
-            text = "\n".join(select.text for select in step.selects) if isinstance(step, Transform) else ""
-            called = meant(functions_in(text), *search_path(("", self._pipeline.layout.schema)))
-        return {qualified(*filter(None, name)) for name in called}
+            return _as_sql(meant(functions_in(step.select.text), ("", parse_name(table)[-2])))
+        return self._in_session(functions_in("\n".join(_queries(step))))
+
+    def _in_session(self, names: Iterable[Name]) -> set[str]:
+        """What they may mean in a task."""
+        return _as_sql(meant(names, *search_path(("", self._pipeline.layout.schema))))
 
     def _opened(self, names: Iterable[str]) -> set[str]:
         """With what the pipeline's views read, and with a stream's table in place of the stream."""
@@ -148,6 +153,17 @@ def protection_of(tables: Mapping[str, TableProperties], probes: str) -> Protect
     masked = {table: sorted(names) for table in sorted(tables) if (names := masked_columns(tables[table]))}
     filtered = sorted(table for table in tables if tables[table].row_access)
     return Protection(masked=masked, filtered=filtered, probes=probes if masked or filtered else "", counted=filtered)
+
+
+def _queries(step: TableStep) -> list[str]:
+    """Those that give its table values."""
+    if isinstance(step, Load):
+        return [f"SELECT {sql}" for sql in (*step.computed.values(), *step.rewrite.values())]
+    return [select.text for select in step.selects] if isinstance(step, Transform) else []
+
+
+def _as_sql(names: Iterable[Name]) -> set[str]:
+    return {qualified(*filter(None, name)) for name in names}
 
 
 def _count(tables: Iterable[TableProperties]) -> int:

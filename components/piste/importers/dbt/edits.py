@@ -18,6 +18,7 @@ from piste.importers.files import read_yaml
 from piste.importers.problems import Problems
 from piste.wording import some
 
+_COMPILE = "the compile; run `dbt compile` again"
 _OF_NODES = (*BUILT, "test")
 _OF_SETTINGS = ("project", "schema", "macro", "docs")
 _NEVER_HASHED = {"vars.yml": "project", **dict.fromkeys((*LISTS, LOCK), "packages")}
@@ -38,7 +39,7 @@ class Edits:
         """`nodes` are those that are not skipped. Those of `full_refresh` are compared with them as they are used."""
         self._check_entries(manifest, nodes)
         if manifest.project_name and (root := manifest.folder_of(manifest.project_name, self._project)):
-            self._check_files(manifest, root, (*_OF_NODES, *_OF_SETTINGS), "the compile; run `dbt compile` again")
+            self._check_files(manifest, root, (*_OF_NODES, *_OF_SETTINGS), _COMPILE)
             if full_refresh:
                 fix = f"the compile of {full_refresh.file}; compile that again too"
                 self._check_files(full_refresh, root, _OF_SETTINGS, fix)
@@ -62,10 +63,8 @@ class Edits:
                 text = texts[entry.file]
                 if not (may_lack if text is None else _is_compiled(entry, text)):
                     self._reported.add((package, entry.file))
-                    message = (
-                        f"was {'removed' if text is None else 'edited'} after the compile; run `dbt compile` again"
-                    )
-                    Findings(self._problems, entry).unsupported("checksum", message)
+                    change = "removed" if text is None else "edited"
+                    Findings(self._problems, entry).unsupported("checksum", f"was {change} after {_COMPILE}")
 
     def _check_files(self, manifest: Manifest, root: Path, kinds: Collection[str], fix: str) -> None:
         """The files that no enabled node has a checksum of."""

@@ -24,6 +24,7 @@ from ..steps.deliveries import Plan, Round, Writing, ambiguous
 from ..steps.file_history import History
 from ..steps.load import MAX_FILES_REPORTED, RowsRefused, finish_load, forget_bad_rows, record_bad_rows, write_files
 from ..steps.load_source import Source
+from ..steps.policies import check_lookups
 from ..steps.reading.intake import report_left_out, take_in
 from ..steps.reading.reader import File
 from ..steps.writing import run_after_commit, run_hooks
@@ -104,6 +105,7 @@ def rebuild_load(run: Run, load: Load, correction: Correction, earlier: str | No
         run_after_commit(run, replace(load, after_commit=after))
         run.record(report := Report(value=earlier))
         return report
+    check_lookups(run, load)
     history = History(run, load, [])
     table = TableFiles(run.account, run.layout, load, history.table_created_at)
     recipe = table.recipe(correction.files)
@@ -211,7 +213,9 @@ def _refuse_other_rows(aside: Aside, table: TableFiles, writing: Writing) -> Non
     assert run.state.correction
     if run.state.correction.allow_data_loss:
         return
-    if table.is_edited and (count := aside.rows_lacking(aside.types)):
+    if table.is_edited and (
+        count := aside.rows_lacking(name for name in aside.types if name not in table.time_columns)
+    ):
         what = f"{counted(count, 'row')} that its files do not make again would be lost"
         raise refusal(run, f"something else may have changed its table, and {what}")
     given_up = table.rows_loaded - sum(file.rows - file.bad_rows for file in writing.files if not file.duplicate)

@@ -132,10 +132,10 @@ def _ends_of_tasks(found: Positions, recorded: Sequence[Row], tasks: Sequence[Ro
 
     The rows keep their serials, so that they hide no position which an overlapping run records meanwhile.
     """
-    steps, rows = {row["TASK"]: row["STEP"] for row in recorded}, []
-    for step, ended_at in ((steps.get(row["TASK"], ""), row["ENDED_AT"]) for row in tasks):
+    ends, rows = {row["TASK"]: row["ENDED_AT"] for row in tasks}, []
+    for step, began_at, ended_at in ((row["STEP"], row["STARTED_AT"], ends.get(row["TASK"])) for row in recorded):
         position = found[step]
-        if position.task_began_at and not position.task_ended_at and ended_at and position.task_began_at <= ended_at:
+        if ended_at and position.task_began_at == began_at and not position.task_ended_at:  # and not in another run
             found[step] = replace(position, task_ended_at=ended_at.astimezone(UTC))
             rows.append(replace(found[step], serial=position.serial - 1).row(step))
     return rows

@@ -21,7 +21,7 @@ from ...contract.upstream import UPSTREAM_KEY
 from ...sql.binding import inlined
 from ...sql.errors import StepFailed
 from ...sql.quoting import literal, qualified
-from ...sql.reach import reach_of, search_path
+from ...sql.reach import search_path
 from ..context import Context
 from ..corrections.progress import drop_others
 from ..corrections.restore import restore
@@ -140,21 +140,18 @@ def _draw_values(run: Run, gate: Gate) -> dict[str, Any]:
     """They reach the steps through the audit, so each becomes what JSON can hold."""
     # The line break ends a comment at the end of the user's text.
     (row,) = run.execute("SELECT " + ", ".join(f"({expression}\n)" for expression in gate.run_values.values()))
+    account, schemas = run.account, search_path(run.layout.path)
     for name, expression in gate.run_values.items():
-        if why := _why_protected(run, inlined(f"SELECT ({expression}\n)", run.values)):
+        select = inlined(f"SELECT ({expression}\n)", run.values)
+        source = protected_source(account.run_openly, select, *schemas, sees_any=lambda: account.secrecy.applies)
+        if source is not None:
+            read = f"reads {qualified(*source)}" if source else "computes a name"
             raise StepFailed(
-                f"the audit may not keep the run value {name!r}, {why}; put its query in the steps instead"
+                f"the audit may not keep the run value {name!r}, as it {read}, which a policy may protect; "
+                "put its query in the steps instead"
             )
     plain = (value if isinstance(value, int | float | None) else str(value) for value in row)
     return dict(zip(gate.run_values, plain, strict=True))
-
-
-def _why_protected(run: Run, select: str) -> str:
-    """A query may use the columns that have no mask, unless its text does not tell which it uses."""
-    if source := protected_source(run.account.run_openly, select, *search_path(run.layout.path)):
-        return f"as it reads {qualified(*source)}, which a policy may protect"
-    reach = reach_of(select)
-    return run.account.secrecy.why() if reach.is_computed or reach.procedures else ""
 
 
 def _first_state(run: Run, gate: Gate, config: dict[str, Any], request: Request | None) -> RunState:

@@ -36,6 +36,7 @@ from ..task_run import Report, Run
 from .deliveries import TICK, Plan, Round, Writing, ambiguous
 from .file_history import History
 from .load_source import Source
+from .policies import check_lookups
 from .reading.intake import report_left_out, take_in
 from .reading.reader import File
 from .streams import missed_changes
@@ -70,6 +71,7 @@ def run_load(run: Run, load: Load) -> Report:
     _copy_away(run, outcomes)  # first, since a late file may need these from the archive
     new: dict[str, str] = {}
     if history and len(outcomes) < len(paths):
+        check_lookups(run, load)
         plan = Plan(run, load, history, [path for path in paths if path not in outcomes])
         files = [*plan.files, *plan.recalled]
         source = Source(run, load, take_in(run, load, files, plan.mark_duplicates), len(files))

@@ -1,21 +1,25 @@
 """Keeps a step from copying what is under a policy that no preview knew, and sets those that a deploy could not."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ...contract import policy_probes
-from ...contract.descriptions import Protection, Transform
+from ...contract.descriptions import Load, Protection, Transform
 from ...contract.policy_sources import Shown, are_as_declared, mask_on, reached, shown_behind, shown_on
 from ...sql import policies
+from ...sql.binding import inlined
 from ...sql.errors import StepFailed, message_of
 from ...sql.quoting import identifier, identifiers, qualified
+from ...sql.reach import FUNCTION, Reach, reach_of, search_path
 from ...sql.table_access import Name
 from ...sql.tables import TableProperties
 from ..task_run import Run
 
 ANY = "*"
 _OPEN = "Column(mask=False) if anyone may see what this role sees of it"
+_MAY_HIDE_A_SOURCE = re.compile(r"\b(TABLE|IDENTIFIER|TO_QUERY|SEMANTIC_VIEW)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,13 @@ def check_sources(run: Run, table: str, columns: Collection[str]) -> None:
         _try_mask(run, policy, label)
 
 
+def check_lookups(run: Run, load: Load) -> None:
+    """The same for the columns that a load computes with a query or a function."""
+    expressions = load.computed | load.rewrite
+    if columns := [column for column, sql in expressions.items() if reach_of(f"SELECT {sql}") != Reach()]:
+        check_sources(run, load.table, columns)
+
+
 def refuse_protected_sources(run: Run) -> None:
     """For a dynamic table, which takes no policy."""
     for each in _unforeseen(run, run.description.protection, [ANY]):
@@ -85,7 +96,7 @@ def attach_missing(run: Run, table: str, wanted: TableProperties, columns: Colle
 
 
 def _unforeseen(run: Run, protection: Protection, returned: list[str]) -> Iterator[_Unforeseen]:
-    """What a function reads may end up in any of the `returned` columns."""
+    """What a routine reads may end up in any of the `returned` columns."""
     if len(protection.watched) > 1 and not run.sources_as_declared:  # one question may spare one for each table
         with suppress(Exception):
             asked = are_as_declared(protection.watched, protection.foreseen)
@@ -103,8 +114,27 @@ def _unforeseen(run: Run, protection: Protection, returned: list[str]) -> Iterat
                 yield replace(each, read_as=[each.column])
             elif not each.column and (each.shown.is_unreadable or table not in protection.filtered):
                 yield each
-    called = shown_behind(run.account.run, [], map(run.layout.locate, protection.functions))
-    yield from _policies_in(called, Shown(columns=returned))
+    yield from _policies_in(_behind_code(run), Shown(columns=returned))
+
+
+def _behind_code(run: Run) -> dict[Name, Shown]:
+    """What the step reads through routines, and by names that are known only in the run."""
+    step, home, own = run.description, run.layout.path, Shown()
+    names = {(*run.layout.locate(name), FUNCTION) for name in step.protection.functions}
+    queries = [step.first_sql, step.sql] if isinstance(step, Transform) else []
+    queries += (step.computed | step.rewrite).values() if isinstance(step, Load) else ()
+    sql = ";".join(f"SELECT ({query}\n)" for query in queries if _MAY_HIDE_A_SOURCE.search(query))
+    if sql and step.declared and not step.declared.migrated:  # or it could not say what is safe
+        reach = reach_of(inlined(sql, run.values))
+        reach.tables -= reach_of(sql).tables
+        names |= reach.names(*search_path(home))
+        own = Shown(query=sql if reach.tables else "", is_computed=reach.is_computed)
+    found = shown_behind(run.account.run, names, home) | {(): own}
+    properties = step.properties
+    if properties.rows_from or not (properties.row_access or properties.rows_safe):  # which spares the search
+        for shown in found.values():
+            shown.is_unreadable |= shown.is_computed and run.account.secrecy.applies
+    return found
 
 
 def _policies_in(found: Mapping[Name, Shown], view: Shown) -> Iterator[_Unforeseen]:
@@ -160,10 +190,12 @@ def _check_rows(run: Run, source: _Unforeseen, live: Shown) -> None:
     table, properties = qualified(*source.table), run.description.properties
     if source.is_in_doubt:
         if properties.rows_from or not properties.row_access:
+            why = f"this role cannot read the definition of {table}, and so cannot tell which policies protect it"
+            if source.shown.is_computed:
+                why = f"{table or 'its query'} computes names, and so may read what a policy protects"
             raise StepFailed(
-                f"nothing was written, since this role cannot read the definition of {table}, and so cannot tell which "
-                "policies protect it. Give the step the masks that it needs, and row_access={policy: columns}; or "
-                "row_access=False if anyone may see the rows that this role sees"
+                f"nothing was written, since {why}. Give the step the masks that it needs, and "
+                "row_access={policy: columns}; or row_access=False if anyone may see the rows that this role sees"
             )
         return
     if not (properties.row_access or live.has_row_access):
