@@ -242,7 +242,8 @@ def test_windows_and_a_stream_on_a_view_carry_over(stacks, account, database, em
     clone.backfill("2030-01-01", "2030-01-03")
     assert clone.rows("mart.days") == [("2030-01-01",), ("2030-01-02",), ("2030-01-03",)]
     assert clone.rows("mart.log") == [(1,), (3,)]
-    assert clone.sql("select step from piste_shop.positions where state:edited_at is not null") == []
+    edited = clone.sql("select distinct step from piste_shop.positions where state:edited_at is not null")
+    assert edited == [("raw.orders",)]  # which was fed by hand; the copying is no edit
     assert [each.step for each in clone.status().behind if each.step == "mart.log"] == []
 
 

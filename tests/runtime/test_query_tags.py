@@ -44,7 +44,7 @@ def test_every_statement_names_its_step_and_joins_to_its_run(deploy, tmp_path):
         for tag, text in sent:
             facts = tag.pop("piste")
             starts = re.match(
-                r"CALL \S+RUN_STEP|SELECT IFF\(.* AS CONTEXT FROM|select \* from table\(result_scan", text, re.S
+                r"CALL \S+RUN_STEP|SELECT .* AS CONTEXT FROM|select \* from table\(result_scan", text, re.S
             )
             assert facts.pop("run", None) == (None if starts or text == WEEK else run), text
             assert facts == {"stack": "shop/dev", "pipeline": "shop", "step": step}

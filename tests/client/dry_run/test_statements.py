@@ -73,6 +73,7 @@ def sent_by_step(pipeline):
         sessions[session].append(text)
     own = r"INSERT (ALL|INTO \S+\.(AUDIT|FILES)) |select \* from table\(result_scan|CALL \S+RUN_STEP"
     own += r"|SELECT GET_DDL\(\S+ \S+\) AS DDL"  # whether a returned value may be recorded
+    own += r"|SELECT 1 FROM \S+ LIMIT 1$"  # whether a table had rows before its step's first run
     return {
         step[1]: [without_run_facts(text) for text in texts[joined + 1 :] if not re.match(own, text)]
         for texts in sessions.values()

@@ -355,8 +355,7 @@ def test_new_rows_do_not_hide_those_that_other_logic_would_lose(deploy, connect)
     def program(value):
         return deploy(Load("raw.a", files="*.csv", columns={"id": "int", "v": "int"}), newer(value, source="raw.a"))
 
-    (shop := program("v")).put("1.csv", "id,v\n1,1\n2,2\n")
-    run(Runner(shop, connect), "raw.a", "mart.t")
+    program("v").load("1.csv", "id,v\n1,1\n2,2\n")
     shop = program("v * 10")
     plan = shop.plan_rebuild("mart.t")
     assert plan.losses == []
@@ -369,12 +368,12 @@ def test_new_rows_do_not_hide_those_that_other_logic_would_lose(deploy, connect)
     assert "2 rows would be lost" in correct(Runner(shop, connect), unproven)["mart.t"]
 
 
-def test_rows_that_were_deleted_by_hand_from_a_transform_above_are_lost_only_with_consent(deploy, add, connect):
+def test_rows_that_were_deleted_by_hand_from_a_transform_above_are_lost_only_with_consent(deploy, add):
     def program(value):
         return deploy(newer(), newer(value, name="mart.copy", source="mart.t"))
 
     add(1, 2)
-    run(Runner(program("v"), connect), "mart.t", "mart.copy")
+    program("v").run()
     shop = program("v * 10")
     assert shop.plan_rebuild("mart.copy").losses == []
     shop.sql("delete from mart.t where id = 1")
