@@ -1,10 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Three workers fill two cores, since tests also wait.
+PYTEST := $(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder
 
 # The tests start hundreds of Python processes, and each would compile Piste again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo lint browser test test-quick test-install snapshot bench lock
+.PHONY: setup demo lint browser test test-long test-quick test-install snapshot bench lock
 
 setup: .venv/.installed
 
@@ -31,13 +33,16 @@ browser:
 		apt-get install -qq --no-install-recommends chromium fonts-dejavu-core > /dev/null; \
 	fi
 
-# Three workers fill two cores, since tests also wait.
-test: lint browser .venv/dbt/.installed
-	$(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder
+test: setup
+	$(MAKE) -j 3 lint browser .venv/dbt/.installed
+	$(PYTEST) -m "not long"
+
+test-long: browser .venv/dbt/.installed
+	$(PYTEST) -m long
 
 # Needs no Pulumi CLI, browser or dbt.
 test-quick: setup
-	$(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder --quick
+	$(PYTEST) --quick
 
 test-install: setup
 	$(BIN)/pytest -v tests/release/check_installs.py

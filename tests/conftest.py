@@ -1,6 +1,7 @@
 """Keeps every test offline, and registers the shared fixtures of tests/support."""
 
 import gc
+import mimetypes
 import os
 import signal
 
@@ -20,6 +21,7 @@ os.environ["no_proxy"] = ",".join(filter(None, ["127.0.0.1", os.environ.get("no_
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 gc.set_threshold(50_000)
+mimetypes.knownfiles.clear()  # the connector reads them all again at each PUT
 
 # Nothing is timed, and no run depends on an earlier one.
 hypothesis.settings.register_profile(

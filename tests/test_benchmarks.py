@@ -24,6 +24,7 @@ def test_the_proxy_counts_requests_and_the_statements_in_them(connect):
         assert proxy.requests == [login, batch, first_result]
 
 
+@pytest.mark.long
 @pytest.mark.local_only
 @pytest.mark.pulumi
 def test_a_wrong_or_stopped_graph_ends_the_benchmark():

@@ -68,6 +68,7 @@ def doctor(shell, cli, monkeypatch):
     return doctor
 
 
+@pytest.mark.long
 def test_the_printed_grants_make_a_bare_role_pass_and_nothing_is_left(project, role, sql, account, database, tmp_path):
     sql("create schema crm")
     sql("create table crm.people (id int)")
@@ -103,6 +104,7 @@ def test_the_printed_grants_make_a_bare_role_pass_and_nothing_is_left(project, r
     project.piste("run", "shop")
 
 
+@pytest.mark.long
 def test_the_manuals_user_passes_on_a_locked_down_account(tmp_path):
     blocks = blocks_in(text_of("first-account"))
     script = "".join(block.code for block in blocks if block.language == "sql").replace("MIIB...", keys.public("a"))
@@ -199,6 +201,7 @@ def test_what_a_platform_will_make_and_grant_is_not_missing(project, database):
     assert "pass --database" in done.stdout
 
 
+@pytest.mark.long
 def test_an_interrupted_deploy_leaves_nothing(account, database, sql, tmp_path):
     (temporary := tmp_path / "temporary").mkdir()
     env = Project(tmp_path, account, database).env | {"TMPDIR": str(temporary)}

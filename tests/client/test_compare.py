@@ -121,6 +121,7 @@ def steps(changed):
     ]
 
 
+@pytest.mark.long
 def test_a_clone_is_compared_with_its_original_as_it_was_cloned(
     stacks, empty, account, database, sql, connect, cli, stack_of, monkeypatch
 ):

@@ -10,6 +10,7 @@ pytestmark = pytest.mark.local_only
 IMPORTING = "Moving existing tasks in"  # only Pulumi's own engine imports
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore:shop-graph")  # what the deploys say of old logic and of a pause
 @pytest.mark.parametrize("recipe", [recipe for recipe in RECIPES if recipe != IMPORTING])
 def test_a_recipe_gives_what_it_shows(recipe, piste, cli, tmp_path, monkeypatch):
@@ -17,6 +18,7 @@ def test_a_recipe_gives_what_it_shows(recipe, piste, cli, tmp_path, monkeypatch)
     follow(recipe, tmp_path, InProcess(piste, cli, monkeypatch).run)
 
 
+@pytest.mark.long
 @pytest.mark.pulumi
 @pytest.mark.parametrize("recipe", [IMPORTING])
 def test_a_recipe_through_the_real_commands(recipe, tmp_path):

@@ -42,6 +42,7 @@ def processes_of(env):
     return found
 
 
+@pytest.mark.long
 def test_init_then_up_and_the_example_stay_on_the_local_account(env, tmp_path):
     home = tmp_path / "it's $HOME"
     shutil.copytree(CHECKOUT / "stacks", home / "example" / "stacks")
@@ -81,6 +82,7 @@ def test_init_then_up_and_the_example_stay_on_the_local_account(env, tmp_path):
     assert processes_of(env) == []
 
 
+@pytest.mark.long
 def test_demo(env, tmp_path):
     done = run_command([PISTE, "demo"], cwd=tmp_path, env=env)
     lines = [" ".join(line.split()) for line in done.stdout.splitlines()]

@@ -58,6 +58,7 @@ def verbs_sent(sql, database):
     return {text.split()[0] for (text,) in sql(history, [QUERY_TAG]) if database in text}
 
 
+@pytest.mark.long
 @pytest.mark.local_only
 def test_the_program_imports_with_no_ddl_and_an_empty_preview_and_its_graph_runs(
     project, schema, sql, cli, monkeypatch

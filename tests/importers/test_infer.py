@@ -63,6 +63,7 @@ def test_files_as_people_save_them_give_the_clean_file_s_columns(tmp_path, name)
     assert (load.columns, load.format, load.fields) == (columns, FORMATS.get(name, Csv()), {})
 
 
+@pytest.mark.long
 def test_odd_names_and_values_load_as_inferred(deploy, tmp_path):
     moment = datetime(2026, 3, 4, 1, 2, 3, 456789, UTC)
     header = 'Order,"a"")\nimport os#",Größe €,2nd,name,Name,日本\n'

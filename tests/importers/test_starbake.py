@@ -6,6 +6,8 @@ from collections import Counter
 from datetime import date, datetime
 from decimal import Decimal
 
+import pytest
+
 from piste import Transform
 from piste.importers import starlake
 from tests.support.sweeps import EXHAUSTIVE
@@ -26,6 +28,7 @@ def table(file, delimiter, *types):
     return sorted(tuple(kind(value) for kind, value in zip(types, row, strict=True)) for row in rows)
 
 
+@pytest.mark.long
 def test_each_day_replaces_or_adds_to_the_last(deploy, shared):
     project = shared / "data" / "starbake"
     shop = deploy(*starlake.read(project).steps, REVENUE)

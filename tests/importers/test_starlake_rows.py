@@ -104,6 +104,7 @@ GUARDED = {
 }
 
 
+@pytest.mark.long
 def test_xml_privacy_filters_acks_and_streams_run(tmp_path, deploy):
     found = starlake.read(written(tmp_path, PROJECT))
     assert found.options == {"streams": [Changes("d.new_people", of="d.people")]}

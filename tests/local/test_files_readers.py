@@ -33,6 +33,7 @@ def fields(scan):
     return [list(row.values())[1:] for row in scan.rows.to_pylist()]
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_the_fast_reader_agrees_with_the_exact_one(monkeypatch):
     pick = random.Random(1)

@@ -57,6 +57,7 @@ def wait_for_task(sql, name):
     raise AssertionError(f"{name} never ran")
 
 
+@pytest.mark.long
 def test_piste_run_fails_with_the_cause_and_the_next_run_succeeds(account, deploy, cli, sql):
     pause = Sql("pause", "select system$wait(1)")
     shop = deploy(pause, Transform("mart.one", "select 1 as n", after=[pause]))

@@ -166,6 +166,7 @@ def test_a_clone_builds_only_the_change_and_goes_without_a_trace(stacks, account
     assert ran(prod.run()) == set()
 
 
+@pytest.mark.long
 def test_what_a_run_under_way_still_owed_is_owed_in_the_clone(stacks, account, database, empty, connect):
     def program(database, **options):
         return Pipeline("shop", steps=steps(), database=database, warehouse=account.warehouse, **options).handle
@@ -187,6 +188,7 @@ def test_what_a_run_under_way_still_owed_is_owed_in_the_clone(stacks, account, d
     assert prod.sql("select id from raw.news") == [(2,)]
 
 
+@pytest.mark.long
 def test_an_emptied_queue_gets_no_row_again_and_new_schemas_functions_and_dynamic_tables_go_too(
     stacks, account, database, empty, sql
 ):
@@ -216,6 +218,7 @@ def test_an_emptied_queue_gets_no_row_again_and_new_schemas_functions_and_dynami
     assert schemas(sql, empty) == {"PUBLIC"}
 
 
+@pytest.mark.long
 @pytest.mark.own_account
 def test_windows_and_a_stream_on_a_view_carry_over(stacks, account, database, empty):
     def program(database, **options):
@@ -247,6 +250,7 @@ def test_windows_and_a_stream_on_a_view_carry_over(stacks, account, database, em
     assert [each.step for each in clone.status().behind if each.step == "mart.log"] == []
 
 
+@pytest.mark.long
 @pytest.mark.own_account
 def test_a_platform_is_cloned_for_every_stack_on_it_with_its_masks_and_without_its_grants(stacks, sql, connect):
     def base(name, **options):
@@ -352,6 +356,7 @@ def test_a_schemas_tag_keeps_its_mask_on_and_the_originals_sequence_is_left_alon
     sql(f"drop database {empty}_2")
 
 
+@pytest.mark.long
 @pytest.mark.own_account
 def test_a_cloned_platform_starts_no_graph_of_another_stack_and_leaves_the_bucket_alone(stacks, sql):
     def base(name, **options):
@@ -461,6 +466,7 @@ def test_a_schema_or_a_comment_may_have_the_name_of_the_original():
     assert declared(Transform("prod.a", "select prod.n from mart.prod as prod -- not prod.raw.orders")).resources
 
 
+@pytest.mark.long
 @pytest.mark.pulumi
 @pytest.mark.own_account
 def test_pulumi_clones_a_platform_keeps_it_a_clone_and_destroys_it(project, sql):

@@ -88,6 +88,7 @@ def shop(account, settings, database, connect):
     return Shop(account, settings, database, connect)
 
 
+@pytest.mark.long
 def test_only_a_rename_waits_for_the_run_in_flight_and_one_that_gives_up_changes_nothing(shop):
     run, options = shop.start_and_block()
     try:
@@ -120,6 +121,7 @@ def test_a_removed_step_s_table_outlasts_the_run_that_writes_it(shop):
     assert shop.pipeline.sql("show tables like 'gone' in schema mart") == []
 
 
+@pytest.mark.long
 def test_a_reverted_rename_gives_everything_its_name_back(shop):
     shop.up().load("1.csv", "id\n1\n")
     shop.up(**RENAMED).load("2.csv", "id\n2\n")
@@ -183,6 +185,7 @@ def test_a_graph_waits_for_the_deploy_that_failed_after_a_rename(shop):
     assert shop.state == ("started", 0)
 
 
+@pytest.mark.long
 def test_a_killed_rename_converges_whether_it_is_undone_or_repeated(shop):
     shop.up().feed("raw.a", "(1)")
     before, after = shop.program(), shop.program(**RENAMED)

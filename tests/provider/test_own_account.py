@@ -47,6 +47,7 @@ def test_a_handle_is_used_only_in_its_own_account(settings):
         assert not connection.is_closed()
 
 
+@pytest.mark.long
 def test_with_pulumi_an_old_state_learns_its_account_and_one_setting_moves_it(project, show, monkeypatch):
     def deployed_to(name):
         state = json.loads(project.pulumi("stack", "export").stdout)
@@ -96,6 +97,7 @@ def test_a_guard_refuses_either_providers_account_and_lets_them_differ_in_a_move
             check(*accounts)
 
 
+@pytest.mark.long
 @pytest.mark.own_account
 def test_with_pulumi_a_platform_changes_nothing_in_another_account(project, sql, tmp_path):
     def refused():
@@ -129,6 +131,7 @@ def test_with_pulumi_a_platform_changes_nothing_in_another_account(project, sql,
     assert sql("show roles like 'SHOP_RUNNER'")
 
 
+@pytest.mark.long
 @pytest.mark.own_account
 def test_with_pulumi_a_platform_is_neither_dropped_nor_forgotten_in_another_account(project, sql, tmp_path):
     def resources():

@@ -64,6 +64,7 @@ def roots(shop):
     return {row["name"]: row["state"] for row in rows if row["name"].endswith("_GATE") or "DEPLOYING" in row["name"]}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("schema", some_of([None, "jobs"], ["jobs"], 0))  # the tests below have schemas of their own
 def test_a_renamed_pipeline_keeps_its_audit_files_and_pause_and_a_revert_gives_them_back(shop, schema):
     store = shop.up(name="store", schema=schema)
@@ -99,6 +100,7 @@ def test_a_pipeline_s_rename_waits_for_its_run(shop):
     assert shop.pipeline.rows("mart.log") == [(1,), (2,)]
 
 
+@pytest.mark.long
 def test_steps_that_move_to_another_pipeline_and_back_repeat_no_row(pipelines, tmp_path):
     pipelines.sql("create stage public.drop_box")
     pipelines.sql("create table public.copied (id int)")
@@ -195,6 +197,7 @@ Pipeline("report", steps=[count], upstream=upstream, trigger=Cron("0 3 1 1 *"), 
 """
 
 
+@pytest.mark.long
 def test_pulumi_updates_a_renamed_pipeline_s_tables_and_its_downstream_goes_on(project, sql, connect):
     def deployed():
         handles = (each["outputs"]["handle"] for each in project.state() if each["type"].endswith(":Pipeline"))
@@ -223,6 +226,7 @@ def test_pulumi_updates_a_renamed_pipeline_s_tables_and_its_downstream_goes_on(p
     assert project.up() == {}
 
 
+@pytest.mark.long
 def test_a_chained_pipeline_s_killed_rename_can_be_undone_and_then_made(shop, monkeypatch):
     monkeypatch.setattr("piste.compile.pipelines.parts.MAX_TASKS", 3)
     shop.up(name="store").load("1.csv", "id\n1\n")

@@ -107,6 +107,7 @@ def seen(role, table):
     return set()
 
 
+@pytest.mark.long
 def test_an_analyst_sees_masked_emails_downstream_through_a_rebuild_and_in_a_clone(stacks, sql, act_as):  # noqa: F811
     def program(platform):
         steps = [
@@ -145,6 +146,7 @@ def test_an_analyst_sees_masked_emails_downstream_through_a_rebuild_and_in_a_clo
     assert "IS_ROLE_IN_SESSION('PR_DEPLOYER')" in str(clone.start(steps=["mart.contacts"]).result())
 
 
+@pytest.mark.long
 def test_policies_are_added_swapped_and_removed_downstream_by_the_deploy(shop, analyst, sql):
     below = (
         Transform("mart.a", "select * from raw.people", write=Upsert("id")),
@@ -196,6 +198,7 @@ def test_old_rows_stay_masked_when_a_query_or_a_declaration_lets_go_of_their_col
     shop.assert_settled()
 
 
+@pytest.mark.long
 def test_what_comes_from_a_policy_that_the_program_does_not_declare_is_not_copied_openly(shop, analyst, sql):
     for statement in (
         "create table public.theirs cluster by (id) as select 1 as id, 'ann@x.org' as email, 'US' as region",
@@ -282,6 +285,7 @@ def test_a_policy_that_comes_later_and_changes_no_ddl_of_a_source_stops_its_read
     assert [name for name in names if "EMAIL, which is masked" not in errors.get(name, "")] == []
 
 
+@pytest.mark.long
 def test_what_a_role_cannot_tell_stops_a_step_until_it_is_declared(stacks, database, sql):  # noqa: F811
     platform = stacks.up("infra", lambda: Platform("firm").handle)
     for statement in (
@@ -399,6 +403,7 @@ def test_a_view_has_its_policies_whenever_it_is_made_and_also_in_a_clone(shop, a
     assert (DASHES in copied, BY_REGION in copied) == (True, True)
 
 
+@pytest.mark.long
 def test_a_crash_after_any_statement_of_a_first_run_or_a_widening_exposes_nothing(shop, analyst, sql):
     def steps(mask=NO_DAY, kind="date"):
         load = people(columns={"born": Column(kind, mask=mask)}, row_access={BY_REGION: "region"})
@@ -446,6 +451,7 @@ def test_a_crash_after_any_statement_of_a_first_run_or_a_widening_exposes_nothin
     shop.assert_settled()
 
 
+@pytest.mark.long
 def test_a_policy_that_hides_from_the_pipeline_stops_its_steps_and_costs_no_statement(shop, sql):
     steps = people(row_access={BY_REGION: "region"}), Transform("mart.a", "select id, email, region from raw.people")
     deployed = shop.up(*steps)

@@ -100,6 +100,7 @@ def test_every_kind_is_imported_with_no_ddl_and_no_diff(project, sql):
     assert sent == {"SHOW", "DESCRIBE"}
 
 
+@pytest.mark.long
 def test_a_preview_names_tasks_edges_renames_and_losses_and_moved_steps_keep_their_data(project, sql):
     program = """
     sales = Load({sales}, files="*.csv", allow_data_loss=True)
@@ -143,6 +144,7 @@ def family(pid):
     return found
 
 
+@pytest.mark.long
 @pytest.mark.local_only
 @pytest.mark.cold_start
 def test_after_sigkill_a_plain_up_converges_though_the_edit_was_undone(project, tasks, monkeypatch):

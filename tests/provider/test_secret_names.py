@@ -42,6 +42,7 @@ def showing(project, database):
     return [each["urn"] for each in project.state() if database.lower() in json.dumps(each).lower()]
 
 
+@pytest.mark.long
 @pytest.mark.slow
 @pytest.mark.local_only
 def test_a_secret_database_is_nowhere_in_state(project, database, sql):
@@ -55,6 +56,7 @@ def test_a_secret_database_is_nowhere_in_state(project, database, sql):
     project.piste("run", "shop")
 
 
+@pytest.mark.long
 @pytest.mark.slow
 @pytest.mark.local_only
 def test_a_refresh_takes_a_secret_database_out_of_the_state_that_showed_it(project, database):

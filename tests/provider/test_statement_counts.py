@@ -23,6 +23,7 @@ def test_a_graph(stack, statements, suspended, settings_of_graph):
     assert statements() == (1 + 1 + 30 if settings_of_graph else 2)  # under a suspended root, any task may be altered
 
 
+@pytest.mark.long
 def test_a_graph_of_the_largest_size(stack, statements):
     stack.up(graph(tasks=tree(1000)))
     assert statements() <= 1000 + 10

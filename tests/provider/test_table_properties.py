@@ -351,6 +351,7 @@ def test_a_property_goes_also_as_a_transform_gains_or_loses_its_types(shop, tag,
         assert has("mart.a") == has("mart.b") == everything
 
 
+@pytest.mark.long
 @pytest.mark.local_only
 def test_properties_and_grants_keep_a_runs_counts_and_outlast_corrections(shop, tag, has, role, sql):  # noqa: F811
     def steps(suffix, **own):

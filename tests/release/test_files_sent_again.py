@@ -34,6 +34,7 @@ def parquet(**options):
     return content.getvalue()
 
 
+@pytest.mark.long
 def test_a_file_of_any_format_is_still_a_duplicate(released, tmp_path):
     files = {f"{n}.json": f'{{"id": 1, "n": {number}}}'.encode() for n, number in enumerate(NUMBERS)}
     files |= {"broken.json": b'{"id": 1, "n": 1.0}\n{"id": 2, "n": 1e1}\n{"id"\n', "a.txt": b"1\n\n2\n\n"}

@@ -151,6 +151,7 @@ def test_an_account_runs_its_old_code_and_then_upgrades_in_place(aws, opened, st
     assert stack.warnings == []
 
 
+@pytest.mark.long
 @on(*EARLIER)
 def test_files_that_a_release_loaded_can_be_rebuilt_from_and_unloaded(aws, opened):
     opened.engine.stack.up(*opened.declared())

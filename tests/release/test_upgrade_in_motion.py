@@ -32,6 +32,7 @@ def test_a_triggers_signal_is_answered_once(account, settings, database, sql, re
     assert sql("select n from public.answers") == [(1,)]
 
 
+@pytest.mark.long
 def test_waiting_files_unread_changes_and_an_open_window_are_each_taken_once(
     account, settings, database, sql, connect, released
 ):
@@ -61,6 +62,7 @@ def test_waiting_files_unread_changes_and_an_open_window_are_each_taken_once(
     assert shop.status().problems == []
 
 
+@pytest.mark.long
 def test_dbt_snapshots_and_incrementals_keep_their_rows_and_go_on(
     account, settings, database, sql, connect, released, tmp_path
 ):

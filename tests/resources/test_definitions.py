@@ -33,6 +33,7 @@ def scalar(name, **code):
     return Function(name, arguments={"n": "int"}, returns="int", **code)
 
 
+@pytest.mark.long
 def test_a_step_runs_again_only_when_a_function_may_give_another_result(deploy, tmp_path):
     def deployed(factor):
         (code := tmp_path / "rates.py").write_text(f"def main(n):\n    return n * {factor}\n")
@@ -70,6 +71,7 @@ def test_a_step_runs_again_only_when_a_function_may_give_another_result(deploy, 
     assert "CALLER" in {row[5] for row in shop.sql("show grants on function util.rate(int)")}
 
 
+@pytest.mark.long
 def test_a_dynamic_table_over_a_transform_is_made_altered_refreshed_replaced_and_dropped(deploy, sql, show, database):
     def deployed(total="sum(total)", lag=2 * HOUR, **properties):
         totals = MaterializedView("live.totals", f"select {total} as total from mart.clean", lag=lag, **properties)

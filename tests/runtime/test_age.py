@@ -55,6 +55,7 @@ def make_old(piste, hours):
     age(piste._served.account, piste.pipeline(), piste.pipeline().history(1)[0].id, hours)
 
 
+@pytest.mark.long
 def test_no_statement_of_a_run_a_late_file_or_status_fetches_an_old_pipelines_past(piste):
     piste.deploy([load(Upsert("id")), load(Append(), "b")], now=NOW)
     piste.put({"a1.csv": "id,v\n1,1\n", "b.csv": "id,v\n1,1\n"})
@@ -80,6 +81,7 @@ def test_no_statement_of_a_run_a_late_file_or_status_fetches_an_old_pipelines_pa
     assert values(piste) == [3]
 
 
+@pytest.mark.long
 def test_a_file_is_a_duplicate_of_one_that_many_of_its_name_have_followed(piste):
     piste.deploy([load(Append())], now=NOW)
     deliver(piste, "a.csv", 1)

@@ -76,6 +76,7 @@ def test_every_kind_of_statement_parses(deploy, database, tmp_path):
     assert unparsed(shop, database, {"MERGE", "COPY", "REMOVE", "PUT", "EXECUTE", "ALTER"}) == []
 
 
+@pytest.mark.long
 @pytest.mark.local_only
 def test_the_statements_of_writes_expectations_and_widenings_parse(deploy, database, connect, sql):
     sql("create view public.v as select 1 as a, 'x' as b, current_date() as at, 'p' as value, 1 as n")

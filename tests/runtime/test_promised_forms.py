@@ -52,6 +52,7 @@ def test_a_load_and_a_python_step_need_no_lenient_reading(deploy, monkeypatch, t
     assert "tzdata" in described.get("packages", "") + described.get("artifact_repository_packages", "")
 
 
+@pytest.mark.long
 def test_corrections_need_no_lenient_reading_and_their_statements_parse(deploy, database, monkeypatch):
     other_accounts.evaluate_every_branch(monkeypatch)
     other_accounts.refuse_the_time_in_values(monkeypatch)

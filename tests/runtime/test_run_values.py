@@ -90,6 +90,7 @@ def test_a_stream_keeps_its_changes_until_a_write_commits(deploy, connect, sql):
     assert (shop.rows("mart.t"), shop.last_audit("rows_read", "mart.t")) == ([(1, 3), (2, 2)], (1,))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("timestamp", "count"), [(None, 3), ("at", 2)])
 def test_scd2_has_one_current_row_after_runs_that_overlap(deploy, connect, sql, timestamp, count):
     """The hook keeps each transaction open while the others begin."""
@@ -117,6 +118,7 @@ def test_statements_grow_with_neither_rows_nor_files_of_one_layout(deploy, conne
     assert (len(set(counts[1:])), len(shop.rows("mart.t"))) == (1, 5_000)
 
 
+@pytest.mark.long
 def test_past_a_thousand_files_the_statements_at_most_double(deploy, connect):
     shop = deploy(Load("raw.t", files="*.csv", columns={"id": "int"}))
     runner, counts = Runner(shop, connect), []

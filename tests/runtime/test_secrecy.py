@@ -220,6 +220,7 @@ def test_a_deploy_that_masks_a_column_says_how_to_clear_what_earlier_runs_kept(
     assert warnings(masked)[1] == []
 
 
+@pytest.mark.long
 @pytest.mark.own_account  # other tests leave the value in the task history
 def test_corrections_quote_no_masked_value_and_a_restore_needs_the_real_ones(deploy, masked, sql):
     def program(value):

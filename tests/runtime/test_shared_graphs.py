@@ -51,6 +51,7 @@ def assert_once_and_in_order(rows, steps, edges):
     assert [(parent, step) for parent, step in edges if {parent, step} <= steps and started[step] < ended[parent]] == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", some_of(WITHIN_LIMITS + PAST_LIMITS, always=PAST_LIMITS, count=0))
 def test_a_real_graph_runs_each_step_once_and_after_its_parents(deploy, shared, database, hollow, name):
     parents = json.loads((shared / "data" / "graphs" / f"{name}.json").read_text("utf-8"))

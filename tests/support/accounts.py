@@ -34,7 +34,9 @@ def pytest_runtest_setup(item):
 def open_connection(account, **overrides):
     import snowflake.connector
 
-    return snowflake.connector.connect(**{**account.connection_parameters(), **overrides})
+    return snowflake.connector.connect(
+        **{**account.connection_parameters(), **overrides}, log_imported_packages_in_telemetry=False
+    )
 
 
 class RealAccount:

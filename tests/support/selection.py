@@ -24,7 +24,7 @@ MARKED_BY_PATH = {
 }
 # These run pipelines and are kept all the same, so that `--quick` tries each kind of step.
 NEVER_SLOW = ("tests/runtime/steps/test_loads.py", "tests/runtime/steps/test_steps.py")
-NOT_QUICK = ("pulumi", "tool", "slow")
+NOT_QUICK = ("pulumi", "tool", "slow", "long")
 
 # The folders with long files run first and these last, so that the workers end together.
 FIRST = ("tests/runtime/", "tests/provider/", "tests/end_to_end/", "tests/importers/")

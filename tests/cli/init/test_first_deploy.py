@@ -56,6 +56,7 @@ def shell(folder):
     return env
 
 
+@pytest.mark.long
 def test_a_new_service_user_deploys_and_runs_it_as_the_readme_says(starter, administrator, tmp_path):
     """With a token that allows no `USE ROLE`, which is the stricter login, and then with the README's key file."""
     prepare_account(administrator, starter, "dev")
@@ -80,6 +81,7 @@ def test_a_new_service_user_deploys_and_runs_it_as_the_readme_says(starter, admi
     assert "north-lodge" in run(script.splitlines()[-1], with_key)
 
 
+@pytest.mark.long
 def test_the_workflows_deploy_and_then_preview_it_as_that_user_with_a_key_pair(starter, tools, administrator, tmp_path):
     prepare_account(administrator, starter, "prod")
     runner, env = Runner(starter, tools), shell(tmp_path / "home")

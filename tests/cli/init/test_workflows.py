@@ -173,6 +173,7 @@ def test_the_same_variables_deploy_a_platform(runner, config, sql, database):
     assert len(sql(f"show roles like '{database}_CI_DEPLOYER'")) == 1
 
 
+@pytest.mark.long
 def test_a_pull_request_is_cloned_run_compared_and_destroyed(runner, config, sql, database, account):
     """The clone's role has only what the README grants."""
     role, warehouse, committed = f"{database}_PR", account.warehouse, config.read_text()

@@ -14,6 +14,7 @@ PAGE = ROOT / "docs" / "transactions.md"
 PROGRAM, *EXAMPLES = re.findall(r"^```python\n(.*?)^```", PAGE.read_text(), re.S | re.M)
 
 
+@pytest.mark.long
 @pytest.mark.local_only
 def test_a_writer_role_writes_through_transactions_alone(project, aws, sql, database, monkeypatch, capsys):
     user, writer, reader = keys.service_user(sql, database, "a"), f"{database}_WRITER", f"{database}_READER"

@@ -12,6 +12,7 @@ Pipeline("shop", database=late, warehouse=pulumi.Output.secret(WAREHOUSE), param
 """
 
 
+@pytest.mark.long
 @pytest.mark.local_only
 def test_it_needs_no_deploy_shows_the_program_as_it_is_now_and_sends_nothing(project, account):
     def dry_run(*arguments, **options):

@@ -50,6 +50,7 @@ def backfilling(stack):
             process.kill()
 
 
+@pytest.mark.long
 @pytest.mark.starts_at("2030-03-29T12:00Z")  # the clocks change on the 31st
 def test_a_backfill_that_is_killed_and_continued_equals_clean_runs(account, deploy, sql, connect, stack_of):
     for name in ("shop", "clean"):
@@ -80,6 +81,7 @@ def test_a_backfill_that_is_killed_and_continued_equals_clean_runs(account, depl
     assert sql("select count(*) from piste_shop.audit where kind = 'run'") == [(4,)]
 
 
+@pytest.mark.long
 @pytest.mark.starts_at("2030-01-10T12:00Z")
 def test_a_backfill_stops_at_a_failure_and_shares_windows_with_other_runs(
     account, deploy, sql, cli, connect, monkeypatch

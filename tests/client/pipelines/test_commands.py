@@ -87,6 +87,7 @@ def test_runs_with_parameters_windows_and_steps(deploy, sql, cli, connect, monke
     assert piste("history shop --run nothing").code == 1
 
 
+@pytest.mark.long
 @pytest.mark.starts_at("2030-01-10T12:10Z")
 def test_a_failure_is_seen_retried_and_resumed(account, deploy, sql, cli, tmp_path):
     sql("create table public.divisor as select 0 as n")
@@ -191,6 +192,7 @@ def test_a_chained_run_is_cancelled_and_retried_in_its_later_graph(deploy, datab
     assert [text for text in shapes.values() if linter.parse_string(text).violations] == []
 
 
+@pytest.mark.long
 def test_a_stream_trigger_says_why_it_skips_and_when_its_stream_ages(account, deploy, sql, cli):
     sql("create table public.events (id int)")
     shop = deploy(Sql("a", "select 1"), trigger=OnChange(HasData(Changes("public.news", of="public.events"))))

@@ -13,7 +13,7 @@ from tests.importers.dbt.shop import BREAKING, LAST_ROUND, PYTHON, ROUNDS, SOURC
 from tests.support.accounts import open_connection
 from tests.support.pipelines import record
 
-pytestmark = [pytest.mark.local_only, pytest.mark.tool]
+pytestmark = [pytest.mark.local_only, pytest.mark.long, pytest.mark.tool]
 
 DEV, LEFT_BY_DBT = "DBT_DEV", "LEFT_BY_DBT"
 

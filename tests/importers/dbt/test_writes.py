@@ -39,6 +39,7 @@ def test_a_snapshot_from_before_gets_dbts_columns_and_keeps_its_own_right(read, 
     assert {row[4:] for row in found} == {(32, True, True)}
 
 
+@pytest.mark.long
 def test_stated_writes_are_checked_before_they_commit_and_can_be_rebuilt(read, deploy, sql):
     sql("create table src (id int, v string, at timestamp_ntz)")
     sql("insert into src select 1, column1, dateadd(year, column2, sysdate()) from values ('a', -3), ('b', -2)")
@@ -86,6 +87,7 @@ def delivery(day, v, key=1):
     return f"{day}.csv", f"id,v,at\n{key},{v},{YEAR}-01-0{day} 00:00:00\n"
 
 
+@pytest.mark.long
 def test_an_unload_takes_a_snapshots_history_only_with_consent(read, deploy, sql):
     latest = "select id, max(v) as v, max(at) as at from raw.src group by id"
     shop = deploy(*below_a_load(read), Transform("mart.own", latest, write=Scd2("id", timestamp="at")))
@@ -101,6 +103,7 @@ def test_an_unload_takes_a_snapshots_history_only_with_consent(read, deploy, sql
     assert sql("select v, dbt_valid_to from mart.h") == [("b", None)]
 
 
+@pytest.mark.long
 def test_stated_writes_inherit_masks_withhold_values_and_go_on_in_a_clone(read, stacks, empty, account, database, sql):  # noqa: F811
     def program(**options):
         steps = below_a_load(read, Column("string", mask=f"{database}.public.hide"))

@@ -6,6 +6,8 @@ import time
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+import pytest
+
 from piste.compile.pipelines import parts
 from tests.importers.vaultspeed.vault import export_files, procedure, start_procedure, status_procedure, write_zip
 from tests.support.paths import ROOT
@@ -31,6 +33,7 @@ def statuses(sql, subject="run"):
     return sql(f"select id, flag from fmc.statuses where subject = '{subject}' order by 1, 2")
 
 
+@pytest.mark.long
 def test_an_initial_load_an_incremental_one_and_a_failure(vault, export, deploy_flow, sql):
     init = deploy_flow(export("INIT", start_date="2020-01-31T22:00:00"), "init", first_load_cycle_id=500)
     incr = deploy_flow(export(), initial=init.exported)
@@ -79,6 +82,7 @@ def test_an_initial_load_an_incremental_one_and_a_failure(vault, export, deploy_
     assert sql(audited) == [(501,), (502,), (None,)]
 
 
+@pytest.mark.long
 def test_each_objects_status_follows_its_own_mappings_across_graphs(vault, export, deploy_flow, sql, monkeypatch):
     monkeypatch.setattr(parts, "MAX_TASKS", 5)
     sql(status_procedure("FMC_UPD_RUN_STATUS_FL_SHOP", "run ", ", p_all varchar"))
@@ -103,6 +107,7 @@ def test_retries_repeat_a_mapping_only_once_it_is_adjusted_to_be_idempotent(vaul
         assert sql("select count(*) from fmc.calls") == [(calls,)]
 
 
+@pytest.mark.long
 def test_a_failed_start_a_timeout_and_chosen_steps_each_end_with_one_zero(vault, export, deploy_flow, sql):
     incr = deploy_flow(path := export(only=["HUB_ORDER"]))
     assert incr.start(steps="EXEC_HUB_ORDER").result().outcome == "succeeded"
@@ -119,6 +124,7 @@ def test_a_failed_start_a_timeout_and_chosen_steps_each_end_with_one_zero(vault,
     assert statuses(sql) == [(1, "0"), (2, "0"), (3, "0"), (4, "0")]
 
 
+@pytest.mark.long
 def test_the_manuals_example_with_the_real_commands(vault, project, sql):
     (example,) = re.findall(r"^```python\n(.*?)^```", DOCS.read_text(), re.DOTALL | re.MULTILINE)
     project.write_program(example.replace('"LOCAL"', "DATABASE").replace('"LOCAL_WH"', "WAREHOUSE"))

@@ -28,6 +28,7 @@ def test_state_that_an_earlier_version_wrote_is_destroyed_by_the_installed_code(
     assert show("stages") == {}
 
 
+@pytest.mark.long
 @pytest.mark.local_only
 def test_credentials_stay_out_of_state_and_the_current_ones_are_used(project, sql, show, database):
     del project.env["SNOWFLAKE_PASSWORD"]

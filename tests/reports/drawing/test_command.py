@@ -13,6 +13,7 @@ from piste.wording import printable
 from tests.reports.drawing.samples import after_a_run, awkward_names, random_parents, steps_of
 
 
+@pytest.mark.long
 def test_each_format_shows_the_last_run_or_the_chosen_one(deploy, cli, tmp_path):
     shop = deploy(
         Load("raw.orders", files="*.csv", columns={"id": "int"}),

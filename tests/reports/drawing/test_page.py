@@ -353,6 +353,7 @@ def test_too_many_links_leave_the_columns_out(show, columns, monkeypatch):
     assert "over 5 links; use `piste lineage`" in tab.inner_text("#panel")
 
 
+@pytest.mark.long
 def test_real_runs_show_their_rows_remarks_tables_and_what_a_deploy_has_changed_since(show, deploy, sql):
     sql("create table public.divisor as select 0 as n")
     orders = Load("raw.orders", files="*.csv", columns={"id": "int"}, write=Upsert("id"), tolerate=1)

@@ -94,6 +94,7 @@ Pipeline("shop", database=DATABASE, warehouse=WAREHOUSE, steps=steps)
 """
 
 
+@pytest.mark.long
 @pytest.mark.local_only
 def test_masks_that_are_added_inherited_and_removed(project, sql, database):
     project.write_program(MASKED.format(mask="hide.fully_qualified_name"))

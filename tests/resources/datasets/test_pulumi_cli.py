@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from piste.client import DeployedDataset
 
 PROGRAM = """
@@ -16,6 +18,7 @@ pulumi.export("shop", Dataset("shop", [Package("sales", members)], database=DATA
 """
 
 
+@pytest.mark.long
 def test_three_versions_keep_rows_and_history(project, sql, connect, show):
     def deploy(fields, members):
         project.write_program(PROGRAM.format(fields="".join(f"    {line}\n" for line in fields), members=members))

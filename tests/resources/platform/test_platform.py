@@ -59,6 +59,7 @@ def test_a_pipeline_waits_for_one_on_another_platform_with_its_reader_and_its_au
     assert f"{name}B.PISTE_SHOP.AUDIT" in stream
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_a_pipeline_deploys_and_runs_with_only_its_roles_grants(engine, name, connect, act_as, tmp_path):
     (tmp_path / "count.py").write_text("def main(session):\n    return session.table('mart.log').count()\n")

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.own_account
 TABLES = ("raw.a", "mart.b", "mart.c", "gold.d", "mart.shop_audit")
 
 
+@pytest.mark.long
 def test_narrowing_and_widening_reach_the_tables_that_exist_and_those_to_come(stacks, name, act_as, sql):  # noqa: F811
     def deploy(schemas, *more):
         def program():

@@ -5,6 +5,7 @@ import pytest
 pytestmark = pytest.mark.local_only
 
 
+@pytest.mark.long
 def test_the_runner_runs_a_serverless_pipeline_and_sees_its_status(project, name):
     project.write_program(f"""
         platform = Platform({name!r}, serverless=True)

@@ -21,6 +21,7 @@ pulumi.export("databases", [stack.require_output("platform")["database"] for sta
 """
 
 
+@pytest.mark.long
 def test_two_environments_and_a_stack_that_uses_them(account, database, tmp_path, sql, act_as):
     shop = Project(tmp_path, account, database, warm=True)
     shutil.copytree(ROOT / "stacks", shop.path / "stacks")

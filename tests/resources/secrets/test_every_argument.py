@@ -124,6 +124,7 @@ def shape_for(kind, argument):
     return (lambda output: [output]) if "Sequence" in annotation else lambda output: output
 
 
+@pytest.mark.long
 @pytest.mark.slow
 @pytest.mark.parametrize("name", DECLARED)
 def test_an_output_that_holds_a_secret_is_refused_or_encrypted(name):

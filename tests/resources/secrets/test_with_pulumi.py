@@ -57,6 +57,7 @@ def server():
         thread.join()
 
 
+@pytest.mark.long
 @pytest.mark.slow
 @pytest.mark.local_only
 def test_a_token_reaches_its_server_and_nothing_else(project, server, sql):

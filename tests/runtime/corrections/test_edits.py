@@ -28,6 +28,7 @@ def losing(plan):
     return sorted(loss.step for loss in plan.losses)
 
 
+@pytest.mark.long
 def test_other_logic_needs_consent_below_each_kind_of_edit_until_the_step_is_rebuilt(deploy, sql):
     names = ["kept", "updated", "swapped", "stepped", "called"]
 

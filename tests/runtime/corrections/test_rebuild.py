@@ -128,6 +128,7 @@ def test_only_the_difference_is_written_so_grants_policies_and_streams_stay(depl
     assert shop.sql("show tables like 'PISTE%' in database") == []
 
 
+@pytest.mark.long
 def test_a_failed_check_leaves_the_rows_the_columns_and_the_stream(deploy, add, connect):
     add(1)
     deploy(reader()).run()
@@ -299,6 +300,7 @@ def test_a_kill_after_any_statement_leaves_the_table_whole_and_the_stream_in_ste
         assert state == (([(1, 1)], [(1,)]) if point < commit else ([(1, 2), (2, 4)], [(0,)])), point
 
 
+@pytest.mark.long
 @pytest.mark.own_account
 def test_a_rebuild_of_many_windows_goes_on_after_a_kill_and_leaves_nothing(account, deploy, sql, connect, database):
     def program(factor):
@@ -407,6 +409,7 @@ def test_a_rebuild_that_remembers_deletes_goes_on_after_a_kill(account, deploy, 
     assert sql("show tables like 'REBUILD%' in schema piste_shop") == []
 
 
+@pytest.mark.long
 @pytest.mark.own_account
 def test_steps_below_sit_out_until_they_are_rebuilt_or_accepted_and_their_windows_stay_owed(account, deploy, add):
     def program(value):
@@ -447,6 +450,7 @@ def test_steps_below_sit_out_until_they_are_rebuilt_or_accepted_and_their_window
     assert (len(shop.rows("mart.apart")), shop.status().problems) == (3, [])
 
 
+@pytest.mark.long
 @pytest.mark.own_account
 def test_an_unload_spares_snapshots_and_needs_no_consent_for_a_table_that_follows_deletes(account, deploy):
     raw = Load("raw.a", files="*.csv", columns={"id": "int", "v": "int"}, write=Upsert("id", delete_when="v = 0"))

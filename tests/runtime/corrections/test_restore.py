@@ -142,6 +142,7 @@ def test_files_load_again_without_their_ack_and_plain_uploads_stay_apart(deploy,
     assert (shop.rows("raw.a"), shop.rows("raw.b")) == ([(2, 1, 1)], [(2, 1, 1), (2, 2, 2)])
 
 
+@pytest.mark.long
 def test_streams_give_each_change_once(deploy, connect, sql):
     steps = "raw.a", "mid.own", "mid.added", "mid.theirs"
     sql("create table public.theirs (id int, v int)")
@@ -180,6 +181,7 @@ def test_streams_give_each_change_once(deploy, connect, sql):
     assert tables() == [[(1, 2), (2, 2)], [(1, 2), (2, 2)], [(1, 1), (2, 2), (3, 3)]]
 
 
+@pytest.mark.long
 def test_changes_that_waited_are_read_again_or_their_reader_is_held_in_each_of_chained_graphs(deploy, monkeypatch):
     monkeypatch.setattr(parts, "MAX_TASKS", 4)
     shop = with_readers(deploy, [load()], [reader("all", "raw.a"), reader("added", "raw.a", append_only=True)])
@@ -238,6 +240,7 @@ def test_tables_and_columns_that_came_since_are_named_and_a_rewritten_column_nee
     assert "piste rebuild shop raw.a" in behind(shop)["raw.a"]
 
 
+@pytest.mark.long
 @pytest.mark.own_account
 def test_windows_are_owed_again_and_what_is_out_of_reach_is_refused(account, deploy, sql):
     sql("create table public.told (at timestamp_ltz)")
@@ -325,6 +328,7 @@ def test_a_dropped_table_or_a_pruned_file_names_the_earliest_run_that_works(depl
     assert len(shop.rows("raw.a")) == 3
 
 
+@pytest.mark.long
 def test_a_restore_that_dies_leaves_whole_tables_and_the_next_run_is_right(deploy, connect, sql):
     sql("create table public.theirs (id int, v int)")
     shop = with_readers(deploy, [load()], [reader("own", "raw.a"), reader("theirs", "public.theirs")])

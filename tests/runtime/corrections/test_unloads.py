@@ -110,6 +110,7 @@ def test_an_overwrite_goes_back_to_a_superseded_snapshot_and_needs_no_earlier_on
     assert "the rows of 1.csv" in shop.plan_unload("2.csv").losses[0].text
 
 
+@pytest.mark.long
 def test_a_file_stands_for_its_delivery_and_a_duplicate_of_another_part_takes_its_place(shop):
     shop.deploy(load(Append(), tolerate=1))
     shop.load({"a.csv": "1,a no,a", "b.csv": "2,bad"})
@@ -239,6 +240,7 @@ def test_many_files_cost_no_more_statements_than_a_few(shop):
     assert len(shop.runner.sent) < 50
 
 
+@pytest.mark.long
 def test_a_killed_unload_leaves_the_table_and_its_record_old_or_new(shop):
     shop.deploy(load(Upsert("id")))
     shop.put({"1.csv": "1,a"})

@@ -5,6 +5,8 @@ import random
 from collections import defaultdict
 from decimal import Decimal
 
+import pytest
+
 from piste import Entity
 from tests.runtime.datasets.source import Source
 from tests.support.in_process import Died, Runner
@@ -70,6 +72,7 @@ def history(shop):
     return versions
 
 
+@pytest.mark.long
 def test_the_table_ends_equal_to_dynamodbs_with_each_version_once(aws, function, replicate, connect):
     chance, source = random.Random(SEED), Source(aws, {"shelf": "S", "place": "N"})
     shop = replicate({source.name: Entity("stock", COLUMNS, key=["shelf", "place"])})

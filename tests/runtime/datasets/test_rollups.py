@@ -29,6 +29,7 @@ def order(sequence, id, note):
     return record(sequence, {"id": id, "note": note})
 
 
+@pytest.mark.long
 def test_a_record_that_does_not_fit_is_named_and_can_wait_for_a_wider_column(function, replicate, connect, database):
     shop = replicate(ORDERS)
     runner = Runner(shop, connect)

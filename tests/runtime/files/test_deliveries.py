@@ -97,6 +97,7 @@ def next_second():
     time.sleep(1.01)
 
 
+@pytest.mark.long
 def test_content_that_comes_back_is_loaded_unless_it_would_repeat_rows(shop):
     writes = {"o": Overwrite(), "u": Upsert("id"), "s": Scd2("id"), "a": Append()}
     shop.deploy(*(load(write, name, files=f"{name}.csv") for name, write in writes.items()))
@@ -204,6 +205,7 @@ if EXHAUSTIVE:  # one is written as a partition is, and the test of an earlier r
     ON_TIME["scd2_snapshot"] = (Scd2("id", close_missing=True), "1a 1long 1a 1d* 2a 2long 2c 3a 4b")
 
 
+@pytest.mark.long
 def test_a_replayed_file_ends_as_if_it_had_loaded_on_time(shop):
     def deploy(size):
         columns = {"id": "int", "v": f"varchar({size})", "day": "int", "at": "date"}

@@ -29,6 +29,7 @@ def account(tmp_path_factory):
         yield local
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", [int(CHOSEN)] if CHOSEN else SEEDS)
 def test_tables_are_right_wherever_the_runs_and_deploys_fall(account, seed):
     assert play(account, seed) >= SEEDS.get(seed, set())

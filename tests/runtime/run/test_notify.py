@@ -75,6 +75,7 @@ def test_only_a_new_step_is_news_and_only_a_whole_run_recovers(account, deploy, 
     assert events(told()) == ["has recovered"]
 
 
+@pytest.mark.long
 def test_a_held_step_is_a_failure_that_is_told_once_with_its_command(deploy, sql, told):
     names = [f"mart.orders_of_each_customer_by_{unit}" for unit in ("day", "week", "month")]
     note = "insert into public.ended select '{}'".format

@@ -59,6 +59,7 @@ def deploy_with_stage(account, settings, database, connect):
     return deploy
 
 
+@pytest.mark.long
 def test_a_put_starts_one_run_and_idle_weeks_send_no_statement(account, deploy, sql):
     shop = deploy(orders(), Sql("always", "select 1"), trigger=OnFiles())
     audit = Audit(account, shop)
@@ -99,6 +100,7 @@ def test_a_failure_is_tried_once_more_and_its_file_waits_for_the_next_run(accoun
     assert (outcomes_within(audit), ids(shop)) == (["succeeded"], [1, 2])
 
 
+@pytest.mark.long
 def test_a_replay_and_a_landing_stage_start_a_run(account, deploy):
     shop = deploy(orders(preload=Imported()), trigger=OnFiles())
     audit = Audit(account, shop)

@@ -36,6 +36,7 @@ def test_the_truth_table_of_a_nested_condition(account, deploy, sql):
             sql(f"insert into public.a select id from piste_shop.{signal} where 0 = 1")
 
 
+@pytest.mark.long
 def test_a_signal_outlives_a_failure_and_a_change_during_the_run(account, deploy, sql, database):
     signal, read = streams_on(sql, ["bell", "orders"])
     sql("create table public.divisor as select 0 as n")

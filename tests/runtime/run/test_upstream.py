@@ -50,6 +50,7 @@ def test_what_counts_as_published(schedule, max_age, window, audit, ready):
     assert (lacking == {}) == ready
 
 
+@pytest.mark.long
 def test_any_and_all_and_a_late_upstream(account, deploy, database):
     left, right = (deploy(WORK, name=name) for name in ("left", "right"))
     handles = [{"format": 1, **vars(pipeline.handle)} for pipeline in (left, right)]
@@ -75,6 +76,7 @@ def test_any_and_all_and_a_late_upstream(account, deploy, database):
     assert unparsed(left, database, {"EXECUTE", "SHOW"}) == []
 
 
+@pytest.mark.long
 def test_two_stacks_and_one_waits_for_the_other(account, project, sql, database):
     sql("create table public.divisor as select 0 as n")
     sql("create database reports")

@@ -46,6 +46,7 @@ def settled(deploy, *steps):
     return shop
 
 
+@pytest.mark.long
 def test_a_check_in_the_write_fails_with_its_finding_and_writes_nothing(direct):
     query = "select id, v from raw.a"
     checks = {
@@ -142,6 +143,7 @@ def test_a_merge_takes_repeated_rows_and_checks_those_that_it_keeps(direct):
     assert shop.sql("select count(*) from mart.t where id = 4") == [(0,)]
 
 
+@pytest.mark.long
 def test_changes_to_columns_by_hand_reach_views_and_tables(deploy):
     shop = settled(deploy, SqlView("mart.v", "select * from raw.a"), Transform("mart.t", "select * from mart.v"))
     shop.sql("alter table raw.a add column w int")

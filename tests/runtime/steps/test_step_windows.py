@@ -60,6 +60,7 @@ def test_a_window_takes_in_those_in_which_its_condition_was_false(account, deplo
     assert spans(shop) == ["00:00-03:00", "03:00-04:00"]
 
 
+@pytest.mark.long
 def test_a_window_that_keeps_failing_is_a_problem_and_holds_back_no_other(account, deploy, sql):
     gate = poisoned(0)
     writes = {"upsert": Upsert("id"), "delete": DeleteInsert("id"), "all": Overwrite(), "append": Append()}
