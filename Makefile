@@ -34,7 +34,7 @@ browser:
 	fi
 
 test: setup
-	$(MAKE) -j 3 lint browser .venv/dbt/.installed
+	$(MAKE) -j 2 lint browser
 	$(PYTEST) -m "not long"
 
 test-long: browser .venv/dbt/.installed

@@ -194,10 +194,8 @@ def call_python(run: Run, procedure: str, values: dict[str, Any] | None) -> Any:
             secrecy.follow(None)
             raise
     answer = json.loads(result or "null")
-    if not (
-        isinstance(answer, dict) and answer.keys() & {OUTCOME_KEY, SENT_KEY}
-    ):  # a procedure that an upgrade has yet to replace
-        answer = {OUTCOME_KEY: answer}
+    if not (isinstance(answer, dict) and answer.keys() & {OUTCOME_KEY, SENT_KEY}):
+        answer = {OUTCOME_KEY: answer}  # from a procedure that an upgrade has yet to replace
     secrecy.follow(answer.get(SENT_KEY))
     returned = answer.get(OUTCOME_KEY)
     if isinstance(returned, dict) and ERROR_KEY in returned:
