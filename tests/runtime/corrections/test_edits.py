@@ -57,8 +57,11 @@ def test_a_correction_of_an_edited_load_keeps_its_rows_and_the_history_below(dep
     log = Transform("mart.log", "select id, v from raw.new where metadata$action = 'INSERT'", write=Append())
     shop = deploy(load("a"), log, streams=[Changes("raw.new", of="raw.a")])
     shop.load("a1.csv", "id,v\n1,1\n")
+    assert shop.plan_rebuild("mart.log").notes == []
     sql("update raw.a set v = 9")
     shop.load("a2.csv", "id,v\n2,2\n")
+    for plan in (shop.plan_rebuild("mart.log"), shop.plan_unload("a2.csv")):
+        assert any(note.startswith("raw.a may have been edited") for note in plan.notes)
     [failure] = shop.rebuild("raw.a").failures
     assert "may have changed its table, and 1 row that its files do not make again would be lost" in failure.error
     [failure] = shop.unload("a2.csv").failures

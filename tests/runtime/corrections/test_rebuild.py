@@ -362,7 +362,7 @@ def test_new_rows_do_not_hide_those_that_other_logic_would_lose(deploy, connect)
     plan = shop.plan_rebuild("mart.t")
     assert plan.losses == []
     shop.sql("delete from raw.a where id = 1")
-    assert "erased come back from its files; it lacks 1 row" in shop.plan_rebuild("raw.a").notes[0]
+    assert "erased rows come back from its files; it lacks 1 row" in shop.plan_rebuild("raw.a").notes[0]
     with pytest.raises(ClientError, match="what its sources no longer have"):
         shop.rebuild("mart.t")
     shop.sql("insert into raw.a values (3, 3), (4, 4)")

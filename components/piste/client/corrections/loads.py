@@ -56,4 +56,4 @@ def _notes(table: TableFiles, recipe: Recipe) -> Iterator[str]:
         yield f"{load.step} gets back what it had before its table was emptied: {some_names(emptied)}"
     if recipe.subtracted is None:
         lacking = "" if emptied or not (gone := table.rows_gone) else f"; it lacks {counted(gone, 'row')} of them now"
-        yield f"edits by hand to {load.step} are undone, so rows that were erased come back from its files{lacking}"
+        yield f"any edits by hand to {load.step} are undone, and erased rows come back from its files{lacking}"

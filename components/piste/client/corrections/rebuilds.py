@@ -215,13 +215,31 @@ class Rebuilds:
         assert isinstance(step, TableWrite)
         if any(changes(sql, step.table, graph.handle.layout.path) or _calls(sql) for sql in _hooks(step)):
             return False
+        try:
+            return not self._is_edited(name, keeper)
+        except ClientError:  # it is gone, or this role may not read it
+            return False
+
+    def _is_edited(self, name: str, keeper: str) -> bool:
+        """Whether something else may have changed its table since `keeper` was last rebuilt."""
+        step, graph = self._lineage.steps[name].description, self._graphs[0]
+        assert isinstance(step, TableWrite)
         if name not in self._edited_at:
             table = qualified(*in_full(step.table, graph.handle.database))
-            try:
-                self._edited_at[name] = edits.last_edit(partial(rows_of, graph.connection), self.positions[name], table)
-            except ClientError:  # it is gone, or this role may not read it
-                return False
-        return not edits.affects(self._edited_at[name], self.positions[keeper])
+            self._edited_at[name] = edits.last_edit(partial(rows_of, graph.connection), self.positions[name], table)
+        return edits.affects(self._edited_at[name], self.positions[keeper])
+
+    def _edited(self) -> list[str]:
+        """The steps whose tables had an edit that the corrected rows may show."""
+        lineage, found = self._lineage, set()
+        for keeper in self.steps:
+            if self.positions[keeper].ran_at and (lineage.accumulates(keeper) or not lineage.is_derived(keeper)):
+                for name in (keeper, *lineage.above([keeper])):
+                    step = lineage.steps[name].description
+                    with suppress(ClientError):
+                        if step and edits.are_watched(step) and self._is_edited(name, keeper):
+                            found.add(name)
+        return [name for name in lineage.steps if name in found]
 
     def _notes(self, correction: Correction) -> Iterator[str]:
         lineage, taken = self._lineage, {*self.steps, *self.refreshed}
@@ -245,6 +263,11 @@ class Rebuilds:
             yield f"the pre_sql and post_sql of {some(hooked)} run too"
         if streams := self._other_streams():
             yield f"whatever reads {some(streams)} gets the rows that change as deletes and inserts"
+        if edited := self._edited():
+            yield (
+                f"{some(edited)} may have been edited by hand or by other code, so the correction may find rows "
+                "there or below that it cannot make again, and stop for --allow-data-loss"
+            )
 
     def _other_streams(self) -> list[str]:
         """Those in this database that are on a corrected table, and that no transform of the pipeline reads."""
