@@ -204,17 +204,19 @@ def test_a_deploy_that_masks_a_column_says_how_to_clear_what_earlier_runs_kept(
     stack = RecordedStack(settings, database)
     monkeypatch.setattr("tests.support.pipelines.RecordedStack", lambda *_: stack)
 
-    def warnings(email):
-        shop = deploy(Load("raw.a", files="*.csv", columns={"id": "int", "email": email}, expect=Unique("email")))
+    def warnings(email, **values):
+        load = Load("raw.a", files="*.csv", columns={"id": "int", "email": email}, expect=Unique("email"))
+        shop = deploy(load, run_values={"batch": "7", **values})
         return shop, [warning for warning in stack.warnings if "earlier runs may quote" in warning]
 
-    shop, _ = warnings("string")
+    shop, _ = warnings("string", newest=f"'{SECRET}'")
     shop.put("a.csv", f"id,email\n1,{SECRET}\n2,{SECRET}\n")
     shop.run()
     assert leaks(kept(shop, ["AUDIT", "FILES"])) == ["AUDIT", "FILES", "task history"]
     shop, (warning,) = warnings(masked)
     for statement in re.findall("`(.*?)`", warning):
         shop.sql(statement)
+    assert shop.rows("(select details:values:batch::int from piste_shop.audit where kind = 'run')") == [(7,)]
     shop.load("b.csv", "id,email\n1,a\n")
     assert leaks(kept(shop, ["AUDIT", "FILES", "POSITIONS"])) == ["task history"]
     assert warnings(masked)[1] == []

@@ -1,9 +1,10 @@
 """What is taken out of the audit: rows past a retention, and values that have come under a policy."""
 
+from collections.abc import Collection
 from datetime import datetime
 
 from ...sql.binding import constant
-from ...sql.quoting import literal
+from ...sql.quoting import literal, literals
 from ..layout import AUDIT, FILES, POSITIONS, Layout
 from . import SKIPPED, SUCCEEDED, WITHHELD
 from .restores import RESTORE
@@ -25,6 +26,20 @@ def trim(layout: Layout, before: datetime, *, has_files: bool) -> str:
         undated = f"SELECT RUN_ID FROM {layout.name(FILES)} WHERE WRITTEN_AT IS NULL AND TARGET IS NOT NULL"
         kept.append(f"KIND = 'load' AND RUN_ID IN ({undated})")
     return f"DELETE FROM {audit} WHERE ENDED_AT < {constant(before)} AND NOT NVL({' OR '.join(kept)}, FALSE)"
+
+
+def clear_run_values(layout: Layout, declared: Collection[str]) -> str:
+    """Takes out those that are no longer declared. Rebuilds need the others, which may read nothing protected."""
+
+    def without_others(holder: str) -> str:
+        values = f"OBJECT_PICK({holder}:values::OBJECT, {literals(declared)})" if declared else "OBJECT_CONSTRUCT()"
+        return f"OBJECT_INSERT({holder}::OBJECT, 'values', {values}, TRUE)"
+
+    return (
+        f"UPDATE {layout.name(AUDIT)} SET DETAILS = IFF(KIND = 'run', {without_others('DETAILS')}, "
+        f"OBJECT_INSERT(DETAILS::OBJECT, 'settings', {without_others('DETAILS:settings')}, TRUE)) "
+        "WHERE KIND = 'run' AND DETAILS:values IS NOT NULL OR KIND = 'gate' AND DETAILS:settings:values IS NOT NULL"
+    )
 
 
 def clear_values(layout: Layout) -> tuple[str, ...]:

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 
-from piste.contract.audit.retention import clear_values
-from piste.contract.descriptions import Description
+from piste.contract.audit.retention import clear_run_values, clear_values
+from piste.contract.descriptions import Description, Gate
 from piste.contract.layout import REJECTS, Layout
+from piste.contract.task_bodies import description_in
 from piste.provider.graph.losses import changed_writers
 from piste.specs.task_graph import TaskGraphSpec
 
@@ -16,11 +17,14 @@ def warnings_of_values(old: TaskGraphSpec, new: TaskGraphSpec, renames: Mapping[
         for table, step in (changed_writers(new, old) if before else ())
         if table in before and step.withholds_values and not before[table].withholds_values
     ]
-    return [_warning(steps)] if steps else []
+    return [_warning(steps, description_in(new.tasks[new.roots[0]].sql))] if steps else []
 
 
-def _warning(steps: list[Description]) -> str:
-    clearing = clear_values(Layout(steps[0].schema, steps[0].prefix))
+def _warning(steps: list[Description], gate: Description | None) -> str:
+    layout = Layout(steps[0].schema, steps[0].prefix)
+    clearing = clear_values(layout)
+    if isinstance(gate, Gate) and not gate.first_step:  # a later graph's gate does not know the run values
+        clearing = (clear_run_values(layout, gate.run_values), *clearing)
     others = f" and {len(steps) - 1:,} more" if len(steps) > 1 else ""
     guard = "a policy" if steps[0].protection.hides_values else "rewrite="
     return (
