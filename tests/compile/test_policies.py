@@ -162,7 +162,7 @@ def test_a_description_tells_what_is_masked_in_its_table_and_in_what_it_reads():
 @pytest.mark.parametrize(
     ("declare", "problem"),
     [
-        (lambda: people(Column("string", mask="hide")), "in full, as database.schema.name"),
+        (lambda: people(Column("string", mask="hide")), "in full, as database.schema.name$"),
         (lambda: people(Column("string", mask=True)), "mask="),
         (lambda: people(Column("string", mask_using="region")), "pass mask= too"),
         (lambda: people(Column("string", mask=HIDE, mask_using="regoin")), "regoin"),

@@ -9,7 +9,7 @@ from piste.cli.terminal import note, say, warn, working
 from piste.client import Run, RunResult, StepResult, times
 from piste.client.pipelines.history import RUNNING
 from piste.client.pipelines.results import NOT_RUN
-from piste.contract.audit import FAILED, SKIPPED, SUCCEEDED
+from piste.contract.audit import FAILED, KEPT_IN_RESULT, SKIPPED, SUCCEEDED
 from piste.wording import counted
 
 MAX_NAME_WIDTH = 48
@@ -107,6 +107,8 @@ def step_summary(step: StepResult) -> str:
     facts += [f"{count:,} {action}" for action, count in step.rows.items() if count and action != "read"]
     if step.outcome == FAILED:
         return ", ".join([FAILED, *facts])
+    if step.returned and step.returned.startswith(KEPT_IN_RESULT):  # a part of the query's id is of no use
+        return f"returned {step.returned}"
     if step.returned:
         return f"returned {' '.join(step.returned.split())[:60]}"
     return ", ".join(facts) or ("no change" if step.rows else "")

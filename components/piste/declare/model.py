@@ -61,7 +61,10 @@ def explain(error: ValidationError, subject: str, arguments: Iterable[str] = ())
     """Pydantic's findings, each naming the object, the argument and the value."""
     known = list(arguments)
     lines: dict[str, str] = {}
-    for finding in error.errors():
+    findings = error.errors()
+    # Such a value has the type of one member of a union, so what the others want would mislead.
+    judged = [finding["input"] for finding in findings if finding["type"] == "value_error"]
+    for finding in findings:
         first = finding["loc"][0] if finding["loc"] else ""
         argument = known[first] if isinstance(first, int) and first < len(known) else str(first)
         if finding["type"] == "value_error":
@@ -80,7 +83,7 @@ def explain(error: ValidationError, subject: str, arguments: Iterable[str] = ())
             )
         elif finding["type"].startswith("missing"):
             lines[argument] = f"{argument}= is required"
-        else:
+        elif finding["type"] != "literal_error" or not any(finding["input"] is value for value in judged):
             wanted = finding["msg"].removeprefix("Input ")
             lines.setdefault(argument, f"{argument}= {wanted}, got {_short.repr(finding['input'])}")
     return DeclarationError("\n".join(f"{subject}: {line}" for line in lines.values()))

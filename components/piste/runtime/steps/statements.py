@@ -69,7 +69,7 @@ def run_statements(run: Run, step: Statements, target_version: str | None = None
         script.warnings += give_grants(run, "VIEW", view, step.properties.grants)
     with script.transaction_for(last) if is_atomic else nullcontext():
         script.execute(last if is_atomic else [])
-        value = _as_return_value(script.first[0] if script.first else None)
+        value = _as_return_value(script.first[0] if script.first and not view else None)
         value = _as_recorded(run, value) if script.is_data else value
         run.on_success |= {"unfinished": script.other_windows, "in_doubt": without_doubt(run)}
         check_and_record(run, step, report := Report(rows=dict(script.counts), value=value, warnings=script.warnings))

@@ -45,7 +45,7 @@ function stepEntry(step, below) {
 
 function tableEntry(step) {
   const { state, reason, at } = step.table;
-  return entry({ step }, badge(state, ""), step.name, "", reason || `last written ${at}`);
+  return entry({ step }, badge(state, ""), step.name, "", reason || `last ran ${at}`);
 }
 
 /** A long list shows its first few, so that what follows it stays in sight. */
@@ -116,7 +116,7 @@ function showTables() {
     tablesIn("behind", "Behind"),
     tablesIn("old logic", "With rows of old logic"),
     tablesIn("pending", "Pending"),
-    tablesIn("unknown", "Not known"),
+    tablesIn("unknown", "Unknown"),
     tablesIn("up to date", "Up to date"),
   );
 }
@@ -131,7 +131,7 @@ function showFound(found, foundColumns) {
 
 function tableState({ table }) {
   if (!table) return null;
-  return callout(STATES[table.state][1], badge(table.state), " · ", table.reason || `last written ${table.at}.`);
+  return callout(STATES[table.state][1], badge(table.state), " · ", table.reason || `last ran ${table.at}.`);
 }
 
 function columnChips({ name, columns, masked, complete }, current) {
