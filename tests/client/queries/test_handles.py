@@ -69,7 +69,8 @@ def test_ctrl_c_cancels_a_run_and_a_wait(shell, sql, database):
 for wait in (Query({LONG!r}).run, lambda: Query({LONG!r}).submit().result()):
     try: wait()
     except KeyboardInterrupt: print("interrupted", flush=True)"""
-    history = """select execution_status, error_code from table(information_schema.query_history())
+    history = """select execution_status, error_code
+        from table(information_schema.query_history(result_limit => 10000))
         where database_name = %s and query_text = %s"""
     with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True) as process:
         try:
